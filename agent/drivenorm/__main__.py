@@ -1,0 +1,3 @@
+from drivenorm.cli import main
+
+main()

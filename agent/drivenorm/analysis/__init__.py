@@ -1,0 +1,1 @@
+"""Work on files and on stored tables. Heavy libraries load only here."""

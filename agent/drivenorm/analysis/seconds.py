@@ -1,0 +1,41 @@
+"""Every second's KPIs and verdict, as a table."""
+
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from drivenorm.anomaly.kpis import KPIS, SIGNS
+from drivenorm.structs import Records
+
+
+def seconds_frame(vehicles: list[str], seconds: Records) -> pl.DataFrame:
+    """A KPI's column has the second's most extreme value of that sign, or null if it had none."""
+    extremes = np.where(seconds["extremes"] > 0, seconds["extremes"] * SIGNS, np.nan)
+    verdicts = np.select(
+        [seconds["abnormal"], seconds["judged"]], ["abnormal", "normal"], "not_judged"
+    )
+    columns = {
+        "vehicle": vehicles,
+        "t": seconds["start"].astype(np.int64),
+        "speed": seconds["speed"].copy(),
+        **{kpi: extremes[:, place].round(4) for place, kpi in enumerate(KPIS)},
+        "outliers": seconds["outliers"].copy(),
+        "verdict": verdicts.tolist(),
+    }
+    return pl.DataFrame(columns, nan_to_null=True)
+
+
+class SecondsWriter:
+    """Writes seconds to a CSV file as they are finished."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._started = False
+
+    def __call__(self, vehicles: list[str], seconds: Records) -> None:
+        frame = seconds_frame(vehicles, seconds)
+        # A spreadsheet would run a name that starts like a formula.
+        frame = frame.with_columns(pl.col("vehicle").str.replace(r"^([=+\-@\t\r])", "'$1"))
+        self._file.write(frame.write_csv(include_header=not self._started).encode())
+        self._started = True

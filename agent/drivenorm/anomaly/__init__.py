@@ -1,0 +1,1 @@
+"""The anomaly detector: kernels over per-vehicle structures, and the Python that drives them."""

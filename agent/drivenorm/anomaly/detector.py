@@ -1,0 +1,146 @@
+"""Drives the kernels over a fixed number of slots, one for each vehicle in memory."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from drivenorm.anomaly import kernels
+from drivenorm.anomaly.days import History
+from drivenorm.anomaly.journal import Journal
+from drivenorm.anomaly.kernels import Code, Stop
+from drivenorm.anomaly.profile import Profile
+from drivenorm.anomaly.seconds import TRIP_GAP_S
+from drivenorm.anomaly.sequence import Samples
+from drivenorm.anomaly.table import empty_table, merged
+from drivenorm.anomaly.vehicle import Rules, Vehicle
+from drivenorm.anomaly.wording import to_events
+from drivenorm.bsm import Motion
+from drivenorm.events import AnyEvent, Status
+from drivenorm.settings import Method
+from drivenorm.structs import Ints, Records
+
+SecondsSink = Callable[[list[str], Records], None]
+"""Takes finished seconds: each one's vehicle, and its `Second` record."""
+
+NO_SLOT = -1
+
+
+class Detector:
+    def __init__(
+        self,
+        method: Method,
+        history: History,
+        capacity: int,
+        learn: bool,
+        on_seconds: SecondsSink | None,
+    ) -> None:
+        self.slots: dict[str, int] = {}
+        self._profiles: dict[int, Profile] = {}
+        self._method, self._history, self._learn = method, history, learn
+        self._on_seconds = on_seconds
+        # Untouched pages cost nothing, so slots are handed out from the low end.
+        self._vehicles = Vehicle.zeros(capacity)
+        self._free = list(reversed(range(capacity)))
+        self._reach = 0  # one past the highest slot ever used
+        self._changed = np.zeros(capacity, np.int32)
+        self._rules = Rules.new(n_v=method.n_v, n_s=method.n_s, n_s_kpis=method.n_s_kpis)
+        self._samples = Samples.new()
+        self._journal = Journal.new(keeps_seconds=on_seconds is not None)
+
+    def load_kernels(self) -> None:
+        """Compile or load them all now, so that no message has to wait for that."""
+        self.feed(np.empty(0, np.int32), Motion.zeros(0), 0.0)
+        self.expire(0.0)
+        self.status_changes(0.0)
+        merged([empty_table()])
+
+    def admit(self, name: str, now: float) -> int:
+        """Bring a vehicle into memory and return its slot, or NO_SLOT if all are taken."""
+        if not self._free:
+            return NO_SLOT
+        slot = self.slots[name] = self._free.pop()
+        self._reach = max(self._reach, slot + 1)
+        vehicle: Vehicle = self._vehicles[slot]
+        vehicle.present, vehicle.heard_at = True, now
+        profile = Profile(name, self._vehicles[slot : slot + 1], self._method, self._history)
+        self._profiles[slot] = profile
+        if self._learn:
+            profile.resume()
+        return slot
+
+    def evict(self, name: str) -> None:
+        self.save(name)
+        slot = self.slots.pop(name)
+        del self._profiles[slot]
+        self._vehicles[slot : slot + 1].view(np.uint8).fill(0)
+        self._free.append(slot)
+
+    def save(self, name: str, with_day: bool = True) -> None:
+        if self._learn:
+            profile = self._profiles[self.slots[name]]
+            profile.save_bookmark()
+            if with_day:
+                profile.save_day()
+
+    def feed(self, slots: Ints, rows: Records, now: float) -> list[AnyEvent]:
+        events: list[AnyEvent] = []
+        while True:
+            taken = kernels.sequence(self._vehicles, slots, rows, now, self._samples)
+            events += self._judge()
+            if taken == len(rows):
+                return events + self._read_journal()
+            slots, rows = slots[taken:], rows[taken:]
+
+    def expire(self, now: float) -> list[AnyEvent]:
+        """End what has run out in the vehicles that have gone quiet."""
+        return self._expire(0, self._reach, now)
+
+    def finish(self, name: str) -> list[AnyEvent]:
+        """End whatever is open in one vehicle, as endless silence would."""
+        return self._expire(self.slots[name], self.slots[name] + 1, math.inf)
+
+    def status_changes(self, now: float) -> dict[str, Status]:
+        count = kernels.update_statuses(self._vehicles, self._reach, now, self._changed)
+        return {
+            self._name(slot): Status[Code(self._vehicles[slot].status).name]
+            for slot in self._changed[:count].tolist()
+        }
+
+    def idle(self, now: float) -> list[str]:
+        """The vehicles that have been silent for longer than a trip can be."""
+        vehicles = self._vehicles[: self._reach]
+        silent = vehicles["present"] & (now - vehicles["heard_at"] > TRIP_GAP_S)
+        settled = ~vehicles["memory"]["trip"]["open"] & (vehicles["status"] == Code.NO_DATA)
+        return list(map(self._name, np.flatnonzero(silent & settled).tolist()))
+
+    def _expire(self, first: int, last: int, now: float) -> list[AnyEvent]:
+        kernels.release_quiet(self._vehicles, first, last, now, self._samples)
+        events = self._judge() + self._read_journal()
+        kernels.expire_quiet(self._vehicles, first, last, now, self._journal)
+        return events + self._read_journal()
+
+    def _judge(self) -> list[AnyEvent]:
+        events: list[AnyEvent] = []
+        while stop := kernels.judge(self._vehicles, self._samples, self._rules, self._journal):
+            if stop == Stop.OUTSIDE_SPAN:
+                sample = self._samples.items[self._samples.judged]
+                self._profiles[sample.slot].enter(float(sample.motion.t), self._learn)
+            else:
+                events += self._read_journal()
+        return events
+
+    def _read_journal(self) -> list[AnyEvent]:
+        journal = self._journal
+        if self._on_seconds and journal.second_count:
+            seconds = np.array(journal.seconds[: journal.second_count])
+            journal.second_count = 0
+            self._on_seconds(list(map(self._name, seconds["slot"].tolist())), seconds["second"])
+        if not journal.note_count:
+            return []
+        notes = np.asarray(journal.notes[: journal.note_count])
+        journal.note_count = 0
+        return list(to_events(notes, self._name))
+
+    def _name(self, slot: int) -> str:
+        return self._profiles[slot].name

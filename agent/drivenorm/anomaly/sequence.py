@@ -1,0 +1,108 @@
+"""Puts each vehicle's messages in sequence: drops duplicates and strays, and marks late ones."""
+
+import enum
+from typing import Annotated
+
+from drivenorm.bsm import Motion
+from drivenorm.jit import helper
+from drivenorm.structs import Array, Struct
+
+LATE_S = 5.0  # further back than this, a message is not late: its clock has jumped
+LEAP_S = 2.0  # further ahead than this, a message waits for the next to bear it out
+WILD_S = 366 * 86_400.0  # further away than this, a message is never believed on its own
+RING = 64
+
+
+class Arrival(enum.IntEnum):
+    IN_ORDER = 0
+    LATE = 1
+    REWOUND = 2  # the stream starts again at an earlier time
+
+
+class Sample(Struct):
+    slot: int
+    arrival: int
+    motion: Motion
+
+
+class Samples(Struct):
+    """A block of sequenced samples, small enough to stay in the processor's cache."""
+
+    count: int
+    judged: int
+    items: Annotated[Array[Sample], 1024]
+
+
+class Sequence(Struct):
+    count: int
+    latest: float
+    times: Annotated[Array[float], RING]  # a ring buffer, in order of arrival
+    holding: bool
+    held: Motion
+
+
+@helper
+def admit(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None:
+    """Append up to two samples: one that was held back, and this one."""
+    if sequence.holding:
+        if motion.t == sequence.held.t:
+            return
+        if _bears_out(sequence, motion.t):
+            _append(sequence, slot, sequence.held, out)
+        sequence.holding = False
+    if not sequence.count or not -LATE_S <= motion.t - sequence.latest <= LEAP_S:
+        sequence.held = motion
+        sequence.holding = True
+    elif motion.t > sequence.latest or not _seen(sequence, motion.t):
+        _append(sequence, slot, motion, out)
+
+
+@helper
+def release(sequence: Sequence, slot: int, out: Samples) -> None:
+    """No message follows for now, so a held one stands unless its time is wild."""
+    if sequence.holding and not (sequence.count and _is_wild(sequence.held.t, sequence.latest)):
+        _append(sequence, slot, sequence.held, out)
+        sequence.holding = False
+
+
+@helper
+def _bears_out(sequence: Sequence, t: float) -> bool:
+    """Whether a message at `t` follows on from the held one, and not from the stream before."""
+    held = sequence.held.t
+    if _is_wild(held, t) or t < held - LATE_S:
+        return False
+    if not sequence.count or held > sequence.latest:
+        return not sequence.count or t > held or held - t < t - sequence.latest
+    return t < sequence.latest - LATE_S
+
+
+@helper
+def _is_wild(t: float, other: float) -> bool:
+    return abs(t - other) > WILD_S
+
+
+@helper
+def _seen(sequence: Sequence, t: float) -> bool:
+    for i in range(min(sequence.count, RING)):  # noqa: SIM110 - numba has no generators
+        if sequence.times[i] == t:
+            return True
+    return False
+
+
+@helper
+def _append(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None:
+    sample = out.items[out.count]
+    out.count += 1
+    sample.slot = slot
+    sample.motion = motion
+    if not sequence.count or motion.t > sequence.latest:
+        sample.arrival = Arrival.IN_ORDER
+    elif motion.t >= sequence.latest - LATE_S:
+        sample.arrival = Arrival.LATE
+    else:
+        sample.arrival = Arrival.REWOUND
+        sequence.count = 0
+    if sample.arrival != Arrival.LATE:
+        sequence.latest = motion.t
+    sequence.times[sequence.count % RING] = motion.t
+    sequence.count += 1

@@ -1,0 +1,49 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from drivenorm import __version__
+from drivenorm.cli import files, live, profile
+from drivenorm.errors import UserError
+
+app = typer.Typer(
+    help="Flags unusual vehicle motion from Basic Safety Messages. Advisory only.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (live.demo, live.run, live.monitor, files.replay, files.scan, files.convert):
+    app.command()(command)
+app.add_typer(profile.app, name="profile")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"drivenorm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the release.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Nothing here multiplies large matrices, and idle BLAS threads cost memory and start-up time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="drivenorm")
+    except UserError as error:
+        sys.exit(f"drivenorm: {error}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"drivenorm: {where}{error.strerror or error}")

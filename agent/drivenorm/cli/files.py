@@ -1,0 +1,137 @@
+"""The commands that read recorded BSMs."""
+
+import contextlib
+import enum
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from drivenorm.cli import options
+from drivenorm.cli.progress import progress, tell, tell_faults, tell_summary
+from drivenorm.errors import UserError
+
+if TYPE_CHECKING:
+    from drivenorm.bsm import Batch
+    from drivenorm.formats.files import Source
+    from drivenorm.formats.sorting import SortedRows
+
+
+class WireFormat(enum.StrEnum):
+    MSGPACK = "msgpack"
+    JSON = "json"
+
+
+def scan(
+    files: options.Files,
+    state: Annotated[
+        Path | None, Option(metavar="DIR", help="Start from the tables here, and add to them.")
+    ] = None,
+    preset: options.Preset = None,
+    learn: Annotated[bool, Option(help="With --no-learn, judge against --state unchanged.")] = True,
+    seconds: Annotated[
+        Path | None, Option(metavar="FILE", help="Write every second's KPIs and verdict as CSV.")
+    ] = None,
+    vehicle: options.Vehicles = None,
+    start: options.From = None,
+    end: options.To = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Judge recorded BSMs with no broker, and print the events as JSON Lines."""
+    from drivenorm.analysis.scan import Summary, scan
+    from drivenorm.analysis.seconds import SecondsWriter
+    from drivenorm.engine import Engine
+    from drivenorm.events import to_json_lines
+    from drivenorm.formats.files import Source
+    from drivenorm.store.state import open_state, read_state, scratch_state
+
+    settings = options.settings_from(config, overrides, preset=preset)
+    source = Source(files, options.selection_from(vehicle, start, end))
+    if not (learn or state):
+        raise UserError("--no-learn needs --state, with the tables to judge against")
+    if seconds and seconds.exists() and any(map(seconds.samefile, source.paths)):
+        raise UserError(f"--seconds would overwrite the input {seconds}")
+    summary = Summary()
+    with contextlib.ExitStack() as stack:
+        opener = open_state if learn else read_state
+        store = stack.enter_context(opener(state, settings) if state else scratch_state(settings))
+        writer = SecondsWriter(stack.enter_context(seconds.open("wb"))) if seconds else None
+        rows = stack.enter_context(_sorted(source, by_vehicle=True))
+        engine = Engine(settings, store.history, learn=learn, on_seconds=writer)
+        for events in scan(_tracked(rows, "judging"), engine):
+            sys.stdout.buffer.write(to_json_lines(events))
+            summary.add(events)
+        sys.stdout.flush()
+        store.commit()
+    tell_faults(source.faults)
+    tell_summary(summary)
+
+
+def replay(
+    files: options.Files,
+    broker: options.BrokerUrl = None,
+    speed: Annotated[float, Option(metavar="X", help="Times real time; inf for no pauses.")] = 1.0,
+    wire_format: Annotated[WireFormat, Option("--format")] = WireFormat.MSGPACK,
+    vehicle: options.Vehicles = None,
+    start: options.From = None,
+    end: options.To = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Publish recorded BSMs to a broker, vehicles merged by time, skipping idle gaps."""
+    import asyncio
+
+    from drivenorm.formats.files import Source
+    from drivenorm.links.broker import local_broker
+    from drivenorm.links.topics import Topics
+    from drivenorm_sim.replay import check_senders, replay
+
+    if not speed > 0:
+        raise UserError("--speed must be above 0")
+    settings = options.settings_from(config, overrides, broker=broker)
+    source = Source(files, options.selection_from(vehicle, start, end))
+    with _sorted(source, by_vehicle=False) as rows:
+        check_senders(rows.senders)
+        batches, topics = _tracked(rows, "replaying", prints=False), Topics(settings.prefix)
+        asyncio.run(replay(batches, local_broker(settings), topics, speed, wire_format))
+    tell_faults(source.faults)
+    tell(f"Published {len(rows):,} messages.")
+
+
+def convert(
+    files: options.Files,
+    vehicle: options.Vehicles = None,
+    start: options.From = None,
+    end: options.To = None,
+) -> None:
+    """Print any supported input as native BSMs, JSON Lines, in file order."""
+    from drivenorm.formats.files import Source
+    from drivenorm.formats.tables import to_frame
+
+    source = Source(files, options.selection_from(vehicle, start, end))
+    with progress("converting", prints=True) as report:
+        for batch in source.batches(report):
+            sys.stdout.buffer.write(to_frame(batch).write_ndjson().encode())
+    tell_faults(source.faults)
+
+
+@contextlib.contextmanager
+def _sorted(source: "Source", *, by_vehicle: bool) -> Iterator["SortedRows"]:
+    from drivenorm.formats.sorting import SortedRows
+
+    with SortedRows(by_vehicle=by_vehicle) as rows:
+        with progress("reading", prints=False) as report:
+            rows.extend(source.batches(report, motion_only=by_vehicle))
+        yield rows
+
+
+def _tracked(rows: "SortedRows", task: str, prints: bool = True) -> Iterator["Batch"]:
+    done = 0
+    with progress(task, prints) as report:
+        for batch in rows:
+            yield batch
+            done += len(batch)
+            report(done / len(rows))

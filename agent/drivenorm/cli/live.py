@@ -1,0 +1,104 @@
+"""The commands that run until they are stopped."""
+
+import math
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from drivenorm.cli import options
+from drivenorm.errors import UserError
+
+
+def run(
+    vehicle: Annotated[
+        str | None, Option(metavar="ID", help="Judge this sender; the others are neighbours.")
+    ] = None,
+    fleet: Annotated[bool, Option("--fleet", help="Judge every sender.")] = False,
+    broker: options.BrokerUrl = None,
+    cloud: options.CloudUrl = None,
+    state: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="For tables and the outbox. Default: your state folder."),
+    ] = None,
+    preset: options.Preset = None,
+    region: options.Region = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Run the daemon. Without --broker it starts an embedded one on loopback."""
+    settings = options.settings_from(
+        config,
+        overrides,
+        broker=broker,
+        cloud=cloud,
+        state=state,
+        preset=preset,
+        region=region,
+        **({"vehicle": vehicle, "fleet": fleet} if fleet or vehicle is not None else {}),
+    )
+    if fleet and vehicle is None:  # the flag outranks a vehicle in the file or the environment
+        settings = settings.model_copy(update={"vehicle": None})
+    if settings.fleet == bool(settings.vehicle):
+        raise UserError("pass either --vehicle ID or --fleet")
+
+    from drivenorm.services.daemon import run_daemon
+
+    _until_stopped(run_daemon(settings))
+
+
+def monitor(
+    broker: options.BrokerUrl = None,
+    cloud: options.CloudUrl = None,
+    region: options.Region = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Watch vehicles, their status and their events. Into a pipe, print events as JSON Lines."""
+    from drivenorm.links.broker import cloud_broker
+    from drivenorm.links.topics import Topics
+    from drivenorm.services.monitor import Board, watch
+
+    settings = options.settings_from(config, overrides, broker=broker, cloud=cloud, region=region)
+    source = cloud_broker(settings)
+    board = Board(Topics(settings.prefix, settings.region), f"{source}, region {settings.region}")
+    _until_stopped(watch(source, board))
+
+
+def demo(
+    seconds: Annotated[
+        float | None, Option(metavar="N", min=0, help="Stop N seconds after it is ready.")
+    ] = None,
+) -> None:
+    """Show a flag on simulated traffic. Needs no data, broker or network."""
+    from drivenorm.logs import configure_logs
+    from drivenorm_sim.demo import run_demo
+
+    configure_logs("error")
+    _until_stopped(run_demo(math.inf if seconds is None else seconds))
+
+
+def _until_stopped(service: Coroutine[Any, Any, None]) -> None:
+    """Run a service, and cancel it on SIGTERM or Ctrl-C so that it can finish in order."""
+    import asyncio
+    import signal
+
+    async def supervise() -> None:
+        task = asyncio.ensure_future(service)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            # Only once: a second signal must not cut the saving short.
+            asyncio.get_running_loop().add_signal_handler(
+                number, lambda: task.cancelling() or task.cancel()
+            )
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+
+    try:
+        asyncio.run(supervise())
+    except ExceptionGroup as group:  # so that a closed pipe, say, is treated as anywhere else
+        error: Exception = group
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None

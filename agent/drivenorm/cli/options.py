@@ -1,0 +1,80 @@
+"""The options that several commands share, and what they are turned into."""
+
+import datetime
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from drivenorm.errors import UserError
+
+if TYPE_CHECKING:
+    from drivenorm.formats.files import Selection
+    from drivenorm.settings import Settings
+
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Recorded BSMs.")]
+Vehicles = Annotated[
+    list[str] | None, Option("--vehicle", metavar="ID", help="Only this vehicle. Repeatable.")
+]
+From = Annotated[
+    str | None,
+    Option(
+        "--from", metavar="TIME", help="Skip what is earlier: an ISO date or time, or Unix seconds."
+    ),
+]
+To = Annotated[
+    str | None, Option("--to", metavar="TIME", help="Stop before this time, or after this date.")
+]
+Config = Annotated[
+    Path | None,
+    Option("--config", metavar="FILE", envvar="DRIVENORM_CONFIG", help="Settings in YAML."),
+]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
+]
+Preset = Annotated[str | None, Option(metavar="NAME", help="'paper' is the published rule.")]
+BrokerUrl = Annotated[str | None, Option(metavar="URL", help="The broker that carries the BSMs.")]
+CloudUrl = Annotated[
+    str | None, Option(metavar="URL", help="The broker for the cloud topics, if it is another.")
+]
+Region = Annotated[str | None, Option(metavar="NAME", help="The region in the cloud topics.")]
+
+
+def settings_from(config: Path | None, overrides: list[str] | None, **flags: Any) -> "Settings":
+    from drivenorm.logs import configure_logs
+    from drivenorm.settings import load_settings
+
+    given: dict[str, Any] = {}
+    for override in overrides or []:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise UserError(f"--set takes KEY=VALUE, not {override!r}")
+        given[key] = value
+    settings = load_settings(config, given | {k: v for k, v in flags.items() if v is not None})
+    configure_logs(settings.log_level)
+    return settings
+
+
+def selection_from(vehicles: list[str] | None, start: str | None, end: str | None) -> "Selection":
+    from drivenorm.formats.files import Selection
+
+    return Selection(
+        frozenset(vehicles or []),
+        -math.inf if start is None else _moment(start, "--from", days_on=0),
+        math.inf if end is None else _moment(end, "--to", days_on=1),
+    )
+
+
+def _moment(text: str, flag: str, days_on: int) -> float:
+    """Unix seconds. A bare date means its midnight, `days_on` days later."""
+    try:
+        moment = datetime.datetime.fromisoformat(text) if "-" in text else None
+        if moment is None:
+            return float(text)
+    except ValueError:
+        raise UserError(
+            f"{flag} takes 2012-10-01, 2012-10-01T14:30:00Z or Unix seconds, not {text!r}"
+        ) from None
+    moment += datetime.timedelta(days_on if len(text) == len("2012-10-01") else 0)
+    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()

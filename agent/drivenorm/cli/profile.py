@@ -1,0 +1,141 @@
+"""The commands that show and manage what has been learned."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from drivenorm.cli import options
+from drivenorm.cli.progress import tell
+from drivenorm.errors import UserError
+
+if TYPE_CHECKING:
+    from drivenorm.store.state import State
+
+app = typer.Typer(help="Show and manage threshold tables.", no_args_is_help=True)
+
+Vehicle = Annotated[str, Argument(metavar="ID")]
+Folder = Annotated[
+    Path | None, Option("--state", metavar="DIR", help="Default: the one that `run` uses.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def show(
+    vehicle: Vehicle, state: Folder = None, as_json: AsJson = False, config: options.Config = None
+) -> None:
+    """The threshold table, over the window that ends with the latest message."""
+    from drivenorm.analysis.profiles import view_profile
+    from drivenorm.anomaly.kpis import KPIS
+    from drivenorm.events import to_json
+
+    with _reading(state, config) as store:
+        view = view_profile(store, vehicle)
+    if as_json:
+        print(to_json(view).decode())
+        return
+    span = f", {view.days[0]} to {view.days[-1]}" if view.days else ""
+    print(f"Vehicle {vehicle}: {len(view.days)} days with data{span}")
+    print("Limits in m/s² (a) and m/s³ (j); x is forward, y is right; a dot is too few samples.")
+    print("mph", *(f"{kpi:>8}" for kpi in KPIS))
+    limits = {
+        (row.bin, row.kpi): f"{row.limit:8.2f}" for row in view.table if row.limit is not None
+    }
+    for bin_ in sorted({row.bin for row in view.table}):
+        print(f"{bin_:3}", *(limits.get((bin_, kpi), f"{'.':>8}") for kpi in KPIS))
+
+
+@app.command("list")
+def list_(state: Folder = None, as_json: AsJson = False, config: options.Config = None) -> None:
+    """Every vehicle that has a table, with its number of stored days and the last of them."""
+    from drivenorm.events import to_json
+
+    with _reading(state, config) as store:
+        holdings = store.history.holdings()
+    if as_json:
+        print(to_json([holding._asdict() for holding in holdings]).decode())
+        return
+    width = max((len(holding.vehicle) for holding in holdings), default=0)
+    for vehicle, days, last_day in holdings:
+        print(f"{vehicle:{width}}  {days:3} days, last {last_day}")
+
+
+@app.command()
+def export(
+    vehicle: Vehicle,
+    state: Folder = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
+    config: options.Config = None,
+) -> None:
+    """Write a vehicle's stored days as JSON."""
+    from drivenorm.analysis.profiles import stored_days
+    from drivenorm.store.exchange import export_profile
+
+    with _reading(state, config) as store:
+        text = export_profile(vehicle, store.method, stored_days(store, vehicle))
+    if out:
+        out.write_text(text + "\n", "utf-8")
+    else:
+        print(text)
+
+
+@app.command("import")
+def import_(
+    file: Annotated[Path, Argument(metavar="FILE")],
+    state: Folder = None,
+    vehicle: Annotated[str | None, Option(metavar="ID", help="Store it under this name.")] = None,
+    replace: Annotated[bool, Option("--replace", help="Erase that vehicle's table first.")] = False,
+    config: options.Config = None,
+) -> None:
+    """Read an exported profile into a state."""
+    from drivenorm.store.exchange import read_profile
+    from drivenorm.store.state import open_state
+
+    profile = read_profile(file)
+    vehicle = vehicle or profile.vehicle
+    with open_state(_folder(state, config), profile.method, keep_method=True) as store:
+        if store.history.days(vehicle) and not replace:
+            raise UserError(f"{vehicle!r} already has a table here; --replace would erase it")
+        store.history.erase(vehicle)
+        for day in profile.days:
+            store.history.save_day(vehicle, day.to_day())
+        store.commit()
+    tell(f"Imported {len(profile.days)} days of {vehicle!r}.")
+
+
+@app.command()
+def reset(
+    vehicle: Vehicle,
+    state: Folder = None,
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    config: options.Config = None,
+) -> None:
+    """Erase all that has been learned about a vehicle."""
+    from drivenorm.analysis.profiles import stored_days
+    from drivenorm.store.state import open_state
+
+    with _reading(state, config) as store:
+        days, method = len(stored_days(store, vehicle)), store.method
+    if sys.stdin.isatty() and not yes:
+        typer.confirm(f"Erase {days} days of {vehicle!r}?", abort=True, err=True)
+    with open_state(_folder(state, config), method) as store:
+        store.history.erase(vehicle)
+        store.scrub()
+    tell(f"Erased {days} days of {vehicle!r}.")
+
+
+def _folder(state: Path | None, config: Path | None) -> Path:
+    return options.settings_from(config, None, state=state).state
+
+
+@contextlib.contextmanager
+def _reading(state: Path | None, config: Path | None) -> Iterator["State"]:
+    from drivenorm.store.state import read_state
+
+    with read_state(_folder(state, config)) as store:
+        yield store

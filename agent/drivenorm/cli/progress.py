@@ -1,0 +1,65 @@
+"""What commands tell the user on standard error while they work, and afterwards."""
+
+import contextlib
+import functools
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from drivenorm.analysis.scan import Summary
+    from drivenorm.formats.faults import Faults
+
+_LOG_EVERY_S = 10.0
+_NAMED_VEHICLES = 10
+
+tell = functools.partial(print, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def progress(task: str, prints: bool) -> Iterator[Callable[[float], None]]:
+    """Takes the share done. A bar in a terminal; a line now and then in a log."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress
+
+        # A bar would tear up results that are going to the same terminal.
+        hidden = prints and sys.stdout.isatty()
+        with Progress(
+            console=Console(stderr=True), transient=True, redirect_stdout=False, disable=hidden
+        ) as bar:
+            line = bar.add_task(task, total=1)
+            yield lambda share: bar.update(line, completed=share)
+        return
+
+    due = time.monotonic() + _LOG_EVERY_S
+
+    def log(share: float) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _LOG_EVERY_S
+            tell(f"{task}: {share:.0%}")
+
+    yield log
+
+
+def tell_faults(faults: "Faults") -> None:
+    if faults.counts:
+        counts = ", ".join(f"{count:,} {reason}" for reason, count in faults.counts.most_common())
+        tell(f"Faults in the input, left out: {counts}. The first:", *faults.examples, sep="\n  ")
+
+
+def tell_summary(summary: "Summary") -> None:
+    total = summary.total
+    tell(
+        f"{len(summary.vehicles):,} vehicles, {total.seconds:,} seconds: {total.judged:,} judged, "
+        f"{total.seconds - total.judged:,} not judged, {total.abnormal:,} abnormal; "
+        f"{total.flags:,} flags"
+    )
+    if unjudged := [name for name, tally in summary.vehicles.items() if not tally.judged]:
+        names = ", ".join(map(repr, unjudged[:_NAMED_VEHICLES]))
+        more = f" and {len(unjudged) - _NAMED_VEHICLES:,} more" * (len(unjudged) > _NAMED_VEHICLES)
+        tell(f"Not judged at all, so not known to be normal: {names}{more}.")
+    if total.judged < total.seconds:
+        tell("A second is judged only with a speed, an acceleration, and limits from earlier days.")

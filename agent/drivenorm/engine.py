@@ -1,0 +1,84 @@
+"""The engine: batches and the time go in, events come out. Synchronous, with no I/O of its own.
+
+Every verdict is reached in message time. `now`, on any steady clock, serves only to notice that
+a stream has gone quiet, so events do not depend on pace or on how a stream is cut into batches.
+"""
+
+import numpy as np
+
+from drivenorm.anomaly.days import History
+from drivenorm.anomaly.detector import NO_SLOT, Detector, SecondsSink
+from drivenorm.bsm import NEIGHBOUR, Batch
+from drivenorm.events import AnyEvent, Status
+from drivenorm.settings import Method
+
+_FULL = -2
+_MOST_EVICTIONS = 200  # at a time, so that no call takes long
+
+
+class Engine:
+    """Judges `host` alone, or else every sender, with up to `capacity` in memory at once."""
+
+    def __init__(
+        self,
+        method: Method,
+        history: History,
+        *,
+        host: str | None = None,
+        capacity: int = 1,
+        learn: bool = True,
+        on_seconds: SecondsSink | None = None,
+    ) -> None:
+        self.dropped = 0  # messages of vehicles for which there was no room
+        self._host = host
+        self._detector = Detector(method, history, capacity, learn, on_seconds)
+        self._detector.load_kernels()
+
+    @property
+    def vehicles(self) -> list[str]:
+        """Those in memory."""
+        return list(self._detector.slots)
+
+    def feed(self, batch: Batch, now: float = 0.0) -> list[AnyEvent]:
+        known = self._detector.slots
+        by_name = [
+            known[name] if name in known else self.admit(name, now) for name in batch.sender.names
+        ]
+        slots = np.array(by_name, np.int32)[batch.sender.codes]
+        if _FULL in by_name:
+            self.dropped += int(np.count_nonzero(slots == _FULL))
+        return self._detector.feed(slots, batch.motion, now)
+
+    def tick(self, now: float) -> list[AnyEvent]:
+        """Clear the flags and end the trips of vehicles that have gone quiet."""
+        return self._detector.expire(now)
+
+    def status_changes(self, now: float) -> dict[str, Status]:
+        """The statuses that differ from the last call's. A vehicle starts as `no_data`."""
+        return self._detector.status_changes(now)
+
+    def admit(self, vehicle: str, now: float) -> int:
+        """Bring a vehicle in from history, as its first message does."""
+        if vehicle == NEIGHBOUR or self._host not in (None, vehicle):
+            return NO_SLOT
+        slot = self._detector.admit(vehicle, now)
+        return _FULL if slot == NO_SLOT else slot
+
+    def save(self, vehicle: str, *, with_day: bool = True) -> None:
+        """Write the vehicle's place in its stream, and what it has learned today, to history."""
+        self._detector.save(vehicle, with_day)
+
+    def retire(self, vehicle: str) -> list[AnyEvent]:
+        """The vehicle's stream has ended: close what is open, save it, and free its memory."""
+        if vehicle not in self._detector.slots:
+            return []
+        events = self._detector.finish(vehicle)
+        self._detector.evict(vehicle)
+        return events
+
+    def evict_idle(self, now: float) -> list[str]:
+        """Save some vehicles whose trips have ended, free their memory, and name them."""
+        idle = self._detector.idle(now)[:_MOST_EVICTIONS]
+        for vehicle in idle:
+            self._detector.evict(vehicle)
+        return idle

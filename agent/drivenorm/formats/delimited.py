@@ -1,0 +1,92 @@
+"""Parses a text table into data frames, a block at a time, setting broken lines aside."""
+
+import contextlib
+import re
+from collections.abc import Collection, Iterator
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from drivenorm.errors import UserError
+from drivenorm.formats.columns import TEXT_FIELDS
+from drivenorm.formats.faults import Faults
+from drivenorm.formats.layout import Layout
+
+BLOCK = 16 * 2**20
+MAX_LINE = 2**20
+
+
+def blocks_of_lines(stream: IO[bytes]) -> Iterator[bytes]:
+    while block := stream.read(BLOCK):
+        rest = stream.readline(MAX_LINE)
+        if len(rest) == MAX_LINE:
+            raise UserError(f"a line is longer than the limit of {MAX_LINE:,} bytes")
+        yield block + rest
+
+
+def parse_table(
+    blocks: Iterator[bytes], layout: Layout, fields: Collection[str], faults: Faults, name: str
+) -> Iterator[pl.DataFrame]:
+    """Frames with a column for each field, as numbers or as text, and the `line` number."""
+    positions = dict(sorted((c.index, f) for f, c in layout.columns.items() if f in fields))
+    line = layout.skipped_lines + 1
+    for block in blocks:
+        frame = _parse_tidy(block, layout, positions)
+        if frame is None:
+            yield _parse_untidy(block, layout, positions, line, faults, name)
+            line += block.count(b"\n")
+        else:
+            yield frame.with_row_index("line", line)
+            line += frame.height
+
+
+def _parse_tidy(block: bytes, layout: Layout, positions: dict[int, str]) -> pl.DataFrame | None:
+    """The quick way, for a block in which every line is whole and every number plain."""
+    with contextlib.suppress(pl.exceptions.PolarsError):
+        frame = _read(block, layout, positions, pl.Float64)
+        separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(layout.separator))
+        if separators == frame.height * (layout.width - 1):
+            return frame
+    return None
+
+
+def _parse_untidy(
+    block: bytes, layout: Layout, positions: dict[int, str], line: int, faults: Faults, name: str
+) -> pl.DataFrame:
+    separator = re.escape(layout.separator)
+    text = pl.col("text")
+    cell = f'(?:[^"{separator}]*|"(?:[^"]|"")*")'
+    whole = f"^{cell}(?:{separator}{cell}){{{layout.width - 1}}}[{separator}\\s]*$"
+    lines = (
+        pl.DataFrame({"text": block.decode(errors="replace").split("\n")})
+        .with_row_index("line", line)
+        .with_columns(text.str.strip_chars("\r\ufeff"))
+        .filter(text != layout.header, text.str.contains(f'[^"{separator}\\s]'))
+        .with_columns(whole=text.str.contains(whole))
+    )
+    broken = lines.filter(~pl.col("whole"))["line"].to_list()
+    faults.add_all(f"not_{layout.width}_columns", broken, lambda number: f"{name}:{number}")
+    lines = lines.filter("whole")
+    if lines.is_empty():
+        return pl.DataFrame(
+            schema={"line": pl.UInt32} | dict.fromkeys(positions.values(), pl.String)
+        )
+    content = lines["text"].str.join("\n").item().encode()
+    return _read(content, layout, positions, pl.String).with_columns(lines["line"])
+
+
+def _read(
+    content: bytes, layout: Layout, positions: dict[int, str], numbers: type[pl.DataType]
+) -> pl.DataFrame:
+    names = [positions.get(index, f"unused {index}") for index in range(layout.width)]
+    schema = {name: pl.String if name in TEXT_FIELDS else numbers for name in names}
+    table = pl.scan_csv(
+        content,
+        has_header=False,
+        separator=layout.separator,
+        schema=schema,
+        truncate_ragged_lines=True,
+        extra_columns="ignore",
+    )
+    return table.select(positions.values()).collect()

@@ -1,0 +1,26 @@
+"""Counts bad input by reason, and remembers where the first of it was."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+MAX_EXAMPLES = 5
+
+
+@dataclass
+class Faults:
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: list[str] = field(default_factory=list)
+
+    def add(self, reason: str, where: str) -> None:
+        self.add_all(reason, [0], lambda _: where)
+
+    def add_all(self, reason: str, rows: Sequence[int], where: Callable[[int], str]) -> None:
+        if len(rows):
+            self.counts[reason] += len(rows)
+            named = rows[: MAX_EXAMPLES - len(self.examples)]
+            self.examples += [f"{where(row)}: {reason}" for row in named]
+
+    def merge(self, other: "Faults") -> None:
+        self.counts += other.counts
+        self.examples = [*self.examples, *other.examples][:MAX_EXAMPLES]

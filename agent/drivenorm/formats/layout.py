@@ -1,0 +1,70 @@
+"""Works out from its first lines how a text table was saved."""
+
+import csv
+import re
+from dataclasses import dataclass
+
+from drivenorm.errors import UserError
+from drivenorm.formats.columns import SPMD_HEADER, Column, match_columns
+
+_SEPARATORS = ",;\t|"
+_MAX_TITLE_LINES = 100
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    width: int
+    columns: dict[str, Column]
+    header: str  # the line itself; empty if there is none
+    skipped_lines: int  # before the first row
+    skipped_bytes: int
+
+
+def find_layout(head: bytes) -> Layout:
+    lines = head.split(b"\n", _MAX_TITLE_LINES)[:_MAX_TITLE_LINES]
+    texts = [line.decode("utf-8-sig", "replace").strip("\r") for line in lines]
+
+    def layout(separator: str, names: list[str], header: str, skipped: int) -> Layout | None:
+        skipped_bytes = sum(len(line) + 1 for line in lines[:skipped])
+        columns = match_columns(names)
+        return (
+            Layout(separator, len(names), columns, header, skipped, skipped_bytes)
+            if columns
+            else None
+        )
+
+    for number, text in enumerate(texts):
+        for separator in _SEPARATORS:
+            cells = _cells(text, separator)
+            if found := layout(separator, cells, text, number + 1):
+                return found
+            if _is_spmd_row(cells) and (found := layout(separator, SPMD_HEADER, "", number)):
+                return found
+    raise UserError(_why_not(texts))
+
+
+def _cells(text: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([text.rstrip(separator)], delimiter=separator), [])
+    except csv.Error:
+        return []
+
+
+def _is_spmd_row(cells: list[str]) -> bool:
+    return len(cells) == len(SPMD_HEADER) and all(map(_NUMBER.fullmatch, cells[:4]))
+
+
+def _why_not(texts: list[str]) -> str:
+    first = next((text for text in texts if text.strip()), None)
+    if first is None:
+        return "the file is empty"
+    if "\0" in first or "\r" in first:
+        return (
+            "this is not a text table with UTF-8 lines; from a spreadsheet, save it as 'CSV UTF-8'"
+        )
+    return (
+        f"found neither a header with DevID and EpochT nor SPMD's {len(SPMD_HEADER)} columns; "
+        f"the file begins {first[:80]!r}"
+    )

@@ -1,0 +1,127 @@
+"""Puts files of any size in time order, through a temporary file.
+
+Each row belongs to a bucket, such as one hour of one vehicle. Rows are written as they come, with
+an index of where each bucket's pieces lie; then the buckets are read back and sorted one by one.
+"""
+
+import itertools
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import IO, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drivenorm.bsm import LABELS, Batch, Labels
+
+_IN_MEMORY = 64 * 2**20
+_BATCH_ROWS = 2**17
+_PIECE = np.dtype([("bucket", np.int64), ("first", np.int64), ("count", np.int64)])
+_SENDER_SHIFT = 32
+
+
+class SortedRows:
+    """Rows in time order: one vehicle after another if `by_vehicle`, otherwise all merged.
+
+    Rows of equal time keep their file order.
+    """
+
+    def __init__(self, *, by_vehicle: bool) -> None:
+        self._by_vehicle = by_vehicle
+        self._bucket_s = 3600 if by_vehicle else 10
+        self._values = _Spool(np.float64)
+        self._codes = {label: _Spool(np.int32) for label in LABELS}
+        self._names: dict[str, dict[str, int]] = {label: {"": 0} for label in LABELS}
+        self._pieces: list[NDArray[Any]] = []
+        self._rows = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for spool in (self._values, *self._codes.values()):
+            spool.file.close()
+
+    def __len__(self) -> int:
+        return self._rows
+
+    @property
+    def senders(self) -> list[str]:
+        return list(self._names["sender"])[1:]
+
+    def extend(self, batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            self._append(batch)
+
+    def __iter__(self) -> Iterator[Batch]:
+        pieces = np.concatenate(self._pieces)
+        pieces = pieces[np.argsort(pieces["bucket"], kind="stable")]
+        names = {label: list(codes) for label, codes in self._names.items()}
+        for group in self._groups(pieces):
+            labels = {
+                label: Labels(spool.read(group)[:, 0], names[label])
+                for label, spool in self._codes.items()
+                if len(names[label]) > 1
+            }
+            batch = Batch(self._values.read(group), **labels)
+            if (batch.t[1:] < batch.t[:-1]).any():
+                batch = batch[np.argsort(batch.t, kind="stable")]
+            yield batch
+
+    def _append(self, batch: Batch) -> None:
+        codes = {label: self._intern(label, column) for label, column in batch.labels().items()}
+        buckets = batch.t.astype(np.int64) // self._bucket_s
+        if self._by_vehicle:
+            buckets |= codes["sender"].astype(np.int64) << _SENDER_SHIFT
+        order: Any = slice(None)
+        if len(_run_starts(buckets)) > len(batch) // 64:  # scattered rows would swell the index
+            order = np.argsort(buckets, kind="stable")
+        self._values.write(self._rows, batch.values[order])
+        for label, column in codes.items():
+            self._codes[label].write(self._rows, column[order, np.newaxis])
+        starts = _run_starts(buckets[order])
+        counts = np.diff(starts, append=len(batch))
+        columns = (buckets[order][starts], starts + self._rows, counts)
+        self._pieces.append(np.rec.fromarrays(columns, _PIECE))
+        self._rows += len(batch)
+
+    def _intern(self, label: str, column: Labels) -> NDArray[np.int32]:
+        known = self._names[label]
+        codes = np.zeros(len(column.names), np.int32)
+        for used in np.flatnonzero(np.bincount(column.codes)).tolist():
+            codes[used] = known.setdefault(column.names[used], len(known))
+        return codes[column.codes]
+
+    def _groups(self, pieces: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        """Whole buckets of one vehicle, or of all, about a batch at a time."""
+        starts = _run_starts(pieces["bucket"])
+        rows_before = np.cumsum(pieces["count"])[starts] - pieces["count"][starts]
+        senders = pieces["bucket"][starts] >> _SENDER_SHIFT
+        cuts = starts[_run_starts(rows_before // _BATCH_ROWS + senders)]
+        return (pieces[a:b] for a, b in itertools.pairwise([*cuts.tolist(), len(pieces)]))
+
+
+def _run_starts(keys: NDArray[np.int64]) -> NDArray[np.intp]:
+    return np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1])
+
+
+class _Spool:
+    """Rows of numbers in a temporary file. Rows that were never written read as zeros."""
+
+    def __init__(self, dtype: type[np.generic]) -> None:
+        self.file: IO[bytes] = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        self._row: NDArray[Any] = np.empty(0, dtype)
+
+    def write(self, first: int, rows: NDArray[Any]) -> None:
+        self._row = rows[0].copy()
+        self.file.seek(first * self._row.nbytes)
+        self.file.write(np.ascontiguousarray(rows).data)
+
+    def read(self, pieces: NDArray[Any]) -> NDArray[Any]:
+        rows = np.zeros((pieces["count"].sum(), len(self._row)), self._row.dtype)
+        filled = 0
+        for first, count in pieces[["first", "count"]].tolist():
+            self.file.seek(first * self._row.nbytes)
+            self.file.readinto(rows[filled : filled + count].data)  # type: ignore[attr-defined]
+            filled += count
+        return rows

@@ -1,0 +1,63 @@
+"""Compiles kernels with numba, into a cache that cannot go stale or stop the program."""
+
+import contextlib
+import functools
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core.caching import FunctionCache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent
+_SHARED_SOURCES = [_PACKAGE / name for name in ("bsm.py", "jit.py", "structs.py")]
+# Kernels allocate nothing, so they need no reference counting, which would triple their time.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+def helper(function: F) -> F:
+    """Compile a function that only kernels call. It becomes part of their cached code."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls, and cache it where a folder can be written."""
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    others = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    with contextlib.suppress(RuntimeError):  # numba's word for "nowhere to write"
+        dispatcher._cache = _ForgivingCache(function)
+    numba.config.CACHE_DIR = others
+    return cast(F, dispatcher)
+
+
+@functools.cache
+def _cache_folder(package: Path) -> str:
+    """A folder named after every source that a kernel of this package may draw on.
+
+    numba looks only at the kernel's own file, and would miss a change to a helper in another.
+    """
+    sources = b"".join(p.read_bytes() for p in [*_SHARED_SOURCES, *sorted(package.glob("*.py"))])
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("drivenorm")
+    return str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """Compiles afresh after a power cut has truncated a file, and runs on when the disk is full."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # a damaged pickle can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(*arguments)

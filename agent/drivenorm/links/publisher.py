@@ -1,0 +1,112 @@
+"""Publishes to one broker, with the guarantee that each kind of message needs."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable
+from typing import NoReturn
+
+import aiomqtt
+
+from drivenorm.links.broker import Broker, keep_connected
+from drivenorm.links.session import Session, open_session
+from drivenorm.store.outbox import Outbox
+
+_WINDOW = 10  # messages awaiting the broker's answer at once
+_MAX_URGENT = 10_000
+
+
+class Publisher:
+    """Urgent messages go now or never; retained ones go again on every connect; and the outbox,
+    if there is one, is emptied in order as the broker accepts it."""
+
+    def __init__(
+        self, broker: Broker, role: str, will: tuple[str, bytes], outbox: Outbox | None
+    ) -> None:
+        self.connected = False
+        self._broker, self._role, self._outbox = broker, role, outbox
+        self._will = aiomqtt.Will(*will, qos=1, retain=True)
+        self._urgent: list[tuple[str, bytes]] = []
+        self._retained: dict[str, bytes] = {}
+        self._unsent: dict[str, bytes] = {}  # the retained messages that the broker lacks
+        self._work, self._idle = asyncio.Event(), asyncio.Event()
+
+    def send(self, topic: str, payload: bytes) -> None:
+        if self.connected and len(self._urgent) < _MAX_URGENT:
+            self._urgent.append((topic, payload))
+            self.wake()
+
+    def retain(self, topic: str, payload: bytes) -> None:
+        self._retained[topic] = self._unsent[topic] = payload
+        self.wake()
+
+    def release(self, topic: str) -> None:
+        """Stop repeating a retained message after each connect."""
+        self._retained.pop(topic, None)
+
+    def wake(self) -> None:
+        """There is something to send, perhaps in the outbox."""
+        self._idle.clear()
+        self._work.set()
+
+    async def drain(self, timeout: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout if self.connected else 0):
+                await self._idle.wait()
+
+    async def run(self) -> NoReturn:
+        await keep_connected(self._broker, self._role, self._session)
+
+    async def _session(self, connected: Callable[[], None]) -> None:
+        try:
+            async with (
+                open_session(self._broker, self._will) as session,
+                asyncio.TaskGroup() as tasks,
+            ):
+                self.connected = True
+                self._unsent |= self._retained  # a restarted broker may have lost them
+                tasks.create_task(session.until_lost())
+                tasks.create_task(self._keep_sending(session, connected))
+        finally:
+            self.connected = False
+            self._urgent.clear()
+
+    async def _keep_sending(self, session: Session, working: Callable[[], None]) -> NoReturn:
+        await self._send_all(session)
+        working()  # only now, so that a broker which refuses us is not hammered
+        while True:
+            self._idle.set()
+            await self._work.wait()
+            await self._send_all(session)
+
+    async def _send_all(self, session: Session) -> None:
+        while True:
+            self._work.clear()
+            urgent, self._urgent = self._urgent, []
+            for topic, payload in urgent:
+                await session.publish(topic, payload)
+            busy = await self._send_letters(session) | await self._send_retained(session)
+            if not busy and not self._work.is_set():
+                return
+
+    async def _send_retained(self, session: Session) -> bool:
+        messages = list(itertools.islice(self._unsent.items(), _WINDOW))
+        await asyncio.gather(
+            *(session.publish(*message, qos=1, retain=True) for message in messages)
+        )
+        for topic, payload in messages:
+            if self._unsent[topic] is payload:
+                del self._unsent[topic]
+        return bool(messages)
+
+    async def _send_letters(self, session: Session) -> bool:
+        if self._outbox is None or not (letters := self._outbox.oldest(_WINDOW)):
+            return False
+        session.refusal = None
+        await asyncio.gather(
+            *(session.publish(each.topic, each.payload, qos=1) for each in letters)
+        )
+        if session.refusal:
+            raise aiomqtt.MqttError(f"the broker refused an event: {session.refusal}")
+        self._outbox.forget(letters)
+        return True

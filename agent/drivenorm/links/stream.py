@@ -1,0 +1,59 @@
+"""One connection for streams of BSMs, at QoS 0.
+
+It uses gmqtt, which takes a tenth of aiomqtt's CPU for each message.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+
+import gmqtt
+from gmqtt.mqtt.constants import MQTTv311
+
+from drivenorm.links.broker import KEEPALIVE_S, TIMEOUT_S, Broker, LinkError, client_id
+
+_REFUSED = 0x80
+
+
+class Stream(gmqtt.Client):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(client_id())
+        self.lost = asyncio.Event()
+        self.on_disconnect = lambda *_: self.lost.set()
+
+    async def reconnect(self, delay: bool = False) -> None:
+        """Left to the caller: gmqtt gives up for good after some refusals."""
+
+    @property
+    def transport(self) -> asyncio.Transport:
+        transport: asyncio.Transport = self._connection._transport
+        return transport
+
+    async def subscribe_to(self, filters: Sequence[str]) -> None:
+        granted: asyncio.Future[Sequence[int]] = asyncio.get_running_loop().create_future()
+        self.on_subscribe = lambda _client, _id, codes, _properties: granted.set_result(codes)
+        self.subscribe([gmqtt.Subscription(name, qos=0) for name in filters])
+        if _REFUSED in await asyncio.wait_for(granted, TIMEOUT_S):
+            raise LinkError("the broker refused the subscription")
+
+    async def drain(self) -> None:
+        """Wait until the broker has taken what was published."""
+        await asyncio.sleep(0)
+        while self.transport.get_write_buffer_size() and not self.lost.is_set():
+            await asyncio.sleep(0.001)
+        if self.lost.is_set():
+            raise LinkError("the connection was closed")
+
+
+@contextlib.asynccontextmanager
+async def open_stream(broker: Broker) -> AsyncIterator[Stream]:
+    stream, tls = Stream(), broker.tls_context() or False
+    try:
+        async with asyncio.timeout(TIMEOUT_S):
+            await stream.connect(broker.host, broker.port, tls, KEEPALIVE_S, MQTTv311)
+        yield stream
+    except (OSError, gmqtt.MQTTConnectError) as error:
+        raise LinkError(str(error) or "no answer") from error
+    finally:
+        with contextlib.suppress(OSError):
+            await asyncio.wait_for(stream.disconnect(), 1)

@@ -1,0 +1,31 @@
+"""The name of every topic."""
+
+from dataclasses import dataclass
+
+ANY = "+"
+
+
+@dataclass(frozen=True)
+class Topics:
+    prefix: str = "drivenorm"
+    region: str = "local"
+
+    def bsm(self, sender: str) -> str:
+        return f"{self.prefix}/bsm/{sender}"
+
+    def events(self, vehicle: str) -> str:
+        return f"{self.prefix}/events/{self.region}/{vehicle}"
+
+    def status(self, vehicle: str) -> str:
+        return f"{self.prefix}/status/{self.region}/{vehicle}"
+
+    def warnings(self, vehicle: str) -> str:
+        return f"{self.prefix}/warnings/{vehicle}"
+
+    def health(self, daemon: str) -> str:
+        return f"{self.prefix}/health/{daemon}"
+
+
+def subject(topic: str) -> str:
+    """Whom a topic is about: its last level."""
+    return topic.rpartition("/")[2]

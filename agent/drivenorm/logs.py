@@ -1,0 +1,23 @@
+"""Logging: structlog to standard error, readable in a terminal and JSON anywhere else."""
+
+import logging
+import sys
+
+import structlog
+
+
+def configure_logs(level: str) -> None:
+    # The links report each failure once, in our words. The MQTT libraries would repeat it.
+    for library in ("amqtt", "gmqtt", "mqtt", "transitions"):
+        logging.getLogger(library).setLevel(logging.CRITICAL + 1)
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("iso"),
+            structlog.dev.ConsoleRenderer(repr_native_str=True)
+            if sys.stderr.isatty()
+            else structlog.processors.JSONRenderer(),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )

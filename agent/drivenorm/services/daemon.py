@@ -1,0 +1,162 @@
+"""The daemon: input link → engine → store → output links."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Sequence
+
+import structlog
+
+from drivenorm.engine import Engine
+from drivenorm.events import AnyEvent, Flag, Status, to_json
+from drivenorm.links.broker import Broker, cloud_broker, local_broker
+from drivenorm.links.publisher import Publisher
+from drivenorm.links.subscriber import Subscriber
+from drivenorm.links.topics import ANY, Topics
+from drivenorm.services.checkpoints import Checkpoints
+from drivenorm.services.health import FLEET, LAST_WILL, Health, StatusMessage
+from drivenorm.services.intake import Intake
+from drivenorm.settings import Settings
+from drivenorm.store.state import State, open_state
+
+TICK_S = 0.5
+HEALTH_EVERY_S = 5.0
+CLOUD_HEALTH_EVERY_S = 900.0
+GOODBYE_S = 2.0
+
+log = structlog.get_logger()
+
+
+async def run_daemon(settings: Settings) -> None:
+    """Run until cancelled; then save, and say goodbye."""
+    async with contextlib.AsyncExitStack() as stack:
+        state = stack.enter_context(open_state(settings.state, settings))
+        broker = local_broker(settings)
+        if not settings.broker:
+            from drivenorm.links.embedded import embedded_broker  # 10 MB that few vehicles need
+
+            await stack.enter_async_context(embedded_broker(broker.port))
+        log.info("starting", state=str(settings.state), preset=settings.preset, broker=str(broker))
+        await Daemon(settings, state, broker).run()
+
+
+class Daemon:
+    def __init__(self, settings: Settings, state: State, broker: Broker) -> None:
+        self._host, self._state = settings.vehicle, state
+        self._topics = Topics(settings.prefix, settings.region)
+        self._health_topic = self._topics.health(self._host or FLEET)
+        capacity = 1 if self._host else settings.max_vehicles
+        self._engine = Engine(settings, state.history, host=self._host, capacity=capacity)
+        self._intake, self._checkpoints = Intake(), Checkpoints()
+        self._statuses: dict[str, Status] = {}
+        self._next_tick = self._next_health = self._next_cloud_health = 0.0
+        self._reported_online = False
+
+        self._input = Subscriber(broker, settings.bsm_topics or [self._topics.bsm(ANY)])
+        will = (self._health_topic, LAST_WILL)
+        if (cloud := cloud_broker(settings)) != broker:
+            self._local = Publisher(broker, "local", will, None)
+            self._cloud = Publisher(cloud, "cloud", will, state.outbox)
+        else:
+            self._local = self._cloud = Publisher(broker, "output", will, state.outbox)
+
+    async def run(self) -> None:
+        self._resume()
+        publishers = {self._local, self._cloud}
+        # Not a task group: when we are cancelled, the links must live on to carry the goodbye.
+        runs = [self._input.run(), *(publisher.run() for publisher in publishers)]
+        links = list(map(asyncio.create_task, runs))
+        try:
+            while not (failed := [link for link in links if link.done()]):
+                self._step(await self._input.receive(TICK_S))
+            failed[0].result()
+        finally:
+            self._stop()
+            await asyncio.gather(*(publisher.drain(GOODBYE_S) for publisher in publishers))
+            for link in links:
+                link.cancel()
+            await asyncio.wait(links, timeout=GOODBYE_S)
+            log.info("stopped")
+
+    def _resume(self) -> None:
+        """Take back the vehicles whose trips are open, so that they end even in silence."""
+        self._intake.decode([], 0.0)  # loads its kernel
+        for vehicle in [self._host] if self._host else self._state.history.on_trip():
+            self._engine.admit(vehicle, time.monotonic())
+            self._set_status(vehicle, Status.NO_DATA)
+
+    def _step(self, messages: Sequence[tuple[str, bytes]]) -> None:
+        now = time.monotonic()
+        events = self._engine.feed(self._intake.decode(messages, now), now) if messages else []
+        if ticks := now >= self._next_tick:
+            self._next_tick = now + TICK_S
+            events += self._engine.tick(now)
+        if events:
+            self._publish(events)
+        if events or ticks:
+            self._follow_statuses(now)
+            self._save(self._checkpoints.take_due(now))
+        if now >= self._next_health or self._input.subscribed != self._reported_online:
+            self._report_health(self._input.subscribed, now)
+
+    def _publish(self, events: Sequence[AnyEvent]) -> None:
+        for event in events:
+            payload = to_json(event)
+            self._state.outbox.add(self._topics.events(event.vehicle), payload)
+            if isinstance(event, Flag):
+                self._local.send(self._topics.warnings(event.vehicle), payload)
+        # In the same transaction, so that after a crash every raised flag is still cleared.
+        for vehicle in {event.vehicle for event in events}:
+            self._engine.save(vehicle, with_day=False)
+        self._state.commit()
+        self._cloud.wake()
+
+    def _follow_statuses(self, now: float) -> None:
+        for vehicle, status in self._engine.status_changes(now).items():
+            self._set_status(vehicle, status)
+            if status == Status.NO_DATA:  # the ignition may be about to take our power
+                self._checkpoints.cancel(vehicle)
+                self._engine.save(vehicle)
+            else:
+                self._checkpoints.schedule(vehicle, now)
+        if not self._host:
+            for vehicle in self._engine.evict_idle(now):
+                self._statuses.pop(vehicle, None)
+                self._cloud.release(self._topics.status(vehicle))
+
+    def _set_status(self, vehicle: str, status: Status) -> None:
+        self._statuses[vehicle] = status
+        self._cloud.retain(self._topics.status(vehicle), to_json(StatusMessage(vehicle, status)))
+
+    def _save(self, vehicles: Sequence[str]) -> None:
+        for vehicle in vehicles:
+            self._engine.save(vehicle)
+        self._state.commit()
+
+    def _report_health(self, online: bool, now: float) -> None:
+        intake = self._intake
+        health = Health(
+            online=online,
+            received=intake.received,
+            rejected=intake.rejected.total(),
+            rejected_by_reason=intake.rejected,
+            dropped=self._engine.dropped,
+            last_bsm_age_s=intake.last_bsm_at and round(now - intake.last_bsm_at, 1),
+            status=self._statuses.get(self._host) if self._host else None,
+            vehicles=len(self._engine.vehicles),
+            outbox=len(self._state.outbox),
+            cloud_connected=self._cloud.connected,
+        )
+        payload = to_json(health)
+        self._local.retain(self._health_topic, payload)
+        if now >= self._next_cloud_health or online != self._reported_online:
+            self._next_cloud_health = now + CLOUD_HEALTH_EVERY_S
+            self._cloud.retain(self._health_topic, payload)
+        self._next_health, self._reported_online = now + HEALTH_EVERY_S, online
+
+    def _stop(self) -> None:
+        self._step(self._input.take())
+        self._save(self._engine.vehicles)
+        for vehicle in [v for v, status in self._statuses.items() if status != Status.NO_DATA]:
+            self._set_status(vehicle, Status.NO_DATA)
+        self._report_health(False, time.monotonic())  # a clean disconnect suppresses the will

@@ -1,0 +1,30 @@
+"""The retained messages in which a daemon describes itself and its vehicles."""
+
+import msgspec
+
+from drivenorm import __version__
+from drivenorm.events import Status
+
+FLEET = "fleet"
+
+
+class Health(msgspec.Struct, kw_only=True):
+    online: bool
+    release: str = __version__
+    received: int = 0
+    rejected: int = 0
+    rejected_by_reason: dict[str, int] = {}
+    dropped: int = 0
+    last_bsm_age_s: float | None = None
+    status: Status | None = None  # the host's
+    vehicles: int = 0
+    outbox: int = 0
+    cloud_connected: bool = False
+
+
+class StatusMessage(msgspec.Struct):
+    vehicle: str
+    status: Status
+
+
+LAST_WILL = b'{"online":false}'

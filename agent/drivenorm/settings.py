@@ -1,0 +1,127 @@
+"""Every setting, and where settings come from: flags, then the environment, then a YAML file."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import platformdirs
+import pydantic
+import yaml
+from pydantic import AfterValidator, AnyUrl, BaseModel, ConfigDict, Field, UrlConstraints
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from drivenorm.errors import UserError
+
+KEPT_DAYS = 60
+MAX_NAME_LENGTH = 128
+_TOPIC_FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
+
+
+def is_name(text: str) -> bool:
+    """Whether the text can stand as one level of a topic, and in a terminal."""
+    return 0 < len(text) <= MAX_NAME_LENGTH and text.isprintable() and not set(text) & set("/+#")
+
+
+def check_name(text: str) -> str:
+    if not is_name(text):
+        raise ValueError(f"use 1 to {MAX_NAME_LENGTH} printable characters, without / + or #")
+    return text
+
+
+def _check_prefix(text: str) -> str:
+    return "/".join(map(check_name, text.split("/")))
+
+
+def _check_filter(text: str) -> str:
+    if not (text and text.isprintable() and _TOPIC_FILTER.fullmatch(text)):
+        raise ValueError("use an MQTT topic filter, such as v2x/+/bsm or v2x/#")
+    return text
+
+
+def _check_broker(url: AnyUrl) -> AnyUrl:
+    if url.username or url.password or url.path not in (None, "/"):
+        raise ValueError("use mqtt://host:port or mqtts://host:port, with nothing more")
+    return url
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+TopicFilter = Annotated[str, AfterValidator(_check_filter)]
+BrokerUrl = Annotated[
+    AnyUrl,
+    UrlConstraints(allowed_schemes=["mqtt", "mqtts"], host_required=True),
+    AfterValidator(_check_broker),
+]
+Preset = Literal["paper"]
+
+
+class Method(BaseModel):
+    """How driving is judged. A state records these, so that `profile` shows the limits in force."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    preset: Preset = "paper"
+    n_v: int = Field(3, ge=1, le=8)
+    n_s: int = Field(10, ge=1, le=3600)
+    n_s_kpis: int = Field(2, ge=1, le=8)
+    n_std: float = Field(2.0, gt=0, le=100)
+    n_d: int = Field(30, ge=1, le=KEPT_DAYS)
+    day_ends_at: float = Field(0.0, ge=0, lt=24)
+
+
+class Settings(Method):
+    """config/drivenorm.yaml explains each of these."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    vehicle: Name | None = None
+    fleet: bool = False
+    max_vehicles: int = Field(10_000, ge=1, le=100_000)
+    state: Annotated[Path, AfterValidator(Path.expanduser)] = Field(
+        default_factory=lambda: platformdirs.user_state_path("drivenorm")
+    )
+
+    broker: BrokerUrl | None = None
+    cloud: BrokerUrl | None = None
+    embedded_port: int = Field(1883, ge=1, le=65535)
+    prefix: Annotated[str, AfterValidator(_check_prefix)] = "drivenorm"
+    region: Name = "local"
+    bsm_topics: tuple[TopicFilter, ...] = ()
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+
+class _Environment(Settings, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="DRIVENORM_", env_ignore_empty=True)
+
+
+def load_settings(config: Path | None, flags: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings(**_read_yaml(config) | EnvSettingsSource(_Environment)() | dict(flags))
+    except SettingsError as error:
+        raise UserError(f"{error}: write a list or a map as JSON") from None
+    except pydantic.ValidationError as error:
+        raise UserError("; ".join(map(_describe, error.errors()))) from None
+
+
+def _read_yaml(path: Path | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    try:
+        # Scalars stay text for pydantic to read: YAML would make 41 of the vehicle 051.
+        document = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(document, dict):
+        raise UserError(f"{path} must hold lines of the form 'key: value'")
+    return {key: value for key, value in document.items() if value not in ("", "null", "~")}
+
+
+def _describe(error: Mapping[str, Any]) -> str:
+    """Name the key and what is allowed, but not the value, which may hold a password."""
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        return f"there is no setting {key!r}; the settings are {', '.join(Settings.model_fields)}"
+    if error["type"].startswith("url"):
+        return f"setting {key}: use mqtt://host:port or mqtts://host:port"
+    return f"setting {key}: {error['msg'].removeprefix('Value error, ')}"

@@ -1,0 +1,87 @@
+"""A profile as a JSON file, to back up or to move to another box."""
+
+import datetime
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import pydantic
+from pydantic import BaseModel, ConfigDict, Field
+
+from drivenorm.anomaly.days import Coverage, Day, date_of, number_of
+from drivenorm.anomaly.kpis import KPIS, N_BINS, SIGNS
+from drivenorm.anomaly.table import empty_table, occupied
+from drivenorm.errors import UserError
+from drivenorm.settings import Method
+
+MAX_FILE_SIZE = 256 * 2**20
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class ExportedCell(_Strict):
+    """The samples of one KPI in one 1 mph bin. m2 is their sum of squared deviations."""
+
+    bin: int = Field(ge=0, lt=N_BINS)
+    kpi: Literal[KPIS]  # type: ignore[valid-type]
+    n: int = Field(ge=1, lt=2**53)
+    mean: float = Field(ge=-1e9, le=1e9)
+    m2: float = Field(ge=0, le=1e30)
+
+
+class ExportedDay(_Strict):
+    """One day's summary, and the intervals of Unix time that it was learned from."""
+
+    date: datetime.date
+    coverage: list[tuple[float, float]]
+    cells: list[ExportedCell]
+
+    @classmethod
+    def of(cls, day: Day) -> "ExportedDay":
+        cells = []
+        for bin_, kpi in np.argwhere(day.table["n"]).tolist():
+            n, mean, m2 = day.table[bin_, kpi].tolist()
+            cells.append(ExportedCell(bin=bin_, kpi=KPIS[kpi], n=n, mean=mean * SIGNS[kpi], m2=m2))
+        return cls(date=date_of(day.number), coverage=day.coverage.intervals, cells=cells)
+
+    def to_day(self) -> Day:
+        table, coverage = empty_table(), Coverage()
+        for cell in self.cells:
+            table[cell.bin, KPIS.index(cell.kpi)] = (cell.n, abs(cell.mean), cell.m2)
+        for interval in self.coverage:
+            coverage.add(*sorted(interval))
+        return Day(number_of(self.date), occupied(table), coverage)
+
+
+class ExportedProfile(_Strict):
+    """What drivenorm has learned about one vehicle."""
+
+    format: Literal[1]
+    vehicle: str = Field(min_length=1)
+    method: Method
+    days: Annotated[list[ExportedDay], Field(min_length=1)]
+
+
+def export_profile(vehicle: str, method: Method, days: Sequence[Day]) -> str:
+    exported = [ExportedDay.of(day) for day in days]
+    return ExportedProfile(
+        format=1, vehicle=vehicle, method=method, days=exported
+    ).model_dump_json()
+
+
+def read_profile(path: Path) -> ExportedProfile:
+    if path.stat().st_size > MAX_FILE_SIZE:
+        raise UserError(
+            f"{path} is larger than the limit of {MAX_FILE_SIZE >> 20} MB for a profile"
+        )
+    try:
+        return ExportedProfile.model_validate_json(path.read_text("utf-8-sig", "replace"))
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the file"
+        raise UserError(
+            f"{path} is not a profile that this release can import ({where}: {first['msg']})"
+        ) from None

@@ -1,0 +1,86 @@
+"""Day summaries and bookmarks in SQLite."""
+
+import datetime
+import sqlite3
+from typing import NamedTuple
+
+import msgpack
+import numpy as np
+
+from drivenorm.anomaly.days import Bookmark, Coverage, Day, date_of
+from drivenorm.anomaly.kpis import N_KPIS
+from drivenorm.anomaly.table import Cell
+from drivenorm.settings import KEPT_DAYS
+
+_ANY_DAY = 2**31
+
+# Days dated later than the one being saved are counted apart. Whichever of the two clocks was
+# wrong, it cannot push out the days of the right one.
+_PRUNE = """
+    DELETE FROM days WHERE vehicle = :vehicle AND day < (
+        SELECT day FROM days WHERE vehicle = :vehicle ORDER BY day DESC LIMIT 1 OFFSET :kept - 1
+    ) AND day NOT IN (
+        SELECT day FROM days WHERE vehicle = :vehicle AND day <= :day
+        ORDER BY day DESC LIMIT :kept + 1
+    )
+"""
+
+
+class Holding(NamedTuple):
+    vehicle: str
+    days: int
+    last_day: datetime.date
+
+
+class StoredHistory:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def days(self, vehicle: str, first: int = -_ANY_DAY, last: int = _ANY_DAY) -> list[Day]:
+        rows = self._db.execute(
+            "SELECT day, cells, coverage FROM days"
+            " WHERE vehicle = ? AND day BETWEEN ? AND ? ORDER BY day",
+            [vehicle, first, last],
+        )
+        return [
+            Day(
+                number,
+                np.frombuffer(bytearray(cells), Cell.dtype).reshape(-1, N_KPIS),
+                Coverage(list(msgpack.unpackb(coverage, use_list=False))),
+            )
+            for number, cells, coverage in rows
+        ]
+
+    def save_day(self, vehicle: str, day: Day) -> None:
+        self._db.execute(
+            "INSERT INTO days VALUES (?, ?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET coverage = excluded.coverage, cells = excluded.cells",
+            [vehicle, day.number, msgpack.packb(day.coverage.intervals), day.table.tobytes()],
+        )
+        self._db.execute(_PRUNE, {"vehicle": vehicle, "day": day.number, "kept": KEPT_DAYS})
+
+    def bookmark(self, vehicle: str) -> Bookmark | None:
+        query = "SELECT t, on_trip, memory FROM bookmarks WHERE vehicle = ?"
+        row = self._db.execute(query, [vehicle]).fetchone()
+        return Bookmark(*row) if row else None
+
+    def save_bookmark(self, vehicle: str, bookmark: Bookmark) -> None:
+        self._db.execute(
+            "INSERT INTO bookmarks VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
+            " SET t = excluded.t, on_trip = excluded.on_trip, memory = excluded.memory",
+            [vehicle, *bookmark],
+        )
+
+    def holdings(self) -> list[Holding]:
+        rows = self._db.execute(
+            "SELECT vehicle, count(*), max(day) FROM days GROUP BY 1 ORDER BY 1"
+        )
+        return [Holding(vehicle, days, date_of(last)) for vehicle, days, last in rows]
+
+    def on_trip(self) -> list[str]:
+        """The vehicles that were left with a trip, and perhaps a flag, still open."""
+        return [name for (name,) in self._db.execute("SELECT vehicle FROM bookmarks WHERE on_trip")]
+
+    def erase(self, vehicle: str) -> None:
+        self._db.execute("DELETE FROM days WHERE vehicle = ?", [vehicle])
+        self._db.execute("DELETE FROM bookmarks WHERE vehicle = ?", [vehicle])

@@ -1,0 +1,145 @@
+"""Opens a state folder: its lock, its database, its format version and its method."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from drivenorm.errors import UserError
+from drivenorm.settings import Method
+from drivenorm.store.history import StoredHistory
+from drivenorm.store.outbox import Outbox
+
+FORMAT = 1
+_DATABASE = "state.sqlite"
+_SCHEMA = f"""
+    BEGIN;
+    CREATE TABLE method (settings TEXT NOT NULL);
+    CREATE TABLE days (
+        vehicle TEXT NOT NULL,
+        day INTEGER NOT NULL,
+        coverage BLOB NOT NULL,
+        cells BLOB NOT NULL,
+        PRIMARY KEY (vehicle, day)
+    );
+    CREATE TABLE bookmarks (
+        vehicle TEXT PRIMARY KEY,
+        t REAL NOT NULL,
+        on_trip INTEGER NOT NULL,
+        memory BLOB NOT NULL
+    );
+    CREATE TABLE outbox (place INTEGER PRIMARY KEY, topic TEXT NOT NULL, payload BLOB NOT NULL);
+    PRAGMA user_version = {FORMAT};
+    COMMIT;
+"""
+
+
+@dataclass(frozen=True)
+class State:
+    """An open state. Nothing is kept until `commit`, which returns once it is on disk."""
+
+    db: sqlite3.Connection
+    method: Method
+
+    @property
+    def history(self) -> StoredHistory:
+        return StoredHistory(self.db)
+
+    @property
+    def outbox(self) -> Outbox:
+        return Outbox(self.db)
+
+    def commit(self) -> None:
+        self.db.commit()
+
+    def scrub(self) -> None:
+        """Commit, and leave no trace of deleted rows in the files."""
+        self.db.commit()
+        self.db.execute("VACUUM")
+        self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+@contextlib.contextmanager
+def open_state(folder: Path, method: Method, keep_method: bool = False) -> Iterator[State]:
+    """Open a state as its only writer, creating it if need be.
+
+    It records `method`, unless it has one and is told to keep that.
+    """
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _lock(folder), _connect(folder) as db:
+        if recorded := _recorded_method(db, folder):
+            _check_preset(recorded, method, folder)
+            method = recorded if keep_method else method
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        if not _format(db):
+            db.executescript(_SCHEMA)
+        with db:
+            db.execute("DELETE FROM method")
+            settings = method.model_dump_json(include=set(Method.model_fields))
+            db.execute("INSERT INTO method VALUES (?)", [settings])
+        yield State(db, method)
+
+
+@contextlib.contextmanager
+def read_state(folder: Path, method: Method | None = None) -> Iterator[State]:
+    """Open an existing state to read it, which is safe beside a running daemon."""
+    if not (folder / _DATABASE).exists():
+        raise UserError(f"{folder} holds no drivenorm state")
+    with _connect(folder) as db:
+        db.execute("PRAGMA query_only = ON")
+        if not (recorded := _recorded_method(db, folder)):
+            raise UserError(f"{folder} holds no drivenorm state")
+        _check_preset(recorded, method or recorded, folder)
+        yield State(db, method or recorded)
+
+
+@contextlib.contextmanager
+def scratch_state(method: Method) -> Iterator[State]:
+    """A state that is gone when it closes. SQLite moves it to a temporary file as it grows."""
+    with contextlib.closing(sqlite3.connect("")) as db:
+        db.executescript(_SCHEMA)
+        yield State(db, method)
+
+
+def _check_preset(recorded: Method, wanted: Method, folder: Path) -> None:
+    if recorded.preset != wanted.preset:
+        raise UserError(
+            f"{folder} was learned with preset {recorded.preset}, not {wanted.preset}: "
+            f"pass --preset {recorded.preset}, or use another --state"
+        )
+
+
+@contextlib.contextmanager
+def _lock(folder: Path) -> Iterator[None]:
+    try:
+        lock = filelock.FileLock(folder / "lock", mode=0o600).acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"{folder} is in use by another drivenorm process") from None
+    with lock:
+        yield
+
+
+@contextlib.contextmanager
+def _connect(folder: Path) -> Iterator[sqlite3.Connection]:
+    path = folder / _DATABASE
+    if not path.exists():
+        path.touch(mode=0o600)  # SQLite gives its other files the same mode
+    try:
+        with contextlib.closing(sqlite3.connect(path)) as db:
+            yield db
+    except sqlite3.DatabaseError as error:
+        raise UserError(f"cannot use {path}: {error}") from error
+
+
+def _format(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _recorded_method(db: sqlite3.Connection, folder: Path) -> Method | None:
+    if _format(db) > FORMAT:
+        raise UserError(f"{folder} was written by a newer release of drivenorm: upgrade to open it")
+    row = _format(db) and db.execute("SELECT settings FROM method").fetchone()
+    return Method.model_validate_json(row[0]) if row else None

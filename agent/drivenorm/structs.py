@@ -1,0 +1,60 @@
+"""Named structures for kernels: declared as classes, laid out as numpy records.
+
+    class Peak(Struct):
+        value: float
+        recent: Annotated[Array[float], 8]
+
+mypy checks a kernel against the class, and numba compiles it against `Peak.dtype`.
+All zeros is the initial state of every structure.
+"""
+
+import inspect
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Protocol, Self, TypeVar, get_args, get_origin
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+Records = NDArray[Any]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int32]
+
+
+class Array(Protocol[T]):
+    """An array as a kernel sees it."""
+
+    def __getitem__(self, index: Any, /) -> T: ...
+    def __setitem__(self, index: Any, value: T, /) -> None: ...
+    def __iter__(self) -> Iterator[T]: ...
+    def __len__(self) -> int: ...
+
+
+class Struct:
+    dtype: ClassVar[np.dtype[Any]]
+    _record: ClassVar[np.dtype[Any]]
+
+    def __init_subclass__(cls) -> None:
+        fields = [(name, _layout(hint)) for name, hint in inspect.get_annotations(cls).items()]
+        cls.dtype = np.dtype(fields, align=True)
+        # np.record lets Python, too, reach the fields as attributes.
+        cls._record = np.dtype((np.record, cls.dtype))
+
+    @classmethod
+    def zeros(cls, shape: int | tuple[int, ...]) -> Records:
+        return np.zeros(shape, cls._record)
+
+    @classmethod
+    def new(cls, **fields: Any) -> Self:
+        record: Self = cls.zeros(1)[0]
+        for name, value in fields.items():
+            setattr(record, name, value)
+        return record
+
+
+def _layout(hint: Any) -> np.dtype[Any]:
+    if get_origin(hint) is Annotated:
+        array, *shape = get_args(hint)
+        return np.dtype((_layout(*get_args(array)), tuple(shape)))
+    layout: np.dtype[Any] = np.dtype(hint.dtype if issubclass(hint, Struct) else hint)
+    return layout

@@ -1,0 +1,27 @@
+# Every setting, with its default. Pass this file with --config or DRIVENORM_CONFIG.
+# DRIVENORM_<KEY> in the environment outranks it; flags and --set KEY=VALUE outrank both.
+
+# --- Whom `run` judges: set one of the first two ---
+vehicle:             # the host's sender name; every other sender is a neighbour
+fleet: false         # a profile for every sender
+max_vehicles: 10000  # in memory at once; messages of further ones are counted as dropped
+state:               # folder for tables and the outbox; empty is ~/.local/state/drivenorm
+
+# --- Brokers and topics ---
+broker:              # mqtt://host:port or mqtts://host:port; empty starts the embedded broker
+cloud:               # the broker for events and status; empty is the same broker
+embedded_port: 1883  # on 127.0.0.1
+prefix: drivenorm
+region: local
+bsm_topics: []       # input filters; empty is <prefix>/bsm/+. A topic's last level is the sender
+
+# --- Method: docs/method.md ---
+preset: paper
+n_v: 3               # KPIs that are outliers in one second, for the first rule (1 to 8)
+n_s: 10              # successive seconds, for the second rule
+n_s_kpis: 2          # KPIs that are outliers in each of those seconds (1 to 8)
+n_std: 2             # standard deviations from the mean to a limit
+n_d: 30              # days in the rolling window (1 to 60)
+day_ends_at: 0       # hour, UTC, at which a day ends; 4.5 is 04:30
+
+log_level: info      # debug, info, warning or error

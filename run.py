@@ -1,0 +1,76 @@
+#!/usr/bin/env python3
+"""Set up a private environment in .venv, then run the demo, the tests, the linters or a benchmark.
+
+Usage: python3 run.py {demo,test,lint,bench} [arguments for that task]
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / "bin" / "python"
+TASKS = {
+    "demo": [["drivenorm", "demo"]],
+    "test": [["pytest", "--numprocesses", "auto", "--maxprocesses", "4"]],
+    "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
+    "bench": [["benchmarks"]],
+}
+
+
+def set_up(*command: str | Path) -> None:
+    # Standard output belongs to the task, whose events may be going into a pipe.
+    subprocess.run(command, check=True, stdout=sys.stderr, cwd=ROOT)
+
+
+def install_project(extra: str) -> None:
+    """Install into .venv, unless this pyproject.toml already is."""
+    project = (ROOT / "pyproject.toml").read_bytes()
+    stamp = VENV / f"installed{extra}.toml"
+    if stamp.exists() and stamp.read_bytes() == project:
+        return
+    print(f"Installing into {VENV}", file=sys.stderr)
+    set_up(sys.executable, "-m", "venv", VENV)
+    set_up(PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".{extra}")
+    stamp.write_bytes(project)
+
+
+def install_mosquitto() -> None:
+    """Bring Debian's Mosquitto where we may. Without it, its tests skip and say why."""
+    if (shutil.which("mosquitto") and shutil.which("mosquitto_sub")) or not shutil.which("apt-get"):
+        return
+    apt = ["apt-get", "-qq"] if os.geteuid() == 0 else ["sudo", "-n", "apt-get", "-qq"]
+    try:
+        set_up(*apt, "update")
+        set_up(*apt, "install", "--yes", "mosquitto", "mosquitto-clients")
+    except (OSError, subprocess.CalledProcessError):
+        print("Could not install mosquitto and mosquitto-clients.", file=sys.stderr)
+
+
+def main(task: str = "", *arguments: str) -> int | str | None:
+    if task not in TASKS:
+        return __doc__
+    if sys.version_info < (3, 11):  # noqa: UP036 - nothing has checked the version yet
+        return "drivenorm needs Python 3.11 or later."
+    os.environ["PATH"] += os.pathsep + "/usr/sbin"  # Debian's place for mosquitto
+    os.environ["PYTHONPATH"] = str(ROOT / "tests")
+    try:
+        install_project("" if task == "demo" else "[dev]")
+        if task in ("test", "bench"):
+            install_mosquitto()
+        *first, last = TASKS[task]
+        for command in first:
+            subprocess.run([PYTHON, "-m", *command], check=True, cwd=ROOT)
+    except subprocess.CalledProcessError as error:
+        return error.returncode
+    os.chdir(ROOT)
+    return os.execv(PYTHON, [str(PYTHON), "-m", *last, *arguments])
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Simulated driving, replay and the demo. The agent itself imports none of this."""

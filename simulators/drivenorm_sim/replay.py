@@ -1,0 +1,67 @@
+"""Publishes batches of BSMs to a broker at a chosen pace."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from drivenorm.bsm import Batch
+from drivenorm.errors import UserError
+from drivenorm.formats import native
+from drivenorm.links.broker import Broker, LinkError
+from drivenorm.links.stream import open_stream
+from drivenorm.links.topics import Topics
+from drivenorm.settings import check_name
+
+LONGEST_PAUSE_S = 1.0  # of message time; a longer gap is idle, and skipped
+_SHORTEST_SLEEP_S = 0.002
+_LONGEST_BURST = 500
+
+
+class Pace:
+    """Gives each message an absolute deadline, so that small delays do not add up."""
+
+    def __init__(self, speed: float) -> None:
+        self._speed = speed
+        self._previous: float | None = None
+        self._deadline = 0.0
+
+    def wait_before(self, t: float, now: float) -> float:
+        if self._previous is None:
+            self._deadline = now
+        else:
+            self._deadline += min(t - self._previous, LONGEST_PAUSE_S) / self._speed
+        self._previous = t
+        return self._deadline - now
+
+
+def check_senders(senders: Iterable[str]) -> None:
+    for sender in senders:
+        try:
+            check_name(sender)
+        except ValueError as error:
+            raise UserError(f"the vehicle {sender!r} cannot be named in a topic: {error}") from None
+
+
+async def replay(
+    batches: Iterable[Batch], broker: Broker, topics: Topics, speed: float, wire_format: str
+) -> None:
+    encode, pace = native.ENCODERS[wire_format], Pace(speed)
+    try:
+        async with open_stream(broker) as stream:
+            for number, (sender, bsm) in enumerate(_messages(batches)):
+                if (wait := pace.wait_before(bsm["t"], time.monotonic())) > _SHORTEST_SLEEP_S:
+                    await asyncio.sleep(wait)
+                stream.publish(topics.bsm(sender), encode(bsm))
+                if number % _LONGEST_BURST == 0:
+                    await stream.drain()
+            await stream.drain()
+    except LinkError as error:
+        raise UserError(f"cannot publish to {broker}: {error}") from None
+
+
+def _messages(batches: Iterable[Batch]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for batch in batches:
+        for first in range(0, len(batch), _LONGEST_BURST):  # a whole batch would cause a pause
+            part = batch[first : first + _LONGEST_BURST]
+            yield from zip(part.sender.tolist(), native.to_maps(part), strict=True)

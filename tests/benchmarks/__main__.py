@@ -1,0 +1,20 @@
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+
+from benchmarks import vehicle
+
+BENCHMARKS = {"vehicle": vehicle.run}
+
+names = sys.argv[1:] or list(BENCHMARKS)
+if set(names) - set(BENCHMARKS):
+    sys.exit(f"The benchmarks are: {', '.join(BENCHMARKS)}")
+print(f"{platform.machine()}, {psutil.cpu_count()} cores, Python {platform.python_version()}")
+for name in names:
+    print(f"\n{name}: {BENCHMARKS[name].__doc__}")
+    with tempfile.TemporaryDirectory() as folder:
+        for figure, value in BENCHMARKS[name](Path(folder)):
+            print(f"  {figure:58}{value}", flush=True)

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drivenorm.bsm import Batch, Labels
+from drivenorm.formats import sorting
+from support.drives import rows
+
+ROWS = st.lists(
+    st.tuples(st.sampled_from("abc"), st.integers(0, 40).map(lambda n: n * 500.0)), min_size=1
+)
+
+
+@pytest.mark.parametrize("by_vehicle", [True, False])
+@given(st.lists(ROWS, min_size=1, max_size=4))
+def test_rows_come_back_whole_and_in_stable_order(by_vehicle, chunks):
+    given_rows, batches = [], []
+    for chunk in chunks:
+        senders, times = zip(*chunk, strict=True)
+        places = len(given_rows) + np.arange(len(chunk))
+        ids = Labels.of(list(map(str, places)))
+        batches.append(Batch(rows(times, speed=places).values, Labels.of(senders), ids))
+        given_rows += zip(senders, times, places, ids.names, strict=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sorting, "_BATCH_ROWS", 4)
+        patch.setattr(sorting, "_IN_MEMORY", 200)
+        with sorting.SortedRows(by_vehicle=by_vehicle) as rows_in_order:
+            rows_in_order.extend(batches)
+            columns = [
+                (b.sender.tolist(), b.t, b.column("speed"), b.id.tolist()) for b in rows_in_order
+            ]
+            order = rows_in_order.senders
+    expected = sorted(given_rows, key=lambda row: (by_vehicle * order.index(row[0]), row[1]))
+    assert [row for batch in columns for row in zip(*batch, strict=True)] == expected

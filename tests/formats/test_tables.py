@@ -1,0 +1,115 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from drivenorm.bsm import NEIGHBOUR
+from drivenorm.errors import UserError
+from drivenorm.formats import delimited
+from drivenorm.formats.columns import SPMD_HEADER
+from drivenorm.formats.files import Selection, Source
+from drivenorm.formats.tables import to_frame
+
+CLEAN = (
+    "DevID,EpochT,Speed,Ax\n7,1349100000.1,10.5,-0.5\n7,1349100000.2,10.4,\n8,1349100000.1,0,0.25\n"
+)
+ROWS = [
+    ("7", 1349100000.1, 10.5, -0.5),
+    ("7", 1349100000.2, 10.4, None),
+    ("8", 1349100000.1, 0, 0.25),
+]
+SPMD = "7,1,7,276184800100000,-9018,1,100,42,-83,224,10.5,117.5,-0.5,20.01,0,9.9E-3,1,3276.7,91\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, *columns, **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        read.source = Source([path], **options)
+        frames = map(to_frame, read.source.batches())
+        return [row for f in frames for row in f[columns or ("sender", "t", "speed", "ax")].rows()]
+
+    return read
+
+
+SAVED = {
+    "clean": CLEAN,
+    "gzip": gzip.compress(CLEAN.encode()),
+    "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "no last line end": CLEAN.strip(),
+    "semicolons": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", " , "),
+    "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "upper case": CLEAN.upper(),
+    "title": "Pilot, week 3\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "header again": CLEAN.replace("\n8", "\nDevID,EpochT,Speed,Ax\n8"),
+    "NA": CLEAN.replace(",\n", ",N/A\n"),
+    "ISO times": CLEAN.replace("1349100000", "2012-10-01T14:00:00"),
+    "ISO offsets": CLEAN.replace("1349100000.1", "2012-10-01 10:00:00.1-04:00"),
+    "notes": "".join(f'"a, ""b""",{line}\n' for line in CLEAN.splitlines()),
+}
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_a_table_as_people_save_it_reads_like_a_clean_one(read, content):
+    assert read(content) == ROWS
+    assert not read.source.faults.counts
+
+
+@pytest.mark.parametrize("header", ["", ",".join(SPMD_HEADER).lower() + "\n"])
+def test_spmd_has_its_own_epoch_and_unavailable_codes(read, header):
+    assert read(header + SPMD, "sender", "id", "t", "ay", "yaw") == [
+        ("7", "-9018", 1349100000.1, None, 0.0099)
+    ]
+
+
+def test_a_row_from_another_transmitter_stays_out_of_the_profile(read):
+    assert read(SPMD + SPMD.replace("7,1,7", "7,1,9"), "sender") == [("7",), (NEIGHBOUR,)]
+
+
+@pytest.mark.parametrize("block", [40, delimited.BLOCK])
+def test_rows_of_a_whole_second_are_successive_samples(read, monkeypatch, block):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    times = read("DevID,EpochT\n" + "".join(f"7,{1000 + row // 10}\n" for row in range(50)), "t")
+    assert np.ravel(times) == pytest.approx(1000 + np.arange(50) / 10)
+
+
+@pytest.mark.parametrize("block", [40, delimited.BLOCK])
+def test_broken_rows_are_named_and_the_rest_is_read(read, monkeypatch, block):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    rows = read(CLEAN + '7,13491\n7,1349100001.5,fast,0\n7,"1,2\n7,1349100002.5,10,99\n')
+    assert rows == [*ROWS, ("7", 1349100002.5, 10, None)]
+    assert sorted(example.split("csv:")[1] for example in read.source.faults.examples) == [
+        "5: not_4_columns",
+        "6: speed_unreadable",
+        "7: not_4_columns",
+        "8: ax_out_of_range",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "the file is empty"),
+        ("a,b\n1,2\n", "neither a header with DevID and EpochT"),
+        ("DevID,EpochT\n", "no usable row"),
+        ("DevID,EpochT,Ax,ax\n7,1,1,1\n", "two columns are named"),
+        ("DevID,EpochT\n7,01/02/2024 10:00:00\n", "day and month could be either way round"),
+        ("DevID,EpochT\n" + "7,1.35E+09\n" * 500, "a spreadsheet may have rounded"),
+        (CLEAN.encode("utf-16"), "save it as 'CSV UTF-8'"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_an_unusable_table_is_refused_with_the_cause(read, content, message):
+    with pytest.raises(UserError, match=message):
+        read(content)
+
+
+def test_a_selection_takes_vehicles_and_a_half_open_time(read):
+    assert read(CLEAN, selection=Selection(frozenset({"7"}), end=1349100000.2)) == ROWS[:1]
+    with pytest.raises(UserError, match="no message matches"):
+        read(CLEAN, selection=Selection(frozenset({"9"})))

@@ -1,0 +1,14 @@
+import json
+
+from drivenorm_sim.demo import ERRATIC
+from support.processes import drivenorm
+
+
+def test_the_demo_flags_the_erratic_driver_and_says_why():
+    result = drivenorm("demo", "--seconds", 12)
+    flags = [
+        event for event in map(json.loads, result.stdout.splitlines()) if event["type"] == "flag"
+    ]
+    assert next(flag for flag in flags if flag["vehicle"] == ERRATIC)["reasons"]
+    assert "Simulating" in result.stderr
+    assert "Traceback" not in result.stderr

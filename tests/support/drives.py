@@ -1,0 +1,73 @@
+"""Made-up driving, and short ways to run it through the engine."""
+
+import contextlib
+import itertools
+
+import numpy as np
+
+from drivenorm.bsm import FIELDS, Batch, Labels
+from drivenorm.engine import Engine
+from drivenorm.events import Flag
+from drivenorm.formats.tables import to_frame
+from drivenorm.settings import Method
+from drivenorm.store.state import open_state, scratch_state
+from drivenorm_sim.driving import Drive, Habits
+
+DAY = 86_400
+NOON = 19_700 * DAY + 43_200.0
+PAPER = Method(preset="paper")
+
+
+def rows(t, sender="car", **columns):
+    t = np.asarray(t, float)
+    given = {"t": t, "speed": 10.0} | columns
+    values = np.column_stack([np.broadcast_to(given.get(f, np.nan), len(t)) for f in FIELDS])
+    return Batch(values, Labels.repeat(sender, len(t)))
+
+
+def ticks(start, seconds):
+    return (start + np.arange(round(seconds * 10)) / 10).round(3)
+
+
+def commute(day, seconds=600, sender="car", habits=None):
+    drive = Drive(seed=day + 1000).commute(habits or Habits(), seconds)
+    return drive.batch(sender, NOON + day * DAY)
+
+
+def emergency_stop(day, sender="car"):
+    """A swerve and a hard stop, after which the stream ends at once."""
+    drive = Drive(15, seed=7).cruise(8).swerve(6).change_speed(0, 8)
+    return drive.batch(sender, NOON + day * DAY)
+
+
+def write_csv(path, *batches):
+    import polars as pl
+
+    pl.concat(map(to_frame, batches), how="diagonal").write_csv(path)
+    return path
+
+
+@contextlib.contextmanager
+def running(method=PAPER, folder=None, **options):
+    with open_state(folder, method) if folder else scratch_state(method) as state:
+        yield Engine(method, state.history, **options), state
+        state.commit()
+
+
+def feed(engine, *batches):
+    """All the events of the batches, and of the silence after them."""
+    events = [event for batch in batches for event in engine.feed(batch)]
+    return events + [event for vehicle in engine.vehicles for event in engine.retire(vehicle)]
+
+
+def judge(*batches, method=PAPER, **options):
+    with running(method, **options) as (engine, _):
+        return feed(engine, *batches)
+
+
+def flags(events, state=None):
+    return [e for e in events if isinstance(e, Flag) and state in (None, e.state)]
+
+
+def cut(batch, places):
+    return [batch[a:b] for a, b in itertools.pairwise([0, *sorted(places), len(batch)])]
