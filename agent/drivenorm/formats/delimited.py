@@ -22,7 +22,7 @@ def blocks_of_lines(stream: IO[bytes]) -> Iterator[bytes]:
         rest = stream.readline(MAX_LINE)
         if len(rest) == MAX_LINE:
             raise UserError(f"a line is longer than the limit of {MAX_LINE:,} bytes")
-        yield block + rest
+        yield block + rest if b"\n" in block else block.replace(b"\r", b"\n") + rest
 
 
 def parse_table(

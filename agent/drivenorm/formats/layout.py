@@ -60,7 +60,7 @@ def _why_not(texts: list[str]) -> str:
     first = next((text for text in texts if text.strip()), None)
     if first is None:
         return "the file is empty"
-    if "\0" in first or "\r" in first:
+    if "\0" in first:
         return (
             "this is not a text table with UTF-8 lines; from a spreadsheet, save it as 'CSV UTF-8'"
         )

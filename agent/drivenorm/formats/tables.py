@@ -6,12 +6,11 @@ import numpy as np
 import polars as pl
 
 from drivenorm.bsm import FIELDS, LABELS, MOTION_FIELDS, NEIGHBOUR, Batch, Labels
+from drivenorm.formats.cells import is_filled, parse_names, parse_numbers
 from drivenorm.formats.columns import TEXT_FIELDS, Column, Unit
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.ranges import screen
 from drivenorm.formats.times import parse_times, spread_whole_seconds
-
-_BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
 
 
 def to_batches(
@@ -43,18 +42,22 @@ def _clean(
 ) -> pl.DataFrame:
     """Numbers in our units, and only the rows that have a vehicle, a time and readable motion."""
 
-    def refuse(reason: str, rows: pl.Series) -> pl.DataFrame:
-        if not rows.any():
-            return frame
+    def count(reason: str, rows: pl.Series) -> None:
         faults.add_all(reason, frame["line"].filter(rows).to_list(), lambda line: f"{name}:{line}")
-        return frame.filter(~rows)
+
+    def refuse(reason: str, rows: pl.Series) -> pl.DataFrame:
+        count(reason, rows)
+        return frame.filter(~rows) if rows.any() else frame
 
     for field in [field for field in frame.columns if field not in (*TEXT_FIELDS, "line")]:
         saved = frame[field]
         frame = frame.with_columns(_numbers(saved, columns[field].unit))
-        if saved.dtype == pl.String and field in MOTION_FIELDS:
-            filled = ~saved.fill_null("").str.strip_chars().str.to_lowercase().is_in(_BLANKS)
-            frame = refuse(f"{field}_unreadable", filled & frame[field].is_null())
+        if saved.dtype == pl.String:
+            unreadable = is_filled(saved) & frame[field].is_null()
+            if field in MOTION_FIELDS:
+                frame = refuse(f"{field}_unreadable", unreadable)
+            else:  # `scan` does not read this column, and must see the rows that `replay` sends
+                count(f"{field}_unreadable", unreadable)
     frame = refuse("no_time", frame["t"].is_null())
     return refuse("no_vehicle", frame["sender"].fill_null("").str.strip_chars() == "")
 
@@ -62,11 +65,9 @@ def _clean(
 def _numbers(saved: pl.Series, unit: Unit) -> pl.Series:
     if saved.dtype != pl.String:
         return _convert(saved.cast(pl.Float64), unit)
-    texts = saved.str.strip_chars()
-    plain = texts.str.replace(",", ".", literal=True).str.replace("−", "-", literal=True)
-    numbers = _convert(plain.cast(pl.Float64, strict=False), unit)
-    if saved.name == "t" and numbers.null_count() > texts.null_count():
-        return numbers.fill_null(parse_times(texts))
+    numbers = _convert(parse_numbers(saved), unit)
+    if saved.name == "t" and numbers.null_count() > saved.null_count():
+        return numbers.fill_null(parse_times(saved.str.strip_chars()))
     return numbers
 
 
@@ -81,8 +82,9 @@ def _to_batch(frame: pl.DataFrame, fields: Sequence[str], faults: Faults, name: 
     values = np.empty((frame.height, len(fields)))
     for place, field in enumerate(fields):
         values[:, place] = frame[field].to_numpy() if field in frame else np.nan
-    if "transmitter" in frame:
-        overheard = pl.col("transmitter") != pl.col("sender")
+    if "transmitter" in frame and not frame["transmitter"].equals(frame["sender"]):
+        transmitter = parse_names(frame["transmitter"])
+        overheard = (transmitter != "") & (transmitter != parse_names(frame["sender"]))
         frame = frame.with_columns(
             sender=pl.when(overheard).then(pl.lit(NEIGHBOUR)).otherwise("sender")
         )
@@ -93,7 +95,7 @@ def _to_batch(frame: pl.DataFrame, fields: Sequence[str], faults: Faults, name: 
 
 def _labels(texts: pl.Series) -> Labels:
     runs = texts.rle().struct.unnest()
-    values = runs["value"].fill_null("").str.strip_chars()
+    values = parse_names(runs["value"])
     names = values.unique(maintain_order=True)
     codes = values.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32)
     return Labels(np.repeat(codes, runs["len"].to_numpy()), names.to_list())

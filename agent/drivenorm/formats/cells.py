@@ -1,0 +1,43 @@
+"""Numbers and names as people and spreadsheets spell them."""
+
+import polars as pl
+
+_BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+_SPELLINGS = (
+    ("−", "-"),
+    (r"^\((.*)\)$", "-$1"),
+    (r"^(.*\d)-$", "-$1"),
+    (r"(\d)[ '](\d{3})", "$1$2"),
+)
+# Only where a mark cannot be the decimal one: it stands twice, or the other follows it.
+_GROUPED = {
+    ",": r"^-?\d{1,3}(,\d{3})+(,\d{3}|\.\d+)$",
+    ".": r"^-?\d{1,3}(\.\d{3})+(\.\d{3}|,\d+)$",
+}
+
+
+def is_filled(texts: pl.Series) -> pl.Series:
+    return ~texts.fill_null("").str.strip_chars().str.to_lowercase().is_in(_BLANKS)
+
+
+def parse_numbers(texts: pl.Series) -> pl.Series:
+    """Null for what is no number."""
+    numbers = texts.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False)
+    unread = (numbers.is_null() & texts.is_not_null()).arg_true()
+    return numbers.scatter(unread, _parse_unusual(texts.gather(unread))) if len(unread) else numbers
+
+
+def _parse_unusual(texts: pl.Series) -> pl.Series:
+    text = pl.first().str.normalize("NFKC").str.strip_chars()
+    for pattern, plain in (*_SPELLINGS, _SPELLINGS[-1]):  # twice, as its matches overlap
+        text = text.str.replace_all(pattern, plain)
+    texts = texts.to_frame().select(text).to_series()
+    for mark, pattern in _GROUPED.items():
+        ungrouped = texts.str.replace_all(mark, "", literal=True)
+        texts = ungrouped.zip_with(texts.str.contains(pattern), texts)
+    return texts.str.replace(",", ".").cast(pl.Float64, strict=False)
+
+
+def parse_names(texts: pl.Series) -> pl.Series:
+    """A data frame with one empty cell saves the vehicle 51 as 51.0."""
+    return texts.fill_null("").str.strip_chars().str.replace(r"^(-?\d+)[.,]0$", "$1")
