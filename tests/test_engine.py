@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drivenorm.analysis.profiles import view_profile
-from drivenorm.bsm import NEIGHBOUR
 from drivenorm.events import Status, Trip
+from drivenorm.settings import NEIGHBOUR
 from drivenorm_sim.driving import Drive, interleave
 from support.drives import NOON, PAPER, commute, cut, emergency_stop, feed, flags, judge, running
 

@@ -20,7 +20,7 @@ def test_flags_outrank_the_environment_which_outranks_the_file(tmp_path, monkeyp
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"n_v": 9}, "setting n_v: Input should be less than or equal to 8"),
+        ({"n_v": 9}, "setting n_v: it must be >= 1 and <= 8"),
         ({"n_std": "nan"}, "setting n_std"),
         ({"nv": 1}, "no setting 'nv'; the settings are preset"),
         ({"vehicle": "a/b"}, "without / + or #"),

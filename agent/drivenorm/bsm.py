@@ -8,9 +8,6 @@ import numpy as np
 
 from drivenorm.structs import Floats, Ints, Records, Struct
 
-NEIGHBOUR = "-"
-"""The sender of a message that was overheard from an unknown vehicle. It gets no profile."""
-
 
 class Motion(Struct):
     """The part of a BSM that the anomaly detector reads. NaN is unavailable."""

@@ -7,12 +7,12 @@ a stream has gone quiet, so events do not depend on pace or on how a stream is c
 import numpy as np
 
 from drivenorm.anomaly.days import History
-from drivenorm.anomaly.detector import NO_SLOT, Detector, SecondsSink
-from drivenorm.bsm import NEIGHBOUR, Batch
+from drivenorm.anomaly.detector import Detector, SecondsSink
+from drivenorm.bsm import Batch
 from drivenorm.events import AnyEvent, Status
-from drivenorm.settings import Method
+from drivenorm.settings import NEIGHBOUR, Method
 
-_FULL = -2
+_IGNORED, _NO_ROOM = -1, -2  # in place of a slot
 _MOST_EVICTIONS = 200  # at a time, so that no call takes long
 
 
@@ -26,12 +26,11 @@ class Engine:
         *,
         host: str | None = None,
         capacity: int = 1,
-        learn: bool = True,
         on_seconds: SecondsSink | None = None,
     ) -> None:
         self.dropped = 0  # messages of vehicles for which there was no room
         self._host = host
-        self._detector = Detector(method, history, capacity, learn, on_seconds)
+        self._detector = Detector(method, history, capacity, on_seconds)
         self._detector.load_kernels()
 
     @property
@@ -42,11 +41,12 @@ class Engine:
     def feed(self, batch: Batch, now: float = 0.0) -> list[AnyEvent]:
         known = self._detector.slots
         by_name = [
-            known[name] if name in known else self.admit(name, now) for name in batch.sender.names
+            known[name] if name in known else self._slot_for(name, now)
+            for name in batch.sender.names
         ]
         slots = np.array(by_name, np.int32)[batch.sender.codes]
-        if _FULL in by_name:
-            self.dropped += int(np.count_nonzero(slots == _FULL))
+        if _NO_ROOM in by_name:
+            self.dropped += int(np.count_nonzero(slots == _NO_ROOM))
         return self._detector.feed(slots, batch.motion, now)
 
     def tick(self, now: float) -> list[AnyEvent]:
@@ -57,12 +57,10 @@ class Engine:
         """The statuses that differ from the last call's. A vehicle starts as `no_data`."""
         return self._detector.status_changes(now)
 
-    def admit(self, vehicle: str, now: float) -> int:
-        """Bring a vehicle in from history, as its first message does."""
-        if vehicle == NEIGHBOUR or self._host not in (None, vehicle):
-            return NO_SLOT
-        slot = self._detector.admit(vehicle, now)
-        return _FULL if slot == NO_SLOT else slot
+    def admit(self, vehicle: str, now: float) -> None:
+        """Bring a vehicle in from history, as its first message would."""
+        if vehicle not in self._detector.slots:
+            self._slot_for(vehicle, now)
 
     def save(self, vehicle: str, *, with_day: bool = True) -> None:
         """Write the vehicle's place in its stream, and what it has learned today, to history."""
@@ -82,3 +80,9 @@ class Engine:
         for vehicle in idle:
             self._detector.evict(vehicle)
         return idle
+
+    def _slot_for(self, newcomer: str, now: float) -> int:
+        if newcomer == NEIGHBOUR or self._host not in (None, newcomer):
+            return _IGNORED
+        slot = self._detector.admit(newcomer, now)
+        return _NO_ROOM if slot is None else slot

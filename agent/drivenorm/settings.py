@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from drivenorm.errors import UserError
 
+NEIGHBOUR = "-"  # the sender of a message overheard from an unknown vehicle; it gets no profile
 KEPT_DAYS = 60
 MAX_NAME_LENGTH = 128
 _TOPIC_FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
@@ -26,6 +27,12 @@ def is_name(text: str) -> bool:
 def check_name(text: str) -> str:
     if not is_name(text):
         raise ValueError(f"use 1 to {MAX_NAME_LENGTH} printable characters, without / + or #")
+    return text
+
+
+def _check_host(text: str) -> str:
+    if text == NEIGHBOUR:
+        raise ValueError(f"{NEIGHBOUR!r} stands for unknown neighbours; use another name")
     return text
 
 
@@ -45,6 +52,14 @@ def _check_broker(url: AnyUrl) -> AnyUrl:
     return url
 
 
+def _expand(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError("that user's home folder is unknown") from None
+
+
+UserPath = Annotated[Path, AfterValidator(_expand)]
 Name = Annotated[str, AfterValidator(check_name)]
 TopicFilter = Annotated[str, AfterValidator(_check_filter)]
 BrokerUrl = Annotated[
@@ -74,12 +89,10 @@ class Settings(Method):
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
-    vehicle: Name | None = None
+    vehicle: Annotated[Name, AfterValidator(_check_host)] | None = None
     fleet: bool = False
     max_vehicles: int = Field(10_000, ge=1, le=100_000)
-    state: Annotated[Path, AfterValidator(Path.expanduser)] = Field(
-        default_factory=lambda: platformdirs.user_state_path("drivenorm")
-    )
+    state: UserPath = Field(default_factory=lambda: platformdirs.user_state_path("drivenorm"))
 
     broker: BrokerUrl | None = None
     cloud: BrokerUrl | None = None
@@ -104,14 +117,18 @@ def load_settings(config: Path | None, flags: Mapping[str, Any]) -> Settings:
         raise UserError("; ".join(map(_describe, error.errors()))) from None
 
 
+def parse_yaml(text: str | bytes, origin: str) -> Any:
+    try:
+        # Scalars stay text for pydantic to read: YAML would make 41 of the vehicle 051.
+        return yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
 def _read_yaml(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
-    try:
-        # Scalars stay text for pydantic to read: YAML would make 41 of the vehicle 051.
-        document = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
-    except (yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    document = parse_yaml(path.read_bytes(), str(path)) or {}
     if not isinstance(document, dict):
         raise UserError(f"{path} must hold lines of the form 'key: value'")
     return {key: value for key, value in document.items() if value not in ("", "null", "~")}
@@ -122,6 +139,13 @@ def _describe(error: Mapping[str, Any]) -> str:
     key = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
         return f"there is no setting {key!r}; the settings are {', '.join(Settings.model_fields)}"
+    if error["type"].endswith(("_than", "_than_equal")) and key in Settings.model_fields:
+        bounds = Settings.model_fields[key].metadata
+        signs = {"gt": ">", "ge": ">=", "lt": "<", "le": "<="}
+        allowed = [
+            f"{sign} {getattr(b, k)}" for b in bounds for k, sign in signs.items() if hasattr(b, k)
+        ]
+        return f"setting {key}: it must be {' and '.join(allowed)}"
     if error["type"].startswith("url"):
         return f"setting {key}: use mqtt://host:port or mqtts://host:port"
     return f"setting {key}: {error['msg'].removeprefix('Value error, ')}"

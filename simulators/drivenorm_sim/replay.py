@@ -53,7 +53,7 @@ async def replay(
                 if (wait := pace.wait_before(bsm["t"], time.monotonic())) > _SHORTEST_SLEEP_S:
                     await asyncio.sleep(wait)
                 stream.publish(topics.bsm(sender), encode(bsm))
-                if number % _LONGEST_BURST == 0:
+                if number % _LONGEST_BURST == 0 or stream.lost.is_set():
                     await stream.drain()
             await stream.drain()
     except LinkError as error:

@@ -1,7 +1,7 @@
 import pytest
 
 from drivenorm.analysis.profiles import view_profile
-from support.drives import DAY, NOON, commute, feed, rows, running
+from support.drives import DAY, NOON, commute, feed, judge, rows, running
 
 
 def learned(*offsets):
@@ -38,8 +38,14 @@ def test_a_drive_sent_twice_is_judged_twice_and_learned_once():
         feed(engine, commute(0))
         first = feed(engine, commute(1))
         before = view_profile(state, "car")
-        assert feed(engine, commute(1), commute(1)) == first * 2
+        assert feed(engine, commute(1)) == first
         assert view_profile(state, "car") == before
+
+
+def test_a_burst_of_old_messages_in_mid_drive_changes_nothing():
+    drive = commute(1)
+    resent = (drive[:2000], drive[1500:1550], drive[2000:])
+    assert judge(commute(0), *resent) == judge(commute(0), drive)
 
 
 @pytest.mark.parametrize("shift", [-19_000 * DAY, 5_000 * DAY])

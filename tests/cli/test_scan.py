@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import reference
-from support.drives import commute, emergency_stop, write_csv
+from support.drives import commute, emergency_stop, running, write_csv
 from support.processes import drivenorm, printed, refusal
 
 PAPER = ("--preset", "paper")
@@ -54,10 +54,32 @@ def test_no_learn_judges_against_a_state_and_leaves_it_unchanged(tmp_path):
     drivenorm("scan", write_csv(tmp_path / "history.csv", commute(0)), *state)
     before = (tmp_path / "state" / "state.sqlite").read_bytes()
     events = printed(
-        "scan", write_csv(tmp_path / "new.csv", emergency_stop(1)), "--no-learn", *state
+        "scan",
+        write_csv(tmp_path / "new.csv", commute(0), emergency_stop(1), commute(2)),
+        "--no-learn",
+        *state,
     )
-    assert events[0]["state"] == "raised"
+    assert events[1]["state"] == "raised"
     assert (tmp_path / "state" / "state.sqlite").read_bytes() == before
+
+
+def test_a_scan_leaves_a_daemons_open_flag_for_the_daemon_to_clear(tmp_path):
+    with running(folder=tmp_path / "state") as (engine, _):
+        engine.feed(commute(0))
+        raised = engine.feed(emergency_stop(1))[-1]
+        engine.save("car")
+    drivenorm(
+        "scan", write_csv(tmp_path / "d.csv", commute(-1)), "--state", tmp_path / "state", *PAPER
+    )
+    with running(folder=tmp_path / "state") as (engine, _):
+        engine.admit("car", 0.0)
+        assert engine.retire("car")[0].episode_id == raised.episode_id
+
+
+def test_a_state_refuses_another_end_of_the_day(tmp_path):
+    scan = ("scan", write_csv(tmp_path / "d.csv", commute(0, 5)), "--state", tmp_path / "state")
+    drivenorm(*scan)
+    assert "pass --set day_ends_at=0" in refusal(*scan, "--set", "day_ends_at=4")
 
 
 def test_from_and_to_take_dates_that_include_their_day(tmp_path):

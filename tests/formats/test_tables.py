@@ -3,12 +3,12 @@ import gzip
 import numpy as np
 import pytest
 
-from drivenorm.bsm import NEIGHBOUR
 from drivenorm.errors import UserError
 from drivenorm.formats import delimited
 from drivenorm.formats.columns import SPMD_HEADER
 from drivenorm.formats.files import Selection, Source
 from drivenorm.formats.tables import to_frame
+from drivenorm.settings import NEIGHBOUR
 
 CLEAN = (
     "DevID,EpochT,Speed,Ax\n7,1349100000.1,10.5,-0.5\n7,1349100000.2,10.4,\n8,1349100000.1,0,0.25\n"

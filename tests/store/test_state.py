@@ -9,7 +9,8 @@ from support.drives import PAPER, commute, feed, running
 
 
 def test_a_state_has_one_writer_and_any_readers(tmp_path):
-    with open_state(tmp_path, PAPER):
+    with open_state(tmp_path, PAPER) as writer:
+        writer.commit()
         with pytest.raises(UserError, match="in use by another"), open_state(tmp_path, PAPER):
             pass
         with read_state(tmp_path) as state:

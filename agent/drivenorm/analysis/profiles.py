@@ -42,6 +42,7 @@ def window(state: State, vehicle: str) -> list[Day]:
     days, method = stored_days(state, vehicle), state.method
     bookmark = state.history.bookmark(vehicle)
     last = day_number(bookmark.t, method.day_ends_at) if bookmark else days[-1].number
+    last = max(last, days[0].number)  # an imported table may be newer than any message
     return [day for day in days if last - method.n_d < day.number <= last]
 
 

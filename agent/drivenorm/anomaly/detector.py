@@ -23,8 +23,6 @@ from drivenorm.structs import Ints, Records
 SecondsSink = Callable[[list[str], Records], None]
 """Takes finished seconds: each one's vehicle, and its `Second` record."""
 
-NO_SLOT = -1
-
 
 class Detector:
     def __init__(
@@ -32,12 +30,11 @@ class Detector:
         method: Method,
         history: History,
         capacity: int,
-        learn: bool,
         on_seconds: SecondsSink | None,
     ) -> None:
         self.slots: dict[str, int] = {}
         self._profiles: dict[int, Profile] = {}
-        self._method, self._history, self._learn = method, history, learn
+        self._method, self._history = method, history
         self._on_seconds = on_seconds
         # Untouched pages cost nothing, so slots are handed out from the low end.
         self._vehicles = Vehicle.zeros(capacity)
@@ -55,18 +52,17 @@ class Detector:
         self.status_changes(0.0)
         merged([empty_table()])
 
-    def admit(self, name: str, now: float) -> int:
-        """Bring a vehicle into memory and return its slot, or NO_SLOT if all are taken."""
+    def admit(self, name: str, now: float) -> int | None:
+        """Bring a vehicle into memory and return its slot, unless all are taken."""
         if not self._free:
-            return NO_SLOT
+            return None
         slot = self.slots[name] = self._free.pop()
         self._reach = max(self._reach, slot + 1)
         vehicle: Vehicle = self._vehicles[slot]
         vehicle.present, vehicle.heard_at = True, now
         profile = Profile(name, self._vehicles[slot : slot + 1], self._method, self._history)
         self._profiles[slot] = profile
-        if self._learn:
-            profile.resume()
+        profile.resume()
         return slot
 
     def evict(self, name: str) -> None:
@@ -77,11 +73,10 @@ class Detector:
         self._free.append(slot)
 
     def save(self, name: str, with_day: bool = True) -> None:
-        if self._learn:
-            profile = self._profiles[self.slots[name]]
-            profile.save_bookmark()
-            if with_day:
-                profile.save_day()
+        profile = self._profiles[self.slots[name]]
+        profile.save_bookmark()
+        if with_day:
+            profile.save_day()
 
     def feed(self, slots: Ints, rows: Records, now: float) -> list[AnyEvent]:
         events: list[AnyEvent] = []
@@ -125,7 +120,7 @@ class Detector:
         while stop := kernels.judge(self._vehicles, self._samples, self._rules, self._journal):
             if stop == Stop.OUTSIDE_SPAN:
                 sample = self._samples.items[self._samples.judged]
-                self._profiles[sample.slot].enter(float(sample.motion.t), self._learn)
+                self._profiles[sample.slot].enter(float(sample.motion.t))
             else:
                 events += self._read_journal()
         return events

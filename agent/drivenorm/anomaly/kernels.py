@@ -73,8 +73,9 @@ def release_quiet(
     """Fill `out` with the samples that quiet vehicles still hold back, as far as it has room."""
     for slot in range(first, last):
         vehicle = vehicles[slot]
-        if vehicle.present and now - vehicle.heard_at >= QUIET_S and out.count < len(out.items):
-            release(vehicle.memory.sequence, slot, out)
+        silence = now - vehicle.heard_at
+        if vehicle.present and silence >= QUIET_S and out.count < len(out.items):
+            release(vehicle.memory.sequence, slot, silence, out)
 
 
 @kernel
@@ -108,14 +109,14 @@ def update_statuses(vehicles: Array[Vehicle], last: int, now: float, changed: Ar
 def _status(vehicle: Vehicle, now: float) -> int:
     if vehicle.memory.episode.open:
         return Code.ABNORMAL.value
-    if now - vehicle.heard_at >= QUIET_S or vehicle.span.end == 0:
+    if now - vehicle.heard_at >= QUIET_S or not vehicle.span.open:
         return Code.NO_DATA.value
     return Code.NORMAL.value if vehicle.has_limits else Code.LEARNING.value
 
 
 @helper
 def _covers(span: Span, t: float) -> bool:
-    if not span.start <= t < span.end:
+    if not (span.open and span.start <= t < span.end):
         return False
     span.first, span.last = min(span.first, t), max(span.last, t)
     return True
@@ -132,7 +133,7 @@ def _expire(vehicle: Vehicle, t: float, journal: Journal) -> None:
         _end_second(memory, journal)
         memory.trip.open = False
         note(journal, What.TRIP).trip = memory.trip
-        vehicle.span.end = 0.0  # the next trip gets a span, and so an interval, of its own
+        vehicle.span.open = False  # the next trip gets a span, and so an interval, of its own
 
 
 @helper

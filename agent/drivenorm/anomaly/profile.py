@@ -32,7 +32,7 @@ class Profile:
             layout, _, content = zlib.decompress(bookmark.memory).partition(b"\n")
             assign_fields_by_name(self._slot["memory"], np.frombuffer(content, _dtype(layout)))
 
-    def enter(self, t: float, learn: bool) -> None:
+    def enter(self, t: float) -> None:
         """Give the vehicle the span that `t` lies in, with that day's table and limits."""
         self._note_coverage()
         number = day_number(t, self._method.day_ends_at)
@@ -43,8 +43,8 @@ class Profile:
         span = self._vehicle.span
         span.start = max(stretch.start, day_start(number, self._method.day_ends_at))
         span.end = min(stretch.end, day_start(number + 1, self._method.day_ends_at))
-        span.learns = learn and not stretch.covered
-        span.first = span.last = t
+        span.learns = not stretch.covered
+        span.open, span.first, span.last = True, t, t
 
     def save_day(self) -> None:
         self._note_coverage()

@@ -3,6 +3,7 @@
 import enum
 from typing import Annotated
 
+from drivenorm.anomaly.seconds import TRIP_GAP_S
 from drivenorm.bsm import Motion
 from drivenorm.jit import helper
 from drivenorm.structs import Array, Struct
@@ -10,6 +11,9 @@ from drivenorm.structs import Array, Struct
 LATE_S = 5.0  # further back than this, a message is not late: its clock has jumped
 LEAP_S = 2.0  # further ahead than this, a message waits for the next to bear it out
 WILD_S = 366 * 86_400.0  # further away than this, a message is never believed on its own
+RESENT = (
+    100  # messages from earlier in this trip that are taken for repeats, before they are believed
+)
 RING = 64
 
 
@@ -37,6 +41,8 @@ class Sequence(Struct):
     count: int
     latest: float
     times: Annotated[Array[float], RING]  # a ring buffer, in order of arrival
+    since: float  # the start of the present trip
+    resent: int
     holding: bool
     held: Motion
 
@@ -44,6 +50,12 @@ class Sequence(Struct):
 @helper
 def admit(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None:
     """Append up to two samples: one that was held back, and this one."""
+    if sequence.count and sequence.since <= motion.t < sequence.latest - LATE_S:
+        sequence.resent += 1
+        if sequence.resent <= RESENT:
+            return
+    else:
+        sequence.resent = 0
     if sequence.holding:
         if motion.t == sequence.held.t:
             return
@@ -58,11 +70,13 @@ def admit(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None:
 
 
 @helper
-def release(sequence: Sequence, slot: int, out: Samples) -> None:
+def release(sequence: Sequence, slot: int, silence: float, out: Samples) -> None:
     """No message follows for now, so a held one stands unless its time is wild."""
     if sequence.holding and not (sequence.count and _is_wild(sequence.held.t, sequence.latest)):
         _append(sequence, slot, sequence.held, out)
         sequence.holding = False
+    if silence >= TRIP_GAP_S:
+        sequence.since = sequence.latest
 
 
 @helper
@@ -102,6 +116,8 @@ def _append(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None
     else:
         sample.arrival = Arrival.REWOUND
         sequence.count = 0
+    if not sequence.count or motion.t >= sequence.latest + TRIP_GAP_S:
+        sequence.since = motion.t
     if sample.arrival != Arrival.LATE:
         sequence.latest = motion.t
     sequence.times[sequence.count % RING] = motion.t

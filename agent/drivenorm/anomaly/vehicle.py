@@ -38,6 +38,7 @@ class Memory(Struct):
 class Span(Struct):
     """The time for which the limits and the day's table below are the right ones."""
 
+    open: bool
     start: float
     end: float
     learns: bool

@@ -46,6 +46,7 @@ def scan(
     from drivenorm.engine import Engine
     from drivenorm.events import to_json_lines
     from drivenorm.formats.files import Source
+    from drivenorm.store.history import FrozenHistory, SharedHistory
     from drivenorm.store.state import open_state, read_state, scratch_state
 
     settings = options.settings_from(config, overrides, preset=preset)
@@ -60,7 +61,8 @@ def scan(
         store = stack.enter_context(opener(state, settings) if state else scratch_state(settings))
         writer = SecondsWriter(stack.enter_context(seconds.open("wb"))) if seconds else None
         rows = stack.enter_context(_sorted(source, by_vehicle=True))
-        engine = Engine(settings, store.history, learn=learn, on_seconds=writer)
+        history = SharedHistory(store.db) if learn else FrozenHistory(store.db)
+        engine = Engine(settings, history, on_seconds=writer)
         for events in scan(_tracked(rows, "judging"), engine):
             sys.stdout.buffer.write(to_json_lines(events))
             summary.add(events)
@@ -68,6 +70,8 @@ def scan(
         store.commit()
     tell_faults(source.faults)
     tell_summary(summary)
+    for absent in sorted(source.selection.vehicles - summary.vehicles.keys()):
+        tell(f"There is no message of {absent!r}.")
 
 
 def replay(

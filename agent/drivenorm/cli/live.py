@@ -1,6 +1,8 @@
 """The commands that run until they are stopped."""
 
 import math
+import signal
+import sys
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,18 +30,12 @@ def run(
     overrides: options.Overrides = None,
 ) -> None:
     """Run the daemon. Without --broker it starts an embedded one on loopback."""
-    settings = options.settings_from(
-        config,
-        overrides,
-        broker=broker,
-        cloud=cloud,
-        state=state,
-        preset=preset,
-        region=region,
-        **({"vehicle": vehicle, "fleet": fleet} if fleet or vehicle is not None else {}),
-    )
-    if fleet and vehicle is None:  # the flag outranks a vehicle in the file or the environment
-        settings = settings.model_copy(update={"vehicle": None})
+    # Until the daemon runs there is nothing to save.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    flags = {"broker": broker, "cloud": cloud, "state": state, "preset": preset, "region": region}
+    settings = options.settings_from(config, overrides, vehicle=vehicle, **flags)
+    if fleet or vehicle:  # either flag outranks both settings
+        settings = settings.model_copy(update={"vehicle": vehicle, "fleet": fleet})
     if settings.fleet == bool(settings.vehicle):
         raise UserError("pass either --vehicle ID or --fleet")
 
@@ -82,7 +78,6 @@ def demo(
 def _until_stopped(service: Coroutine[Any, Any, None]) -> None:
     """Run a service, and cancel it on SIGTERM or Ctrl-C so that it can finish in order."""
     import asyncio
-    import signal
 
     async def supervise() -> None:
         task = asyncio.ensure_future(service)

@@ -1,7 +1,9 @@
 """The options that several commands share, and what they are turned into."""
 
+import contextlib
 import datetime
 import math
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -43,14 +45,14 @@ Region = Annotated[str | None, Option(metavar="NAME", help="The region in the cl
 
 def settings_from(config: Path | None, overrides: list[str] | None, **flags: Any) -> "Settings":
     from drivenorm.logs import configure_logs
-    from drivenorm.settings import load_settings
+    from drivenorm.settings import load_settings, parse_yaml
 
     given: dict[str, Any] = {}
     for override in overrides or []:
         key, equals, value = override.partition("=")
         if not equals:
             raise UserError(f"--set takes KEY=VALUE, not {override!r}")
-        given[key] = value
+        given[key] = parse_yaml(value, f"--set {key}") if value.startswith(("[", "{")) else value
     settings = load_settings(config, given | {k: v for k, v in flags.items() if v is not None})
     configure_logs(settings.log_level)
     return settings
@@ -68,13 +70,13 @@ def selection_from(vehicles: list[str] | None, start: str | None, end: str | Non
 
 def _moment(text: str, flag: str, days_on: int) -> float:
     """Unix seconds. A bare date means its midnight, `days_on` days later."""
-    try:
-        moment = datetime.datetime.fromisoformat(text) if "-" in text else None
-        if moment is None:
-            return float(text)
-    except ValueError:
-        raise UserError(
-            f"{flag} takes 2012-10-01, 2012-10-01T14:30:00Z or Unix seconds, not {text!r}"
-        ) from None
-    moment += datetime.timedelta(days_on if len(text) == len("2012-10-01") else 0)
-    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+    if re.fullmatch(r"(?!\d{8}$)\d+(\.\d*)?", text):  # eight digits are a date
+        return float(text)
+    with contextlib.suppress(ValueError):
+        moment = datetime.datetime.fromisoformat(text)
+        is_date = len(text) <= len("2012-10-01")
+        return (
+            moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+            + is_date * days_on * 86_400
+        )
+    raise UserError(f"{flag} takes 2012-10-01, 2012-10-01T14:30:00Z or Unix seconds, not {text!r}")

@@ -97,11 +97,11 @@ def import_(
     from drivenorm.store.state import open_state
 
     profile = read_profile(file)
-    vehicle = vehicle or profile.vehicle
+    vehicle = options.settings_from(None, None, vehicle=vehicle).vehicle or profile.vehicle
     with open_state(_folder(state, config), profile.method, keep_method=True) as store:
         if store.history.days(vehicle) and not replace:
             raise UserError(f"{vehicle!r} already has a table here; --replace would erase it")
-        store.history.erase(vehicle)
+        store.history.erase_days(vehicle)
         for day in profile.days:
             store.history.save_day(vehicle, day.to_day())
         store.commit()

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from drivenorm.bsm import FIELDS, LABELS, MOTION_FIELDS, NEIGHBOUR, Batch, Labels
+from drivenorm.bsm import FIELDS, LABELS, MOTION_FIELDS, Batch, Labels
 from drivenorm.formats.cells import is_filled, parse_names, parse_numbers
 from drivenorm.formats.columns import TEXT_FIELDS, Column, Unit
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.ranges import screen
 from drivenorm.formats.times import parse_times, spread_whole_seconds
+from drivenorm.settings import NEIGHBOUR
 
 
 def to_batches(

@@ -50,7 +50,7 @@ class Daemon:
         self._intake, self._checkpoints = Intake(), Checkpoints()
         self._statuses: dict[str, Status] = {}
         self._next_tick = self._next_health = self._next_cloud_health = 0.0
-        self._reported_online = False
+        self._reported_links = (False, False)
 
         self._input = Subscriber(broker, settings.bsm_topics or [self._topics.bsm(ANY)])
         will = (self._health_topic, LAST_WILL)
@@ -96,7 +96,8 @@ class Daemon:
         if events or ticks:
             self._follow_statuses(now)
             self._save(self._checkpoints.take_due(now))
-        if now >= self._next_health or self._input.subscribed != self._reported_online:
+        links = (self._input.subscribed, self._cloud.connected)
+        if now >= self._next_health or links != self._reported_links:
             self._report_health(self._input.subscribed, now)
 
     def _publish(self, events: Sequence[AnyEvent]) -> None:
@@ -149,10 +150,11 @@ class Daemon:
         )
         payload = to_json(health)
         self._local.retain(self._health_topic, payload)
-        if now >= self._next_cloud_health or online != self._reported_online:
+        links = (online, self._cloud.connected)
+        if now >= self._next_cloud_health or links != self._reported_links:
             self._next_cloud_health = now + CLOUD_HEALTH_EVERY_S
             self._cloud.retain(self._health_topic, payload)
-        self._next_health, self._reported_online = now + HEALTH_EVERY_S, online
+        self._next_health, self._reported_links = now + HEALTH_EVERY_S, links
 
     def _stop(self) -> None:
         self._step(self._input.take())

@@ -81,6 +81,32 @@ class StoredHistory:
         """The vehicles that were left with a trip, and perhaps a flag, still open."""
         return [name for (name,) in self._db.execute("SELECT vehicle FROM bookmarks WHERE on_trip")]
 
-    def erase(self, vehicle: str) -> None:
+    def erase_days(self, vehicle: str) -> None:
         self._db.execute("DELETE FROM days WHERE vehicle = ?", [vehicle])
+
+    def erase(self, vehicle: str) -> None:
+        self.erase_days(vehicle)
         self._db.execute("DELETE FROM bookmarks WHERE vehicle = ?", [vehicle])
+
+
+class SharedHistory(StoredHistory):
+    """For a scan. It leaves an open trip for its daemon to end, and a later bookmark alone."""
+
+    def bookmark(self, vehicle: str) -> Bookmark | None:
+        stored = super().bookmark(vehicle)
+        return None if stored and stored.on_trip else stored
+
+    def save_bookmark(self, vehicle: str, bookmark: Bookmark) -> None:
+        stored = super().bookmark(vehicle)
+        if not stored or (not stored.on_trip and stored.t <= bookmark.t):
+            super().save_bookmark(vehicle, bookmark)
+
+
+class FrozenHistory(SharedHistory):
+    """For judging without learning."""
+
+    def save_day(self, vehicle: str, day: Day) -> None:
+        pass
+
+    def save_bookmark(self, vehicle: str, bookmark: Bookmark) -> None:
+        pass

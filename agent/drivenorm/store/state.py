@@ -66,20 +66,19 @@ class State:
 def open_state(folder: Path, method: Method, keep_method: bool = False) -> Iterator[State]:
     """Open a state as its only writer, creating it if need be.
 
-    It records `method`, unless it has one and is told to keep that.
+    The first commit records `method`, unless it has one and is told to keep that.
     """
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _lock(folder), _connect(folder) as db:
         if recorded := _recorded_method(db, folder):
-            _check_preset(recorded, method, folder)
+            _check_fit(recorded, method, folder)
             method = recorded if keep_method else method
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
         if not _format(db):
             db.executescript(_SCHEMA)
-        with db:
-            db.execute("DELETE FROM method")
-            settings = method.model_dump_json(include=set(Method.model_fields))
-            db.execute("INSERT INTO method VALUES (?)", [settings])
+        settings = method.model_dump_json(include=set(Method.model_fields))
+        db.execute("DELETE FROM method")
+        db.execute("INSERT INTO method VALUES (?)", [settings])
         yield State(db, method)
 
 
@@ -92,7 +91,7 @@ def read_state(folder: Path, method: Method | None = None) -> Iterator[State]:
         db.execute("PRAGMA query_only = ON")
         if not (recorded := _recorded_method(db, folder)):
             raise UserError(f"{folder} holds no drivenorm state")
-        _check_preset(recorded, method or recorded, folder)
+        _check_fit(recorded, method or recorded, folder)
         yield State(db, method or recorded)
 
 
@@ -104,12 +103,14 @@ def scratch_state(method: Method) -> Iterator[State]:
         yield State(db, method)
 
 
-def _check_preset(recorded: Method, wanted: Method, folder: Path) -> None:
-    if recorded.preset != wanted.preset:
-        raise UserError(
-            f"{folder} was learned with preset {recorded.preset}, not {wanted.preset}: "
-            f"pass --preset {recorded.preset}, or use another --state"
-        )
+def _check_fit(recorded: Method, wanted: Method, folder: Path) -> None:
+    """These two decide what a stored day means, so they last as long as the state."""
+    for key, flag in (("preset", "--preset "), ("day_ends_at", "--set day_ends_at=")):
+        if (value := getattr(recorded, key)) != getattr(wanted, key):
+            raise UserError(
+                f"{folder} was learned with {key} {value}, not {getattr(wanted, key)}: "
+                f"pass {flag}{value}, or use another --state"
+            )
 
 
 @contextlib.contextmanager
