@@ -15,13 +15,18 @@ prefix: drivenorm
 region: local
 bsm_topics: []       # input filters; empty is <prefix>/bsm/+. A topic's last level is the sender
 
-# --- Method: docs/method.md ---
-preset: paper
+# --- The detector: docs/detector.md ---
+preset: default      # or paper, the published rule
+sensitivity: 3       # 1 (fewest flags) to 5 (most)
+vehicle_class: car   # car, bus or truck
+prior:               # a file from `drivenorm profile prior`; empty is the shipped one
+n_d: 30              # days in the rolling window (1 to 60)
+day_ends_at: 0       # hour, UTC, at which a day ends; 4.5 is 04:30
+
+# --- With preset paper only: docs/method.md ---
 n_v: 3               # KPIs that are outliers in one second, for the first rule (1 to 8)
 n_s: 10              # successive seconds, for the second rule
 n_s_kpis: 2          # KPIs that are outliers in each of those seconds (1 to 8)
 n_std: 2             # standard deviations from the mean to a limit
-n_d: 30              # days in the rolling window (1 to 60)
-day_ends_at: 0       # hour, UTC, at which a day ends; 4.5 is 04:30
 
 log_level: info      # debug, info, warning or error

@@ -10,9 +10,20 @@ from drivenorm.analysis.profiles import view_profile
 from drivenorm.events import Status, Trip
 from drivenorm.settings import NEIGHBOUR
 from drivenorm_sim.driving import Drive, interleave
-from support.drives import NOON, PAPER, commute, cut, emergency_stop, feed, flags, judge, running
+from support.drives import (
+    DEFAULT,
+    NOON,
+    PAPER,
+    commute,
+    cut,
+    emergency_stop,
+    feed,
+    flags,
+    judge,
+    running,
+)
 
-METHODS = pytest.mark.parametrize("method", [PAPER], ids=lambda method: method.preset)
+METHODS = pytest.mark.parametrize("method", [PAPER, DEFAULT], ids=lambda method: method.preset)
 
 
 def history(sender="car"):
@@ -62,23 +73,27 @@ def test_silence_clears_a_flag_with_the_event_that_the_next_message_would(method
     expected = judge(*history(), emergency_stop(3), commute(4), method=method)
     with running(method) as (engine, _):
         events = [e for batch in (*history(), emergency_stop(3)) for e in engine.feed(batch, 100.0)]
-        assert engine.status_changes(100.0) == {"car": Status.ABNORMAL}
+        assert statuses(engine, 100.0) == [Status.ABNORMAL]
         assert engine.tick(101.0) == []
         events += engine.tick(115.0)
         assert events[-1].state == "cleared"
-        assert engine.status_changes(115.0) == {"car": Status.NO_DATA}
+        assert statuses(engine, 115.0) == [Status.NO_DATA]
         events += engine.tick(300.0)
     assert isinstance(events[-1], Trip)
     assert events == expected[: len(events)]
 
 
+def statuses(engine, now):
+    return [change.status for change in engine.status_changes(now)]
+
+
 def test_status_goes_from_learning_to_normal():
     with running() as (engine, _):
         engine.feed(commute(0))
-        assert engine.status_changes(0.0) == {"car": Status.LEARNING}
-        assert engine.status_changes(0.0) == {}
+        assert statuses(engine, 0.0) == [Status.LEARNING]
+        assert statuses(engine, 0.0) == []
         engine.feed(commute(1)[:3])
-        assert engine.status_changes(0.0) == {"car": Status.NORMAL}
+        assert statuses(engine, 0.0) == [Status.NORMAL]
 
 
 def test_a_trip_has_its_length_and_distance():

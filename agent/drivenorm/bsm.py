@@ -1,5 +1,6 @@
 """What goes into the engine: batches of Basic Safety Messages, whatever format they came in."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -42,6 +43,12 @@ class Labels:
 
     def __getitem__(self, rows: Any) -> "Labels":
         return Labels(self.codes[rows], self.names)
+
+    def runs(self) -> list[tuple[str, slice]]:
+        """Each stretch of rows with one name."""
+        changes = np.flatnonzero(self.codes[1:] != self.codes[:-1]) + 1
+        bounds = itertools.pairwise([0, *changes.tolist(), len(self.codes)])
+        return [(self.names[self.codes[first]], slice(first, end)) for first, end in bounds]
 
     def tolist(self) -> list[str]:
         return [self.names[code] for code in self.codes.tolist()]

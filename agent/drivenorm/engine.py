@@ -9,7 +9,7 @@ import numpy as np
 from drivenorm.anomaly.days import History
 from drivenorm.anomaly.detector import Detector, SecondsSink
 from drivenorm.bsm import Batch
-from drivenorm.events import AnyEvent, Status
+from drivenorm.events import AnyEvent, VehicleStatus
 from drivenorm.settings import NEIGHBOUR, Method
 
 _IGNORED, _NO_ROOM = -1, -2  # in place of a slot
@@ -53,7 +53,27 @@ class Engine:
         """Clear the flags and end the trips of vehicles that have gone quiet."""
         return self._detector.expire(now)
 
-    def status_changes(self, now: float) -> dict[str, Status]:
+    def sign_on(
+        self, vehicle: str, driver: str, now: float = 0.0, *, lapses: bool = True
+    ) -> list[AnyEvent]:
+        """Say who drives from the next message on; "" is nobody in particular.
+
+        A change ends the trip. A key that `lapses` does so after a long stop.
+        """
+        self.admit(vehicle, now)
+        if vehicle not in self._detector.slots:
+            return []
+        return self._detector.sign_on(vehicle, driver, now, lapses)
+
+    def is_last_key(self, vehicle: str, driver: str, now: float) -> bool:
+        """Whether this is the driver who signed on last, even if the key has lapsed since."""
+        self.admit(vehicle, now)
+        return vehicle in self._detector.slots and self._detector.last_key(vehicle) == driver
+
+    def status(self, vehicle: str) -> VehicleStatus:
+        return self._detector.status(vehicle)
+
+    def status_changes(self, now: float) -> list[VehicleStatus]:
         """The statuses that differ from the last call's. A vehicle starts as `no_data`."""
         return self._detector.status_changes(now)
 

@@ -2,11 +2,14 @@
 
 import enum
 import hashlib
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
+SCHEMA = 1
 State = Literal["raised", "cleared"]
+Severity = Literal["low", "medium", "high"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 
 class Status(enum.StrEnum):
@@ -17,21 +20,41 @@ class Status(enum.StrEnum):
     SENSOR_FAULT = "sensor_fault"
 
 
+class VehicleStatus(msgspec.Struct, omit_defaults=True):
+    vehicle: str
+    status: Status
+    progress: float | None = None  # of learning, while that lasts
+    sensor_fault: dict[str, str] = {}  # the condition of each channel that is not simply healthy
+
+
 class Reason(msgspec.Struct, gc=False):
     """The worst value of one KPI, and the limit that it passed. Both keep their sign."""
 
     kpi: str
     value: float
     limit: float
-    speed: float
+    speed: float | None
     text: str
 
 
-class Event(msgspec.Struct, kw_only=True, tag_field="type", gc=False):
-    schema: int = 1
+class Trace(msgspec.Struct, gc=False):
+    """Columns of equal length. Null is what no healthy sensor could tell."""
+
+    offset_s: list[float]  # from the flag's start
+    speed: list[float | None]
+    ax: list[float | None]
+    ay: list[float | None]
+    limits: dict[str, list[float]]  # by KPI
+
+
+class Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
+    schema: int
     event_id: str
     vehicle: str
+    driver: str | None = None
     t: float
+    release: str = ""
+    sensitivity: int | None = None
 
 
 class Flag(Event, kw_only=True, tag="flag"):
@@ -41,7 +64,11 @@ class Flag(Event, kw_only=True, tag="flag"):
     state: State
     kind: str
     start: float
+    severity: Severity | None = None
+    score: float | None = None
+    learning: bool | None = None
     reasons: list[Reason]
+    trace: Trace | None = None
 
 
 class Trip(Event, kw_only=True, tag="trip"):
@@ -53,6 +80,8 @@ class Trip(Event, kw_only=True, tag="trip"):
     seconds: int
     judged_s: int
     abnormal_s: int
+    learning_s: int | None = None
+    fault_s: int | None = None
 
 
 AnyEvent = Flag | Trip

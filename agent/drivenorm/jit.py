@@ -15,7 +15,7 @@ from numba.core.caching import FunctionCache
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
-_SHARED_SOURCES = [_PACKAGE / name for name in ("bsm.py", "jit.py", "structs.py")]
+_SHARED_SOURCES = [_PACKAGE / name for name in ("bsm.py", "jit.py", "prior.py", "structs.py")]
 # Kernels allocate nothing, so they need no reference counting, which would triple their time.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 

@@ -8,10 +8,19 @@ from typing import Annotated, Any, Literal
 import platformdirs
 import pydantic
 import yaml
-from pydantic import AfterValidator, AnyUrl, BaseModel, ConfigDict, Field, UrlConstraints
+from pydantic import (
+    AfterValidator,
+    AnyUrl,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    UrlConstraints,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from drivenorm.errors import UserError
+from drivenorm.prior import Prior
 
 NEIGHBOUR = "-"  # the sender of a message overheard from an unknown vehicle; it gets no profile
 KEPT_DAYS = 60
@@ -52,6 +61,16 @@ def _check_broker(url: AnyUrl) -> AnyUrl:
     return url
 
 
+def _read_prior(given: Any) -> Any:
+    """A file is read at once, so that a state can record the prior itself."""
+    if not isinstance(given, str | Path):
+        return given
+    try:
+        return Prior.model_validate_json(_expand(Path(given)).read_bytes())
+    except (OSError, pydantic.ValidationError):
+        raise ValueError("name a readable file that 'drivenorm profile prior' wrote") from None
+
+
 def _expand(path: Path) -> Path:
     try:
         return path.expanduser()
@@ -67,7 +86,7 @@ BrokerUrl = Annotated[
     UrlConstraints(allowed_schemes=["mqtt", "mqtts"], host_required=True),
     AfterValidator(_check_broker),
 ]
-Preset = Literal["paper"]
+Preset = Literal["default", "paper"]
 
 
 class Method(BaseModel):
@@ -75,7 +94,10 @@ class Method(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    preset: Preset = "paper"
+    preset: Preset = "default"
+    sensitivity: int = Field(3, ge=1, le=5)
+    vehicle_class: Literal["car", "bus", "truck"] = "car"
+    prior: Prior | None = None
     n_v: int = Field(3, ge=1, le=8)
     n_s: int = Field(10, ge=1, le=3600)
     n_s_kpis: int = Field(2, ge=1, le=8)
@@ -89,6 +111,7 @@ class Settings(Method):
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
+    prior: Annotated[Prior | None, BeforeValidator(_read_prior)] = None
     vehicle: Annotated[Name, AfterValidator(_check_host)] | None = None
     fleet: bool = False
     max_vehicles: int = Field(10_000, ge=1, le=100_000)

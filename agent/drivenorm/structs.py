@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 T = TypeVar("T")
 Records = NDArray[Any]
+Single = Annotated[float, np.float32]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
 
@@ -53,6 +54,8 @@ class Struct:
 
 
 def _layout(hint: Any) -> np.dtype[Any]:
+    if hint == Single:
+        return np.dtype(np.float32)
     if get_origin(hint) is Annotated:
         array, *shape = get_args(hint)
         return np.dtype((_layout(*get_args(array)), tuple(shape)))

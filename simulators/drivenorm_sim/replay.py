@@ -16,6 +16,7 @@ from drivenorm.settings import check_name
 LONGEST_PAUSE_S = 1.0  # of message time; a longer gap is idle, and skipped
 _SHORTEST_SLEEP_S = 0.002
 _LONGEST_BURST = 500
+_SIGN_ON_EVERY_S = 60.0  # a file names the driver of every row, so its keys must not lapse
 
 
 class Pace:
@@ -47,11 +48,16 @@ async def replay(
     batches: Iterable[Batch], broker: Broker, topics: Topics, speed: float, wire_format: str
 ) -> None:
     encode, pace = native.ENCODERS[wire_format], Pace(speed)
+    shifts: dict[str, tuple[str, float]] = {}
     try:
         async with open_stream(broker) as stream:
-            for number, (sender, bsm) in enumerate(_messages(batches)):
+            for number, (sender, driver, bsm) in enumerate(_messages(batches)):
                 if (wait := pace.wait_before(bsm["t"], time.monotonic())) > _SHORTEST_SLEEP_S:
                     await asyncio.sleep(wait)
+                last_driver, signed_at = shifts.get(sender, ("", 0.0))
+                if driver != last_driver or (driver and bsm["t"] - signed_at > _SIGN_ON_EVERY_S):
+                    shifts[sender] = driver, bsm["t"]
+                    stream.publish(topics.driver(sender), driver.encode())
                 stream.publish(topics.bsm(sender), encode(bsm))
                 if number % _LONGEST_BURST == 0 or stream.lost.is_set():
                     await stream.drain()
@@ -60,8 +66,9 @@ async def replay(
         raise UserError(f"cannot publish to {broker}: {error}") from None
 
 
-def _messages(batches: Iterable[Batch]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _messages(batches: Iterable[Batch]) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for batch in batches:
         for first in range(0, len(batch), _LONGEST_BURST):  # a whole batch would cause a pause
             part = batch[first : first + _LONGEST_BURST]
-            yield from zip(part.sender.tolist(), native.to_maps(part), strict=True)
+            drivers = part.driver.tolist() if part.driver else [""] * len(part)
+            yield from zip(part.sender.tolist(), drivers, native.to_maps(part), strict=True)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import vehicle
+from benchmarks import detection, vehicle
 
-BENCHMARKS = {"vehicle": vehicle.run}
+BENCHMARKS = {"vehicle": vehicle.run, "detection": detection.run}
 
 names = sys.argv[1:] or list(BENCHMARKS)
 if set(names) - set(BENCHMARKS):

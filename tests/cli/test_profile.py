@@ -12,7 +12,7 @@ def _two_vehicles(tmp_path):
 
 def test_list_and_show():
     (holdings,) = printed("profile", "list", "--json")
-    assert holdings[0] == {"vehicle": "bus", "days": 2, "last_day": "2023-12-10"}
+    assert holdings[0] == {"vehicle": "bus", "days": 2, "last_day": "2023-12-10", "drivers": []}
     assert (
         "2 days with data, 2023-12-09 to 2023-12-10" in drivenorm("profile", "show", "bus").stdout
     )
@@ -25,7 +25,7 @@ def test_an_export_imports_to_the_same_table_and_overwrites_nothing_unasked(tmp_
     show = ("profile", "show", "bus", "--json")
     assert printed(*show, "--state", other) == printed(*show)
     assert "--replace" in refusal("profile", "import", file)
-    file.write_text(file.read_text().replace('"bin":0', '"bin":999'))
+    file.write_text(file.read_text().replace('"bin":', '"bin":999'))
     assert "cells.0.bin" in refusal("profile", "import", file, "--replace")
     assert printed(*show, "--state", other) == printed(*show)
 

@@ -8,6 +8,7 @@ import pytest
 
 from drivenorm.links.embedded import free_port
 from drivenorm_sim.driving import interleave
+from drivenorm_sim.faults import damaged, stuck
 from support.drives import commute, emergency_stop, write_csv
 from support.mqtt import Client, listens
 from support.processes import drivenorm, eventually, printed, refusal, stop
@@ -19,30 +20,34 @@ PAPER = ("--preset", "paper")
 def seeded(tmp_path):
     """The options of a daemon whose state a scan has given three days of `car`."""
     history = write_csv(tmp_path / "history.csv", *(commute(day) for day in range(3)))
-    drivenorm("scan", history, "--state", tmp_path / "state", *PAPER)
-    return ("run", "--vehicle", "car", "--state", tmp_path / "state", *PAPER)
+    drivenorm("scan", history, "--state", tmp_path / "state")
+    return ("run", "--vehicle", "car", "--state", tmp_path / "state")
 
 
 def states(flags):
     return [flag["state"] for flag in flags]
 
 
-def test_a_real_vehicle_replayed_gives_the_flags_of_scan(spmd, broker, spawn, tmp_path):
+@pytest.mark.parametrize(("vehicle", "preset"), [(51, "paper"), (23, "default")])
+def test_a_real_vehicle_replayed_gives_the_flags_of_scan(
+    spmd, broker, spawn, tmp_path, vehicle, preset
+):
+    chosen = ("--vehicle", vehicle, "--preset", preset)
     if not shutil.which("mosquitto_sub"):
         pytest.skip("mosquitto_sub is not installed")
-    expected = [e for e in printed("scan", spmd, "--vehicle", 51, *PAPER) if e["type"] == "flag"]
+    expected = [e for e in printed("scan", spmd, *chosen) if e["type"] == "flag"]
     client = broker.client()
     with (heard := tmp_path / "heard").open("w") as file:
-        command = f"mosquitto_sub -h 127.0.0.1 -p {broker.port} -t drivenorm/events/local/51"
+        command = f"mosquitto_sub -h 127.0.0.1 -p {broker.port} -t drivenorm/events/local/{vehicle}"
         listener = subprocess.Popen(command.split(), stdout=file)
     try:
-        spawn("run", "--vehicle", 51, "--broker", broker.url, *PAPER)
+        spawn("run", *chosen, "--broker", broker.url)
         client.health()
-        drivenorm("replay", spmd, "--vehicle", 51, "--broker", broker.url, "--speed", 1000)
+        drivenorm("replay", spmd, "--vehicle", vehicle, "--broker", broker.url, "--speed", 1000)
         eventually(lambda: heard.read_text().count('"type":"flag"') >= len(expected))
     finally:
         listener.terminate()
-    assert len(expected) > 100
+    assert len(expected) >= 4
     assert [
         e for e in map(json.loads, heard.read_text().splitlines()) if e["type"] == "flag"
     ] == expected
@@ -143,6 +148,16 @@ def test_a_fleet_on_the_embedded_broker_learns_every_sender_and_saves_on_sigterm
     drivenorm("scan", drives, "--state", tmp_path / "scanned", *PAPER)
     show = ("profile", "show", "b", "--json")
     assert printed(*show) == printed(*show, "--state", tmp_path / "scanned")
+
+
+def test_a_drivers_key_stands_in_events_and_a_sensor_fault_in_health(seeded, broker, spawn):
+    client = broker.client()
+    spawn(*seeded, "--broker", broker.url)
+    assert "sensor_fault" not in client.health()
+    client.publish("drivenorm/driver/car", "ann")
+    client.drive(damaged(emergency_stop(3), "ay", stuck(-9.89)))
+    assert eventually(client.flags)[0]["driver"] == "ann"
+    assert client.health(lambda health: "sensor_fault" in health)["sensor_fault"] == {"ay": "stuck"}
 
 
 def test_a_second_daemon_on_the_same_state_is_refused(broker, spawn):

@@ -9,6 +9,7 @@ def test_the_demo_flags_the_erratic_driver_and_says_why():
     flags = [
         event for event in map(json.loads, result.stdout.splitlines()) if event["type"] == "flag"
     ]
-    assert next(flag for flag in flags if flag["vehicle"] == ERRATIC)["reasons"]
+    assert {(flag["vehicle"], flag["kind"]) for flag in flags} == {(ERRATIC, "acute")}
+    assert flags[0]["reasons"]
     assert "Simulating" in result.stderr
     assert "Traceback" not in result.stderr

@@ -15,7 +15,7 @@ from drivenorm_sim.driving import Drive, Habits
 
 DAY = 86_400
 NOON = 19_700 * DAY + 43_200.0
-PAPER = Method(preset="paper")
+PAPER, DEFAULT = Method(preset="paper"), Method()
 
 
 def rows(t, sender="car", **columns):

@@ -7,7 +7,8 @@ import numpy as np
 
 from drivenorm.anomaly.days import Day, date_of, day_number
 from drivenorm.anomaly.kpis import KPIS, SIGNS
-from drivenorm.anomaly.table import deviations, merged, outlier_limits
+from drivenorm.anomaly.norms import norms_of, window_of
+from drivenorm.anomaly.table import deviations, merged
 from drivenorm.errors import UserError
 from drivenorm.store.state import State
 
@@ -29,27 +30,24 @@ class ProfileView:
     table: list[Threshold]
 
 
-def stored_days(state: State, vehicle: str) -> list[Day]:
-    if days := state.history.days(vehicle):
+def stored_days(state: State, vehicle: str, driver: str = "") -> list[Day]:
+    if days := [day for day in state.history.days(vehicle) if driver in ("", day.driver)]:
         return days
+    whose = f"{driver!r} in {vehicle!r}" if driver else repr(vehicle)
     raise UserError(
-        f"there is no profile of {vehicle!r}; 'drivenorm profile list' shows those there are"
+        f"there is no profile of {whose}; 'drivenorm profile list' shows those there are"
     )
 
 
-def window(state: State, vehicle: str) -> list[Day]:
-    """The `n_d` days that end with that of the latest message."""
-    days, method = stored_days(state, vehicle), state.method
+def view_profile(state: State, vehicle: str, driver: str = "") -> ProfileView:
+    """The table over the window that ends with the day of the latest message."""
+    stored, method = stored_days(state, vehicle, driver), state.method
     bookmark = state.history.bookmark(vehicle)
-    last = day_number(bookmark.t, method.day_ends_at) if bookmark else days[-1].number
-    last = max(last, days[0].number)  # an imported table may be newer than any message
-    return [day for day in days if last - method.n_d < day.number <= last]
-
-
-def view_profile(state: State, vehicle: str) -> ProfileView:
-    days = window(state, vehicle)
-    table = merged(day.table for day in days)
-    spread, limits = deviations(table), outlier_limits(table, state.method.n_std) * SIGNS
+    last = day_number(bookmark.t, method.day_ends_at) if bookmark else stored[-1].number
+    last = max(last, stored[0].number)  # an imported table may be newer than any message
+    window = window_of(state.history, vehicle, driver, last, method)
+    table = merged(day.table for day in window.own)
+    spread, limits = deviations(table), norms_of(window, method).limits * SIGNS
     thresholds = [
         Threshold(
             bin=bin_,
@@ -61,4 +59,4 @@ def view_profile(state: State, vehicle: str) -> ProfileView:
         )
         for bin_, kpi in np.argwhere(table["n"]).tolist()
     ]
-    return ProfileView(vehicle, [date_of(day.number) for day in days], thresholds)
+    return ProfileView(vehicle, sorted({date_of(day.number) for day in window.own}), thresholds)

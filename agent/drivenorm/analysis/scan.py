@@ -14,8 +14,10 @@ def scan(batches: Iterable[Batch], engine: Engine) -> Iterator[list[AnyEvent]]:
     """The events of batches that each hold one vehicle, as `SortedRows(by_vehicle=True)` gives."""
     for vehicle, own in itertools.groupby(batches, lambda b: b.sender.names[b.sender.codes[0]]):
         for batch in own:
-            sender = Labels.repeat(vehicle, len(batch))
-            yield engine.feed(Batch(batch.values, sender, driver=batch.driver))
+            for driver, rows in batch.driver.runs() if batch.driver else [("", slice(None))]:
+                values = batch.values[rows]
+                yield engine.sign_on(vehicle, driver, lapses=False)
+                yield engine.feed(Batch(values, Labels.repeat(vehicle, len(values))))
         yield engine.retire(vehicle)
 
 

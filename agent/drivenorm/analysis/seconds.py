@@ -1,6 +1,6 @@
 """Every second's KPIs and verdict, as a table."""
 
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -15,12 +15,13 @@ def seconds_frame(vehicles: list[str], seconds: Records) -> pl.DataFrame:
     verdicts = np.select(
         [seconds["abnormal"], seconds["judged"]], ["abnormal", "normal"], "not_judged"
     )
-    columns = {
+    columns: dict[str, Any] = {
         "vehicle": vehicles,
         "t": seconds["start"].astype(np.int64),
         "speed": seconds["speed"].copy(),
         **{kpi: extremes[:, place].round(4) for place, kpi in enumerate(KPIS)},
         "outliers": seconds["outliers"].copy(),
+        "sensor_fault": seconds["fault"].copy(),
         "verdict": verdicts.tolist(),
     }
     return pl.DataFrame(columns, nan_to_null=True)

@@ -65,11 +65,14 @@ class Coverage:
 
 @dataclass(slots=True)
 class Day:
-    """What one vehicle did on one day."""
+    """What one vehicle did on one day, under one driver. The empty key is nobody known."""
 
     number: int
+    driver: str
     table: Records
     coverage: Coverage = field(default_factory=Coverage)
+    moving_s: float = 0.0  # these two are the default detector's
+    excess: float = 0.0
 
 
 class Bookmark(NamedTuple):
@@ -78,6 +81,8 @@ class Bookmark(NamedTuple):
     t: float  # of the latest message
     on_trip: bool
     memory: bytes
+    driver: str
+    last_key: str  # the driver who signed on last, even if that has lapsed
 
 
 class History(Protocol):

@@ -8,15 +8,16 @@ import numpy as np
 from drivenorm.anomaly import kernels
 from drivenorm.anomaly.days import History
 from drivenorm.anomaly.journal import Journal
-from drivenorm.anomaly.kernels import Code, Stop
+from drivenorm.anomaly.kernels import LONG_STOP_S, Code, Stop
+from drivenorm.anomaly.norms import evidence_needed
 from drivenorm.anomaly.profile import Profile
 from drivenorm.anomaly.seconds import TRIP_GAP_S
 from drivenorm.anomaly.sequence import Samples
 from drivenorm.anomaly.table import empty_table, merged
 from drivenorm.anomaly.vehicle import Rules, Vehicle
-from drivenorm.anomaly.wording import to_events
+from drivenorm.anomaly.wording import Narrator, describe_status
 from drivenorm.bsm import Motion
-from drivenorm.events import AnyEvent, Status
+from drivenorm.events import AnyEvent, VehicleStatus
 from drivenorm.settings import Method
 from drivenorm.structs import Ints, Records
 
@@ -41,7 +42,14 @@ class Detector:
         self._free = list(reversed(range(capacity)))
         self._reach = 0  # one past the highest slot ever used
         self._changed = np.zeros(capacity, np.int32)
-        self._rules = Rules.new(n_v=method.n_v, n_s=method.n_s, n_s_kpis=method.n_s_kpis)
+        self._rules = Rules.new(
+            as_published=method.preset == "paper",
+            evidence_needed=evidence_needed(method),
+            n_v=method.n_v,
+            n_s=method.n_s,
+            n_s_kpis=method.n_s_kpis,
+        )
+        self._narrator = Narrator(method)
         self._samples = Samples.new()
         self._journal = Journal.new(keeps_seconds=on_seconds is not None)
 
@@ -50,6 +58,7 @@ class Detector:
         self.feed(np.empty(0, np.int32), Motion.zeros(0), 0.0)
         self.expire(0.0)
         self.status_changes(0.0)
+        kernels.cut_short(self._vehicles, 0, self._journal)
         merged([empty_table()])
 
     def admit(self, name: str, now: float) -> int | None:
@@ -95,19 +104,28 @@ class Detector:
         """End whatever is open in one vehicle, as endless silence would."""
         return self._expire(self.slots[name], self.slots[name] + 1, math.inf)
 
-    def status_changes(self, now: float) -> dict[str, Status]:
+    def sign_on(self, name: str, driver: str, now: float, lapses: bool) -> list[AnyEvent]:
+        return self._change_driver(self.slots[name], driver, now, lapses)
+
+    def last_key(self, name: str) -> str:
+        return self._profiles[self.slots[name]].last_key
+
+    def status(self, name: str) -> VehicleStatus:
+        """As of the last call to `status_changes`."""
+        slot = self.slots[name]
+        return describe_status(self._vehicles[slot], self._profiles[slot])
+
+    def status_changes(self, now: float) -> list[VehicleStatus]:
         count = kernels.update_statuses(self._vehicles, self._reach, now, self._changed)
-        return {
-            self._name(slot): Status[Code(self._vehicles[slot].status).name]
-            for slot in self._changed[:count].tolist()
-        }
+        return [self.status(self._name(slot)) for slot in self._changed[:count].tolist()]
 
     def idle(self, now: float) -> list[str]:
         """The vehicles that have been silent for longer than a trip can be."""
         vehicles = self._vehicles[: self._reach]
         silent = vehicles["present"] & (now - vehicles["heard_at"] > TRIP_GAP_S)
         settled = ~vehicles["memory"]["trip"]["open"] & (vehicles["status"] == Code.NO_DATA)
-        return list(map(self._name, np.flatnonzero(silent & settled).tolist()))
+        may_return = vehicles["key_lapses"] & (now - vehicles["signed_on_at"] < LONG_STOP_S)
+        return list(map(self._name, np.flatnonzero(silent & settled & ~may_return).tolist()))
 
     def _expire(self, first: int, last: int, now: float) -> list[AnyEvent]:
         kernels.release_quiet(self._vehicles, first, last, now, self._samples)
@@ -118,11 +136,21 @@ class Detector:
     def _judge(self) -> list[AnyEvent]:
         events: list[AnyEvent] = []
         while stop := kernels.judge(self._vehicles, self._samples, self._rules, self._journal):
+            sample = self._samples.items[self._samples.judged]
             if stop == Stop.OUTSIDE_SPAN:
-                sample = self._samples.items[self._samples.judged]
                 self._profiles[sample.slot].enter(float(sample.motion.t))
+            elif stop == Stop.KEY_LAPSED:
+                events += self._change_driver(int(sample.slot), "", 0.0, lapses=False)
             else:
                 events += self._read_journal()
+        return events
+
+    def _change_driver(self, slot: int, driver: str, now: float, lapses: bool) -> list[AnyEvent]:
+        events = self._read_journal()
+        if driver != self._profiles[slot].driver:
+            kernels.cut_short(self._vehicles, slot, self._journal)
+            events += self._read_journal()
+        self._profiles[slot].sign_on(driver, now, lapses)
         return events
 
     def _read_journal(self) -> list[AnyEvent]:
@@ -135,7 +163,7 @@ class Detector:
             return []
         notes = np.asarray(journal.notes[: journal.note_count])
         journal.note_count = 0
-        return list(to_events(notes, self._name))
+        return list(self._narrator.events(notes, self._profiles))
 
     def _name(self, slot: int) -> str:
         return self._profiles[slot].name

@@ -11,6 +11,8 @@ from drivenorm.structs import Array, Struct
 class Kind(enum.IntEnum):
     SIMULTANEOUS = 0
     SUCCESSIVE = 1
+    ACUTE = 2
+    SUSTAINED = 3
 
 
 class Peak(Struct):
@@ -26,6 +28,8 @@ class Episode(Struct):
     kind: int
     start: float
     deadline: float  # it clears then, unless more abnormal driving comes first
+    score: float  # the highest so far, as a multiple of what raises a flag
+    learning: bool  # whether the table still was when it began
     peaks: Annotated[Array[Peak], N_KPIS]
 
 
@@ -42,13 +46,17 @@ def forget(peaks: Array[Peak]) -> None:
 
 
 @helper
-def prolong(episode: Episode, kind: int, t: float, deadline: float, peaks: Array[Peak]) -> bool:
+def keep_all(peaks: Array[Peak], others: Array[Peak]) -> None:
+    for kpi in range(N_KPIS):
+        keep_worst(peaks[kpi], others[kpi].value, others[kpi].limit, others[kpi].speed)
+
+
+@helper
+def prolong(episode: Episode, kind: int, t: float, deadline: float, score: float) -> bool:
     """Add an abnormal moment, and say whether it began the episode."""
     begins = not episode.open
     if begins:
-        episode.open, episode.kind, episode.start = True, kind, t
+        episode.open, episode.kind, episode.start, episode.score = True, kind, t, 0.0
         forget(episode.peaks)
-    episode.deadline = deadline
-    for kpi in range(N_KPIS):
-        keep_worst(episode.peaks[kpi], peaks[kpi].value, peaks[kpi].limit, peaks[kpi].speed)
+    episode.deadline, episode.score = deadline, max(episode.score, score)
     return begins

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from drivenorm.anomaly.episodes import Episode
 from drivenorm.anomaly.seconds import Second, Trip
+from drivenorm.anomaly.trace import Trace
 from drivenorm.jit import helper
 from drivenorm.structs import Array, Struct
 
@@ -20,8 +21,10 @@ class What(enum.IntEnum):
 class Note(Struct):
     slot: int
     what: int
+    t: float  # of a clear, or of a trip's end
     episode: Episode
     trip: Trip
+    trace: Trace
 
 
 class SecondNote(Struct):
@@ -32,7 +35,7 @@ class SecondNote(Struct):
 class Journal(Struct):
     slot: int  # of the vehicle being judged
     note_count: int
-    notes: Annotated[Array[Note], 256]
+    notes: Annotated[Array[Note], 128]
     keeps_seconds: bool
     second_count: int
     seconds: Annotated[Array[SecondNote], 4096]

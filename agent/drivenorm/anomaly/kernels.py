@@ -3,15 +3,19 @@
 import enum
 import math
 
+from drivenorm.anomaly.default import judge_by_default
+from drivenorm.anomaly.episodes import Episode
 from drivenorm.anomaly.journal import Journal, What, is_full, note, note_second
 from drivenorm.anomaly.paper import judge_as_published
 from drivenorm.anomaly.seconds import TRIP_GAP_S, begin_second, begin_trip, count, travel
 from drivenorm.anomaly.sequence import Arrival, Sample, Samples, admit, release
+from drivenorm.anomaly.trace import Trace
 from drivenorm.anomaly.vehicle import Memory, Rules, Span, Vehicle
 from drivenorm.bsm import Motion
 from drivenorm.jit import helper, kernel
 from drivenorm.structs import Array
 
+LONG_STOP_S = 900.0
 QUIET_S = 3.0  # on the caller's clock; well past any delay that a working link adds
 
 
@@ -19,6 +23,7 @@ class Stop(enum.IntEnum):
     DONE = 0
     JOURNAL_FULL = 1
     OUTSIDE_SPAN = 2
+    KEY_LAPSED = 3
 
 
 class Code(enum.IntEnum):
@@ -28,6 +33,7 @@ class Code(enum.IntEnum):
     LEARNING = 1
     NORMAL = 2
     ABNORMAL = 3
+    SENSOR_FAULT = 4
 
 
 @kernel
@@ -55,10 +61,15 @@ def judge(vehicles: Array[Vehicle], samples: Samples, rules: Rules, journal: Jou
         vehicle, t = vehicles[sample.slot], sample.motion.t
         journal.slot = sample.slot
         _expire(vehicle, math.inf if sample.arrival == Arrival.REWOUND else t, journal)
+        if vehicle.key_lapses and _stopped_for(vehicle, t) > LONG_STOP_S:
+            return Stop.KEY_LAPSED.value
         if not _covers(vehicle.span, t):
             return Stop.OUTSIDE_SPAN.value
-        _advance(vehicle.memory, sample, journal)
-        judge_as_published(vehicle, sample.motion, rules, journal)
+        _advance(vehicle, sample, journal)
+        if rules.as_published:
+            judge_as_published(vehicle, sample.motion, rules, journal)
+        elif sample.arrival != Arrival.LATE:
+            judge_by_default(vehicle, sample.motion, rules, journal)
         if sample.arrival != Arrival.LATE:
             vehicle.memory.previous = sample.motion
         samples.judged += 1
@@ -92,14 +103,24 @@ def expire_quiet(
 
 
 @kernel
+def cut_short(vehicles: Array[Vehicle], slot: int, journal: Journal) -> None:
+    """End a vehicle's flags and trip at its latest sample, because its driver has changed."""
+    vehicle = vehicles[slot]
+    journal.slot = slot
+    _end_all(vehicle, vehicle.memory.trip.end, journal)
+
+
+@kernel
 def update_statuses(vehicles: Array[Vehicle], last: int, now: float, changed: Array[int]) -> int:
-    """List the slots whose status has changed, and return how many."""
+    """List the slots whose status or sensors have changed, and return how many."""
     total = 0
     for slot in range(last):
         vehicle = vehicles[slot]
-        status = _status(vehicle, now)
-        if vehicle.present and status != vehicle.status:
-            vehicle.status = status
+        status, conditions = _status(vehicle, now), 0
+        for condition in vehicle.memory.sensors.conditions:
+            conditions = 8 * conditions + condition
+        if vehicle.present and (status != vehicle.status or conditions != vehicle.conditions):
+            vehicle.status, vehicle.conditions = status, conditions
             changed[total] = slot
             total += 1
     return total
@@ -107,11 +128,13 @@ def update_statuses(vehicles: Array[Vehicle], last: int, now: float, changed: Ar
 
 @helper
 def _status(vehicle: Vehicle, now: float) -> int:
-    if vehicle.memory.episode.open:
+    if vehicle.memory.episode.open or vehicle.memory.spell.open:
         return Code.ABNORMAL.value
     if now - vehicle.heard_at >= QUIET_S or not vehicle.span.open:
         return Code.NO_DATA.value
-    return Code.NORMAL.value if vehicle.has_limits else Code.LEARNING.value
+    if vehicle.memory.sensors.fault:
+        return Code.SENSOR_FAULT.value
+    return Code.NORMAL.value if vehicle.mature else Code.LEARNING.value
 
 
 @helper
@@ -123,36 +146,69 @@ def _covers(span: Span, t: float) -> bool:
 
 
 @helper
-def _expire(vehicle: Vehicle, t: float, journal: Journal) -> None:
-    """End whatever has reached its deadline by `t`."""
-    memory = vehicle.memory
-    if memory.episode.open and t >= memory.episode.deadline:
-        memory.episode.open = False
-        note(journal, What.CLEARED).episode = memory.episode
-    if memory.trip.open and t >= memory.trip.end + TRIP_GAP_S:
-        _end_second(memory, journal)
-        memory.trip.open = False
-        note(journal, What.TRIP).trip = memory.trip
-        vehicle.span.open = False  # the next trip gets a span, and so an interval, of its own
+def _stopped_for(vehicle: Vehicle, t: float) -> float:
+    moved_at = vehicle.memory.moved_at
+    return vehicle.heard_at - vehicle.signed_on_at if math.isnan(moved_at) else t - moved_at
 
 
 @helper
-def _advance(memory: Memory, sample: Sample, journal: Journal) -> None:
+def _expire(vehicle: Vehicle, t: float, journal: Journal) -> None:
+    """End whatever has reached its deadline by `t`, earliest first."""
+    memory = vehicle.memory
+    episode, spell = memory.episode, memory.spell
+    if spell.open and spell.deadline <= min(t, episode.deadline):
+        _clear(spell, memory.spell_trace, spell.deadline, journal)
+    if episode.open and episode.deadline <= t:
+        _clear(episode, memory.trace, episode.deadline, journal)
+    if spell.open and spell.deadline <= t:
+        _clear(spell, memory.spell_trace, spell.deadline, journal)
+    if memory.trip.open and memory.trip.end + TRIP_GAP_S <= t:
+        _end_all(vehicle, memory.trip.end + TRIP_GAP_S, journal)
+
+
+@helper
+def _clear(episode: Episode, trace: Trace, t: float, journal: Journal) -> None:
+    episode.open = False
+    entry = note(journal, What.CLEARED)
+    entry.t, entry.episode = t, episode
+    if trace.count:
+        entry.trace = trace
+
+
+@helper
+def _end_all(vehicle: Vehicle, t: float, journal: Journal) -> None:
+    memory = vehicle.memory
+    if memory.episode.open:
+        _clear(memory.episode, memory.trace, t, journal)
+    if memory.spell.open:
+        _clear(memory.spell, memory.spell_trace, t, journal)
+    if memory.trip.open:
+        _end_second(memory, journal)
+        memory.trip.open = False
+        entry = note(journal, What.TRIP)
+        entry.t, entry.trip = t, memory.trip
+    vehicle.span.open = False  # the next trip gets a span, and so an interval, of its own
+
+
+@helper
+def _advance(vehicle: Vehicle, sample: Sample, journal: Journal) -> None:
     """Move the trip and the second on to the sample's time."""
-    t = sample.motion.t
+    memory, t, speed = vehicle.memory, sample.motion.t, sample.motion.speed
     if not memory.trip.open:
         if not memory.trip.seconds:  # the very first sample has nothing before it
             memory.previous.t = math.nan
         begin_trip(memory.trip, t)
-        begin_second(memory.second, t)
+        begin_second(memory.second, t, not vehicle.mature)
     elif sample.arrival == Arrival.LATE:
         return
     elif t >= memory.second.start + 1:
         _end_second(memory, journal)
-        begin_second(memory.second, t)
-    travel(memory.trip, t, sample.motion.speed)
-    if not math.isnan(sample.motion.speed):
-        memory.second.speed = sample.motion.speed
+        begin_second(memory.second, t, not vehicle.mature)
+    travel(memory.trip, t, speed)
+    if not math.isnan(speed):
+        memory.second.speed = speed
+    if not speed < 1 or math.isnan(memory.moved_at):
+        memory.moved_at = t
 
 
 @helper

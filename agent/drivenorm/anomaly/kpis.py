@@ -4,12 +4,14 @@ A KPI is one sign of one measure. Tables and limits hold magnitudes; the sign is
 """
 
 import math
+from typing import get_args
 
 import numpy as np
 
 from drivenorm.jit import helper
+from drivenorm.prior import Kpi
 
-KPIS = ("ax_pos", "ax_neg", "ay_pos", "ay_neg", "jx_pos", "jx_neg", "jy_pos", "jy_neg")
+KPIS: tuple[Kpi, ...] = get_args(Kpi)
 N_KPIS = len(KPIS)
 SIGNS = np.array([1.0, -1.0] * 4)
 AX, AY, JX, JY = range(4)

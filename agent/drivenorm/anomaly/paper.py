@@ -2,7 +2,7 @@
 
 import math
 
-from drivenorm.anomaly.episodes import Kind, prolong
+from drivenorm.anomaly.episodes import Kind, keep_all, prolong
 from drivenorm.anomaly.journal import Journal, What, note
 from drivenorm.anomaly.kpis import jerk, kpi_of, speed_bin
 from drivenorm.anomaly.seconds import Second, compare
@@ -45,7 +45,9 @@ def _apply_rules(memory: Memory, t: float, rules: Rules, journal: Journal) -> No
     if simultaneous or successive:
         second.abnormal = True
         kind = Kind.SIMULTANEOUS if simultaneous else Kind.SUCCESSIVE
-        if prolong(memory.episode, kind, t, second.start + HOLD_S, second.peaks):
+        begins = prolong(memory.episode, kind, t, second.start + HOLD_S, 0.0)
+        keep_all(memory.episode.peaks, second.peaks)
+        if begins:
             note(journal, What.RAISED).episode = memory.episode
 
 

@@ -16,6 +16,8 @@ class Second(Struct):
     speed: float  # the latest that was available
     judged: bool  # a sample had a limit to be held against
     abnormal: bool
+    fault: bool  # of a sensor
+    learning: bool
     outliers: int  # KPIs with a sample beyond their limit
     extremes: Annotated[Array[float], N_KPIS]
     peaks: Annotated[Array[Peak], N_KPIS]
@@ -29,12 +31,15 @@ class Trip(Struct):
     seconds: int
     judged: int
     abnormal: int
+    learning: int
+    fault: int
 
 
 @helper
-def begin_second(second: Second, t: float) -> None:
+def begin_second(second: Second, t: float, learning: bool) -> None:
+    second.learning = learning
     second.start, second.speed = math.floor(t), math.nan
-    second.judged = second.abnormal = False
+    second.judged = second.abnormal = second.fault = False
     second.outliers = 0
     forget(second.peaks)
     for kpi in range(N_KPIS):
@@ -58,7 +63,7 @@ def begin_trip(trip: Trip, t: float) -> None:
     trip.open = True
     trip.start = trip.end = t
     trip.distance = 0.0
-    trip.seconds = trip.judged = trip.abnormal = 0
+    trip.seconds = trip.judged = trip.abnormal = trip.learning = trip.fault = 0
 
 
 @helper
@@ -71,5 +76,7 @@ def travel(trip: Trip, t: float, speed: float) -> None:
 @helper
 def count(trip: Trip, second: Second) -> None:
     trip.seconds += 1
+    trip.learning += second.learning
+    trip.fault += second.fault
     trip.judged += second.judged
     trip.abnormal += second.abnormal

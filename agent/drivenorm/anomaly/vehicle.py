@@ -5,13 +5,18 @@ from typing import Annotated
 from drivenorm.anomaly.episodes import Episode
 from drivenorm.anomaly.kpis import N_BINS, N_KPIS
 from drivenorm.anomaly.seconds import Second, Trip
+from drivenorm.anomaly.sensors import Frame, Sensors
 from drivenorm.anomaly.sequence import Sequence
+from drivenorm.anomaly.sustained import Evidence
 from drivenorm.anomaly.table import Cell
+from drivenorm.anomaly.trace import Trace
 from drivenorm.bsm import Motion
-from drivenorm.structs import Array, Struct
+from drivenorm.structs import Array, Single, Struct
 
 
 class Rules(Struct):
+    as_published: bool
+    evidence_needed: float  # for a sustained flag
     n_v: int
     n_s: int
     n_s_kpis: int
@@ -31,8 +36,18 @@ class Memory(Struct):
     previous: Motion
     second: Second
     streak: Streak
-    episode: Episode
+    episode: Episode  # acute, or of either published rule
     trip: Trip
+    moved_at: float  # NaN until the driver who has just signed on sends a sample
+    # The rest is the default detector's.
+    sensors: Sensors
+    frame_count: int
+    frames: Annotated[Array[Frame], 128]  # a ring buffer
+    evidence: Evidence
+    pause_s: int  # until learning goes on
+    spell: Episode  # sustained
+    trace: Trace
+    spell_trace: Trace
 
 
 class Span(Struct):
@@ -49,9 +64,17 @@ class Span(Struct):
 class Vehicle(Struct):
     present: bool
     heard_at: float  # on the caller's clock
-    status: int
-    has_limits: bool
+    status: int  # these two as last reported
+    conditions: int
+    key_lapses: bool  # whether a long stop signs the driver off
+    signed_on_at: float  # on the caller's clock
+    mature: bool  # whether the limits rest on enough of its own history
+    history_s: float
+    usual_rate: float
+    moving_s: float  # today's
+    excess: float
     span: Span
     memory: Memory
     limits: Annotated[Array[float], N_BINS, N_KPIS]
+    usual: Annotated[Array[Single], N_BINS, 4]  # the limits behind sustained flags
     today: Annotated[Array[Cell], N_BINS, N_KPIS]

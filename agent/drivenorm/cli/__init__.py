@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from drivenorm import __version__
-from drivenorm.cli import files, live, profile
+from drivenorm.cli import evaluate, files, live, profile
 from drivenorm.errors import UserError
 
 app = typer.Typer(
@@ -17,7 +17,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (live.demo, live.run, live.monitor, files.replay, files.scan, files.convert):
+for command in (
+    live.demo,
+    live.run,
+    live.monitor,
+    files.replay,
+    files.scan,
+    files.convert,
+    evaluate.evaluate,
+):
     app.command()(command)
 app.add_typer(profile.app, name="profile")
 

@@ -3,20 +3,15 @@
 import contextlib
 import enum
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from drivenorm.cli import options
 from drivenorm.cli.progress import progress, tell, tell_faults, tell_summary
+from drivenorm.cli.reading import in_order, tracked
 from drivenorm.errors import UserError
-
-if TYPE_CHECKING:
-    from drivenorm.bsm import Batch
-    from drivenorm.formats.files import Source
-    from drivenorm.formats.sorting import SortedRows
 
 
 class WireFormat(enum.StrEnum):
@@ -60,10 +55,10 @@ def scan(
         opener = open_state if learn else read_state
         store = stack.enter_context(opener(state, settings) if state else scratch_state(settings))
         writer = SecondsWriter(stack.enter_context(seconds.open("wb"))) if seconds else None
-        rows = stack.enter_context(_sorted(source, by_vehicle=True))
+        rows = stack.enter_context(in_order(source, by_vehicle=True))
         history = SharedHistory(store.db) if learn else FrozenHistory(store.db)
         engine = Engine(settings, history, on_seconds=writer)
-        for events in scan(_tracked(rows, "judging"), engine):
+        for events in scan(tracked(rows, "judging"), engine):
             sys.stdout.buffer.write(to_json_lines(events))
             summary.add(events)
         sys.stdout.flush()
@@ -97,9 +92,9 @@ def replay(
         raise UserError("--speed must be above 0")
     settings = options.settings_from(config, overrides, broker=broker)
     source = Source(files, options.selection_from(vehicle, start, end))
-    with _sorted(source, by_vehicle=False) as rows:
+    with in_order(source, by_vehicle=False) as rows:
         check_senders(rows.senders)
-        batches, topics = _tracked(rows, "replaying", prints=False), Topics(settings.prefix)
+        batches, topics = tracked(rows, "replaying", prints=False), Topics(settings.prefix)
         asyncio.run(replay(batches, local_broker(settings), topics, speed, wire_format))
     tell_faults(source.faults)
     tell(f"Published {len(rows):,} messages.")
@@ -120,22 +115,3 @@ def convert(
         for batch in source.batches(report):
             sys.stdout.buffer.write(to_frame(batch).write_ndjson().encode())
     tell_faults(source.faults)
-
-
-@contextlib.contextmanager
-def _sorted(source: "Source", *, by_vehicle: bool) -> Iterator["SortedRows"]:
-    from drivenorm.formats.sorting import SortedRows
-
-    with SortedRows(by_vehicle=by_vehicle) as rows:
-        with progress("reading", prints=False) as report:
-            rows.extend(source.batches(report, motion_only=by_vehicle))
-        yield rows
-
-
-def _tracked(rows: "SortedRows", task: str, prints: bool = True) -> Iterator["Batch"]:
-    done = 0
-    with progress(task, prints) as report:
-        for batch in rows:
-            yield batch
-            done += len(batch)
-            report(done / len(rows))

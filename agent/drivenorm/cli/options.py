@@ -35,11 +35,14 @@ Config = Annotated[
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
 ]
-Preset = Annotated[str | None, Option(metavar="NAME", help="'paper' is the published rule.")]
+Preset = Annotated[
+    str | None, Option(metavar="NAME", help="'default', or 'paper' for the published rule.")
+]
 BrokerUrl = Annotated[str | None, Option(metavar="URL", help="The broker that carries the BSMs.")]
 CloudUrl = Annotated[
     str | None, Option(metavar="URL", help="The broker for the cloud topics, if it is another.")
 ]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Region = Annotated[str | None, Option(metavar="NAME", help="The region in the cloud topics.")]
 
 

@@ -22,12 +22,17 @@ Vehicle = Annotated[str, Argument(metavar="ID")]
 Folder = Annotated[
     Path | None, Option("--state", metavar="DIR", help="Default: the one that `run` uses.")
 ]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Driver = Annotated[str, Option(metavar="KEY", help="Only this driver's table.")]
+Out = Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")]
 
 
 @app.command()
 def show(
-    vehicle: Vehicle, state: Folder = None, as_json: AsJson = False, config: options.Config = None
+    vehicle: Vehicle,
+    state: Folder = None,
+    driver: Driver = "",
+    as_json: options.AsJson = False,
+    config: options.Config = None,
 ) -> None:
     """The threshold table, over the window that ends with the latest message."""
     from drivenorm.analysis.profiles import view_profile
@@ -35,7 +40,7 @@ def show(
     from drivenorm.events import to_json
 
     with _reading(state, config) as store:
-        view = view_profile(store, vehicle)
+        view = view_profile(store, vehicle, driver)
     if as_json:
         print(to_json(view).decode())
         return
@@ -51,8 +56,10 @@ def show(
 
 
 @app.command("list")
-def list_(state: Folder = None, as_json: AsJson = False, config: options.Config = None) -> None:
-    """Every vehicle that has a table, with its number of stored days and the last of them."""
+def list_(
+    state: Folder = None, as_json: options.AsJson = False, config: options.Config = None
+) -> None:
+    """Every vehicle that has a table, with its stored days and its drivers."""
     from drivenorm.events import to_json
 
     with _reading(state, config) as store:
@@ -61,15 +68,15 @@ def list_(state: Folder = None, as_json: AsJson = False, config: options.Config 
         print(to_json([holding._asdict() for holding in holdings]).decode())
         return
     width = max((len(holding.vehicle) for holding in holdings), default=0)
-    for vehicle, days, last_day in holdings:
-        print(f"{vehicle:{width}}  {days:3} days, last {last_day}")
+    for vehicle, days, last_day, drivers in holdings:
+        print(f"{vehicle:{width}}  {days:3} days, last {last_day}", *drivers)
 
 
 @app.command()
 def export(
     vehicle: Vehicle,
     state: Folder = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
+    out: Out = None,
     config: options.Config = None,
 ) -> None:
     """Write a vehicle's stored days as JSON."""
@@ -78,10 +85,23 @@ def export(
 
     with _reading(state, config) as store:
         text = export_profile(vehicle, store.method, stored_days(store, vehicle))
-    if out:
-        out.write_text(text + "\n", "utf-8")
-    else:
-        print(text)
+    _write(text, out)
+
+
+@app.command()
+def prior(
+    state: Folder = None,
+    out: Out = None,
+    source: Annotated[str, Option(metavar="TEXT", help="Whose driving this is.")] = "",
+    config: options.Config = None,
+) -> None:
+    """Build a population prior from every table in a state, for the `prior` setting."""
+    from drivenorm.analysis.population import derive_prior
+
+    with _reading(state, config) as store:
+        derived = derive_prior(store, source)
+    _write(derived.model_dump_json(), out)
+    tell(f"A prior from {derived.vehicles} vehicles and {derived.hours} hours of driving.")
 
 
 @app.command("import")
@@ -112,21 +132,32 @@ def import_(
 def reset(
     vehicle: Vehicle,
     state: Folder = None,
+    driver: Driver = "",
     yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
     config: options.Config = None,
 ) -> None:
-    """Erase all that has been learned about a vehicle."""
+    """Erase all that has been learned about a vehicle, or about one of its drivers."""
     from drivenorm.analysis.profiles import stored_days
     from drivenorm.store.state import open_state
 
     with _reading(state, config) as store:
-        days, method = len(stored_days(store, vehicle)), store.method
+        days, method = len(stored_days(store, vehicle, driver)), store.method
     if sys.stdin.isatty() and not yes:
-        typer.confirm(f"Erase {days} days of {vehicle!r}?", abort=True, err=True)
+        typer.confirm(f"Erase {days} days of {driver or vehicle!r}?", abort=True, err=True)
     with open_state(_folder(state, config), method) as store:
-        store.history.erase(vehicle)
+        if driver:
+            store.history.erase_driver(vehicle, driver)
+        else:
+            store.history.erase(vehicle)
         store.scrub()
-    tell(f"Erased {days} days of {vehicle!r}.")
+    tell(f"Erased {days} days of {driver or vehicle!r}.")
+
+
+def _write(text: str, out: Path | None) -> None:
+    if out:
+        out.write_text(text + "\n", "utf-8")
+    else:
+        print(text)
 
 
 def _folder(state: Path | None, config: Path | None) -> Path:

@@ -62,4 +62,4 @@ def tell_summary(summary: "Summary") -> None:
         more = f" and {len(unjudged) - _NAMED_VEHICLES:,} more" * (len(unjudged) > _NAMED_VEHICLES)
         tell(f"Not judged at all, so not known to be normal: {names}{more}.")
     if total.judged < total.seconds:
-        tell("A second is judged only with a speed, an acceleration, and limits from earlier days.")
+        tell("Judging needs a healthy sensor and, under --preset paper, limits from earlier days.")

@@ -1,7 +1,7 @@
 """Which column of a table holds which field."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from drivenorm.errors import UserError
@@ -49,12 +49,14 @@ class Column:
     unit: Unit
 
 
-def match_columns(header: Sequence[str]) -> dict[str, Column] | None:
+def match_columns(
+    header: Sequence[str], known: Mapping[str, Sequence[str]] = _NAMES
+) -> dict[str, Column] | None:
     """The fields that a header names, or None if it lacks the vehicle or the time."""
     keys = [re.sub(r"[\s_.-]", "", name).casefold() for name in header]
     found = {
         field: present[0]
-        for field, names in _NAMES.items()
+        for field, names in known.items()
         if (present := [name for name in names if name in keys])
     }
     if not {"sender", "t"} <= found.keys():

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from drivenorm.errors import UserError
@@ -9,7 +10,11 @@ from drivenorm.formats.columns import SPMD_HEADER, Column, match_columns
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 100
+_BSM_NEEDS = f"neither a header with DevID and EpochT nor SPMD's {len(SPMD_HEADER)} columns"
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
+
+
+Matcher = Callable[[Sequence[str]], dict[str, Column] | None]
 
 
 @dataclass(frozen=True)
@@ -22,13 +27,13 @@ class Layout:
     skipped_bytes: int
 
 
-def find_layout(head: bytes) -> Layout:
+def find_layout(head: bytes, match: Matcher = match_columns, needs: str = _BSM_NEEDS) -> Layout:
     lines = head.split(b"\n", _MAX_TITLE_LINES)[:_MAX_TITLE_LINES]
     texts = [line.decode("utf-8-sig", "replace").strip("\r") for line in lines]
 
     def layout(separator: str, names: list[str], header: str, skipped: int) -> Layout | None:
         skipped_bytes = sum(len(line) + 1 for line in lines[:skipped])
-        columns = match_columns(names)
+        columns = match(names)
         return (
             Layout(separator, len(names), columns, header, skipped, skipped_bytes)
             if columns
@@ -42,7 +47,7 @@ def find_layout(head: bytes) -> Layout:
                 return found
             if _is_spmd_row(cells) and (found := layout(separator, SPMD_HEADER, "", number)):
                 return found
-    raise UserError(_why_not(texts))
+    raise UserError(_why_not(texts, needs))
 
 
 def _cells(text: str, separator: str) -> list[str]:
@@ -56,7 +61,7 @@ def _is_spmd_row(cells: list[str]) -> bool:
     return len(cells) == len(SPMD_HEADER) and all(map(_NUMBER.fullmatch, cells[:4]))
 
 
-def _why_not(texts: list[str]) -> str:
+def _why_not(texts: list[str], needs: str) -> str:
     first = next((text for text in texts if text.strip()), None)
     if first is None:
         return "the file is empty"
@@ -64,7 +69,4 @@ def _why_not(texts: list[str]) -> str:
         return (
             "this is not a text table with UTF-8 lines; from a spreadsheet, save it as 'CSV UTF-8'"
         )
-    return (
-        f"found neither a header with DevID and EpochT nor SPMD's {len(SPMD_HEADER)} columns; "
-        f"the file begins {first[:80]!r}"
-    )
+    return f"found {needs}; the file begins {first[:80]!r}"

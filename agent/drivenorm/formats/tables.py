@@ -13,6 +13,8 @@ from drivenorm.formats.ranges import screen
 from drivenorm.formats.times import parse_times, spread_whole_seconds
 from drivenorm.settings import NEIGHBOUR
 
+_TIMES = ("t", "end")
+
 
 def to_batches(
     frames: Iterable[pl.DataFrame],
@@ -22,7 +24,7 @@ def to_batches(
     name: str,
 ) -> Iterator[Batch]:
     """A value out of range is counted and made unavailable; the rest of its row still serves."""
-    cleaned = (_clean(frame, columns, faults, name) for frame in frames)
+    cleaned = (clean(frame, columns, faults, name) for frame in frames)
     for frame in spread_whole_seconds(cleaned):
         if frame.height:
             yield _to_batch(frame, fields, faults, name)
@@ -38,7 +40,7 @@ def to_frame(batch: Batch) -> pl.DataFrame:
     return pl.DataFrame({**texts, **numbers}, nan_to_null=True)
 
 
-def _clean(
+def clean(
     frame: pl.DataFrame, columns: Mapping[str, Column], faults: Faults, name: str
 ) -> pl.DataFrame:
     """Numbers in our units, and only the rows that have a vehicle, a time and readable motion."""
@@ -67,7 +69,7 @@ def _numbers(saved: pl.Series, unit: Unit) -> pl.Series:
     if saved.dtype != pl.String:
         return _convert(saved.cast(pl.Float64), unit)
     numbers = _convert(parse_numbers(saved), unit)
-    if saved.name == "t" and numbers.null_count() > saved.null_count():
+    if saved.name in _TIMES and numbers.null_count() > saved.null_count():
         return numbers.fill_null(parse_times(saved.str.strip_chars()))
     return numbers
 

@@ -15,12 +15,16 @@ REST_S = 0.02
 _BUSY = 500  # messages in a batch; at this rate, resting would fill the broker's queue
 
 
+Message = tuple[str, bytes, bool]
+"""Topic, payload, and whether the broker had it retained from before we subscribed."""
+
+
 class Subscriber:
     def __init__(self, broker: Broker, filters: Sequence[str]) -> None:
         self.broker = broker
         self._filters = filters
         self._stream: Stream | None = None  # while subscribed
-        self._inbox: list[tuple[str, bytes]] = []
+        self._inbox: list[Message] = []
         self._woken = asyncio.Event()
         self._busy = False
 
@@ -31,8 +35,8 @@ class Subscriber:
     async def run(self) -> NoReturn:
         await keep_connected(self.broker, "input", self._session)
 
-    async def receive(self, timeout: float) -> list[tuple[str, bytes]]:
-        """The topics and payloads since the last call; none if `timeout` passes first."""
+    async def receive(self, timeout: float) -> list[Message]:
+        """The messages since the last call; none if `timeout` passes first."""
         if (stream := self._stream) and not self._busy:
             stream.transport.pause_reading()
             try:
@@ -45,17 +49,17 @@ class Subscriber:
             alarm.cancel()
         return self.take()
 
-    def take(self) -> list[tuple[str, bytes]]:
+    def take(self) -> list[Message]:
         """What has arrived, without waiting."""
         messages, self._inbox = self._inbox, []
         self._woken.clear()
         self._busy = len(messages) >= _BUSY
         return messages
 
-    def _on_message(self, _: Stream, topic: str, payload: bytes, *__: Any) -> None:
+    def _on_message(self, _: Stream, topic: str, payload: bytes, __: int, about: Any) -> None:
         if not self._inbox:
             self._woken.set()
-        self._inbox.append((topic, payload))
+        self._inbox.append((topic, payload, about["retain"]))
 
     async def _session(self, connected: Callable[[], None]) -> None:
         try:

@@ -13,6 +13,9 @@ class Topics:
     def bsm(self, sender: str) -> str:
         return f"{self.prefix}/bsm/{sender}"
 
+    def driver(self, vehicle: str) -> str:
+        return f"{self.prefix}/driver/{vehicle}"
+
     def events(self, vehicle: str) -> str:
         return f"{self.prefix}/events/{self.region}/{vehicle}"
 

@@ -5,16 +5,17 @@ import contextlib
 import time
 from collections.abc import Sequence
 
+import msgspec
 import structlog
 
 from drivenorm.engine import Engine
-from drivenorm.events import AnyEvent, Flag, Status, to_json
+from drivenorm.events import AnyEvent, Flag, Status, VehicleStatus, to_json
 from drivenorm.links.broker import Broker, cloud_broker, local_broker
 from drivenorm.links.publisher import Publisher
-from drivenorm.links.subscriber import Subscriber
+from drivenorm.links.subscriber import Message, Subscriber
 from drivenorm.links.topics import ANY, Topics
 from drivenorm.services.checkpoints import Checkpoints
-from drivenorm.services.health import FLEET, LAST_WILL, Health, StatusMessage
+from drivenorm.services.health import FLEET, LAST_WILL, Health
 from drivenorm.services.intake import Intake
 from drivenorm.settings import Settings
 from drivenorm.store.state import State, open_state
@@ -52,7 +53,8 @@ class Daemon:
         self._next_tick = self._next_health = self._next_cloud_health = 0.0
         self._reported_links = (False, False)
 
-        self._input = Subscriber(broker, settings.bsm_topics or [self._topics.bsm(ANY)])
+        bsm_topics = settings.bsm_topics or [self._topics.bsm(ANY)]
+        self._input = Subscriber(broker, [*bsm_topics, self._topics.driver(self._host or ANY)])
         will = (self._health_topic, LAST_WILL)
         if (cloud := cloud_broker(settings)) != broker:
             self._local = Publisher(broker, "local", will, None)
@@ -83,11 +85,11 @@ class Daemon:
         self._intake.decode([], 0.0)  # loads its kernel
         for vehicle in [self._host] if self._host else self._state.history.on_trip():
             self._engine.admit(vehicle, time.monotonic())
-            self._set_status(vehicle, Status.NO_DATA)
+            self._set_status(VehicleStatus(vehicle, Status.NO_DATA))
 
-    def _step(self, messages: Sequence[tuple[str, bytes]]) -> None:
+    def _step(self, messages: Sequence[Message]) -> None:
         now = time.monotonic()
-        events = self._engine.feed(self._intake.decode(messages, now), now) if messages else []
+        events = self._take_in(messages, now)
         if ticks := now >= self._next_tick:
             self._next_tick = now + TICK_S
             events += self._engine.tick(now)
@@ -99,6 +101,21 @@ class Daemon:
         links = (self._input.subscribed, self._cloud.connected)
         if now >= self._next_health or links != self._reported_links:
             self._report_health(self._input.subscribed, now)
+
+    def _take_in(self, messages: Sequence[Message], now: float) -> list[AnyEvent]:
+        """Feed the engine the BSMs, and the sign-ons between them in their places."""
+        events, first, prefix = [], 0, self._topics.driver("")
+        for place in [i for i, message in enumerate(messages) if message[0].startswith(prefix)]:
+            events += self._engine.feed(self._intake.decode(messages[first:place], now), now)
+            topic, payload, retained = messages[place]
+            first = place + 1
+            signed = self._intake.driver(topic, payload, now)
+            # A retained key comes again after each reconnect, long after its driver has left.
+            if signed and not (retained and self._engine.is_last_key(*signed, now)):
+                events += self._engine.sign_on(*signed, now)
+        if rest := messages[first:]:
+            events += self._engine.feed(self._intake.decode(rest, now), now)
+        return events
 
     def _publish(self, events: Sequence[AnyEvent]) -> None:
         for event in events:
@@ -113,9 +130,10 @@ class Daemon:
         self._cloud.wake()
 
     def _follow_statuses(self, now: float) -> None:
-        for vehicle, status in self._engine.status_changes(now).items():
-            self._set_status(vehicle, status)
-            if status == Status.NO_DATA:  # the ignition may be about to take our power
+        for change in self._engine.status_changes(now):
+            self._set_status(change)
+            vehicle = change.vehicle
+            if change.status == Status.NO_DATA:  # the ignition may be about to take our power
                 self._checkpoints.cancel(vehicle)
                 self._engine.save(vehicle)
             else:
@@ -125,9 +143,9 @@ class Daemon:
                 self._statuses.pop(vehicle, None)
                 self._cloud.release(self._topics.status(vehicle))
 
-    def _set_status(self, vehicle: str, status: Status) -> None:
-        self._statuses[vehicle] = status
-        self._cloud.retain(self._topics.status(vehicle), to_json(StatusMessage(vehicle, status)))
+    def _set_status(self, change: VehicleStatus) -> None:
+        self._statuses[change.vehicle] = change.status
+        self._cloud.retain(self._topics.status(change.vehicle), to_json(change))
 
     def _save(self, vehicles: Sequence[str]) -> None:
         for vehicle in vehicles:
@@ -143,11 +161,14 @@ class Daemon:
             rejected_by_reason=intake.rejected,
             dropped=self._engine.dropped,
             last_bsm_age_s=intake.last_bsm_at and round(now - intake.last_bsm_at, 1),
-            status=self._statuses.get(self._host) if self._host else None,
             vehicles=len(self._engine.vehicles),
             outbox=len(self._state.outbox),
             cloud_connected=self._cloud.connected,
         )
+        if self._host:
+            host = self._engine.status(self._host)
+            health.status, health.progress = self._statuses[self._host], host.progress
+            health.sensor_fault = host.sensor_fault or msgspec.UNSET
         payload = to_json(health)
         self._local.retain(self._health_topic, payload)
         links = (online, self._cloud.connected)
@@ -160,5 +181,5 @@ class Daemon:
         self._step(self._input.take())
         self._save(self._engine.vehicles)
         for vehicle in [v for v, status in self._statuses.items() if status != Status.NO_DATA]:
-            self._set_status(vehicle, Status.NO_DATA)
+            self._set_status(VehicleStatus(vehicle, Status.NO_DATA))
         self._report_health(False, time.monotonic())  # a clean disconnect suppresses the will

@@ -1,4 +1,4 @@
-"""The retained messages in which a daemon describes itself and its vehicles."""
+"""The retained message in which a daemon describes itself."""
 
 import msgspec
 
@@ -17,14 +17,11 @@ class Health(msgspec.Struct, kw_only=True):
     dropped: int = 0
     last_bsm_age_s: float | None = None
     status: Status | None = None  # the host's
+    progress: float | None = None
+    sensor_fault: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
     vehicles: int = 0
     outbox: int = 0
     cloud_connected: bool = False
-
-
-class StatusMessage(msgspec.Struct):
-    vehicle: str
-    status: Status
 
 
 LAST_WILL = b'{"online":false}'

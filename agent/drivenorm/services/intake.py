@@ -10,7 +10,9 @@ import structlog
 from drivenorm.bsm import Batch
 from drivenorm.formats import native
 from drivenorm.formats.faults import Faults
+from drivenorm.links.subscriber import Message
 from drivenorm.links.topics import subject
+from drivenorm.services.sign_ons import driver_key
 from drivenorm.settings import is_name
 
 LOG_EVERY_S = 10.0
@@ -25,10 +27,10 @@ class Intake:
         self.last_bsm_at: float | None = None
         self._logged_at = -math.inf
 
-    def decode(self, messages: Sequence[tuple[str, bytes]], now: float) -> Batch:
+    def decode(self, messages: Sequence[Message], now: float) -> Batch:
         faults = Faults()
         senders, payloads = [], []
-        for topic, payload in messages:
+        for topic, payload, _ in messages:
             if sender := _sender(topic):
                 senders.append(sender)
                 payloads.append(payload)
@@ -41,6 +43,16 @@ class Intake:
         if faults.counts:
             self._reject(faults, now)
         return batch
+
+    def driver(self, topic: str, payload: bytes, now: float) -> tuple[str, str] | None:
+        """The vehicle and the key. What is no key signs the last driver off, to be safe."""
+        vehicle, key = _sender(topic), driver_key(payload)
+        self.received += 1
+        if vehicle is None or key is None:
+            faults = Faults()
+            faults.add("bad_driver", topic[:200])
+            self._reject(faults, now)
+        return (vehicle, key or "") if vehicle else None
 
     def _reject(self, faults: Faults, now: float) -> None:
         self.rejected += faults.counts

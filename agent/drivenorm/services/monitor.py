@@ -14,11 +14,11 @@ from rich.table import Table
 from rich.text import Text
 
 from drivenorm import events
-from drivenorm.events import AnyEvent, Flag, Status
+from drivenorm.events import AnyEvent, Flag, Status, VehicleStatus
 from drivenorm.links.broker import Broker
 from drivenorm.links.subscriber import Subscriber
 from drivenorm.links.topics import ANY, Topics, subject
-from drivenorm.services.health import Health, StatusMessage
+from drivenorm.services.health import Health
 
 _REFRESH_S = 0.25
 _SHOWN_VEHICLES, _SHOWN_EVENTS = 10, 6
@@ -52,7 +52,7 @@ class Board:
         name = subject(topic)
         try:
             if topic == self._topics.status(name):
-                self.statuses[name] = msgspec.json.decode(payload, type=StatusMessage).status
+                self.statuses[name] = msgspec.json.decode(payload, type=VehicleStatus).status
             elif topic == self._topics.health(name):
                 self.daemons[name] = msgspec.json.decode(payload, type=Health)
             else:
@@ -94,8 +94,8 @@ async def watch(broker: Broker, board: Board, on_update: Callable[[], None] = la
         tasks.create_task(subscriber.run())
         with view as live:
             while True:
-                for message in await subscriber.receive(_REFRESH_S):
-                    if (event := board.update(*message)) and not live:
+                for topic, payload, _ in await subscriber.receive(_REFRESH_S):
+                    if (event := board.update(topic, payload)) and not live:
                         print(events.to_json(event).decode(), flush=True)
                 board.connected = subscriber.subscribed
                 on_update()
@@ -127,5 +127,7 @@ def _describe(event: AnyEvent) -> tuple[Text, Text]:
         style = "bold red" if event.state == "raised" else "green"
         worst = sorted(event.reasons, key=lambda r: abs(r.limit) / (abs(r.value) or 1))[:2]
         why = Text("\n").join(_plain(reason.text) for reason in worst)
-        return _plain(f"{event.kind} {event.state}", style), why
+        return _plain(
+            f"{event.kind} {event.state}" + f", {event.severity}" * bool(event.severity), style
+        ), why
     return Text("trip"), Text(f"{event.distance_m / 1000:.1f} km in {event.seconds / 60:.0f} min")

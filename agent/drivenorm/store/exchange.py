@@ -13,6 +13,7 @@ from drivenorm.anomaly.days import Coverage, Day, date_of, number_of
 from drivenorm.anomaly.kpis import KPIS, N_BINS, SIGNS
 from drivenorm.anomaly.table import empty_table, occupied
 from drivenorm.errors import UserError
+from drivenorm.prior import Kpi
 from drivenorm.settings import Method
 
 MAX_FILE_SIZE = 256 * 2**20
@@ -26,7 +27,7 @@ class ExportedCell(_Strict):
     """The samples of one KPI in one 1 mph bin. m2 is their sum of squared deviations."""
 
     bin: int = Field(ge=0, lt=N_BINS)
-    kpi: Literal[KPIS]  # type: ignore[valid-type]
+    kpi: Kpi
     n: int = Field(ge=1, lt=2**53)
     mean: float = Field(ge=-1e9, le=1e9)
     m2: float = Field(ge=0, le=1e30)
@@ -36,6 +37,9 @@ class ExportedDay(_Strict):
     """One day's summary, and the intervals of Unix time that it was learned from."""
 
     date: datetime.date
+    driver: str = ""
+    moving_s: float = Field(0, ge=0, le=1e6)
+    excess: float = Field(0, ge=0, le=1e6)
     coverage: list[tuple[float, float]]
     cells: list[ExportedCell]
 
@@ -45,7 +49,14 @@ class ExportedDay(_Strict):
         for bin_, kpi in np.argwhere(day.table["n"]).tolist():
             n, mean, m2 = day.table[bin_, kpi].tolist()
             cells.append(ExportedCell(bin=bin_, kpi=KPIS[kpi], n=n, mean=mean * SIGNS[kpi], m2=m2))
-        return cls(date=date_of(day.number), coverage=day.coverage.intervals, cells=cells)
+        return cls(
+            date=date_of(day.number),
+            driver=day.driver,
+            moving_s=day.moving_s,
+            excess=day.excess,
+            coverage=day.coverage.intervals,
+            cells=cells,
+        )
 
     def to_day(self) -> Day:
         table, coverage = empty_table(), Coverage()
@@ -53,13 +64,15 @@ class ExportedDay(_Strict):
             table[cell.bin, KPIS.index(cell.kpi)] = (cell.n, abs(cell.mean), cell.m2)
         for interval in self.coverage:
             coverage.add(*sorted(interval))
-        return Day(number_of(self.date), occupied(table), coverage)
+        return Day(
+            number_of(self.date), self.driver, occupied(table), coverage, self.moving_s, self.excess
+        )
 
 
 class ExportedProfile(_Strict):
     """What drivenorm has learned about one vehicle."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     vehicle: str = Field(min_length=1)
     method: Method
     days: Annotated[list[ExportedDay], Field(min_length=1)]
@@ -68,7 +81,7 @@ class ExportedProfile(_Strict):
 def export_profile(vehicle: str, method: Method, days: Sequence[Day]) -> str:
     exported = [ExportedDay.of(day) for day in days]
     return ExportedProfile(
-        format=1, vehicle=vehicle, method=method, days=exported
+        format=2, vehicle=vehicle, method=method, days=exported
     ).model_dump_json()
 
 

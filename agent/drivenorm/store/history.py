@@ -1,6 +1,7 @@
 """Day summaries and bookmarks in SQLite."""
 
 import datetime
+import json
 import sqlite3
 from typing import NamedTuple
 
@@ -17,12 +18,10 @@ _ANY_DAY = 2**31
 # Days dated later than the one being saved are counted apart. Whichever of the two clocks was
 # wrong, it cannot push out the days of the right one.
 _PRUNE = """
-    DELETE FROM days WHERE vehicle = :vehicle AND day < (
-        SELECT day FROM days WHERE vehicle = :vehicle ORDER BY day DESC LIMIT 1 OFFSET :kept - 1
-    ) AND day NOT IN (
-        SELECT day FROM days WHERE vehicle = :vehicle AND day <= :day
-        ORDER BY day DESC LIMIT :kept + 1
-    )
+    WITH own AS (SELECT day FROM days WHERE vehicle = :vehicle AND driver = :driver)
+    DELETE FROM days WHERE vehicle = :vehicle AND driver = :driver
+        AND day < (SELECT day FROM own ORDER BY day DESC LIMIT 1 OFFSET :kept - 1)
+        AND day NOT IN (SELECT day FROM own WHERE day <= :day ORDER BY day DESC LIMIT :kept + 1)
 """
 
 
@@ -30,6 +29,7 @@ class Holding(NamedTuple):
     vehicle: str
     days: int
     last_day: datetime.date
+    drivers: list[str]
 
 
 class StoredHistory:
@@ -38,44 +38,45 @@ class StoredHistory:
 
     def days(self, vehicle: str, first: int = -_ANY_DAY, last: int = _ANY_DAY) -> list[Day]:
         rows = self._db.execute(
-            "SELECT day, cells, coverage FROM days"
-            " WHERE vehicle = ? AND day BETWEEN ? AND ? ORDER BY day",
+            "SELECT day, driver, cells, coverage, moving_s, excess FROM days"
+            " WHERE vehicle = ? AND day BETWEEN ? AND ? ORDER BY day, driver",
             [vehicle, first, last],
         )
         return [
             Day(
                 number,
+                driver,
                 np.frombuffer(bytearray(cells), Cell.dtype).reshape(-1, N_KPIS),
                 Coverage(list(msgpack.unpackb(coverage, use_list=False))),
+                *totals,
             )
-            for number, cells, coverage in rows
+            for number, driver, cells, coverage, *totals in rows
         ]
 
     def save_day(self, vehicle: str, day: Day) -> None:
-        self._db.execute(
-            "INSERT INTO days VALUES (?, ?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET coverage = excluded.coverage, cells = excluded.cells",
-            [vehicle, day.number, msgpack.packb(day.coverage.intervals), day.table.tobytes()],
-        )
-        self._db.execute(_PRUNE, {"vehicle": vehicle, "day": day.number, "kept": KEPT_DAYS})
+        key = {"vehicle": vehicle, "day": day.number, "driver": day.driver}
+        blobs = msgpack.packb(day.coverage.intervals), day.table.tobytes()
+        row = [*key.values(), day.moving_s, day.excess, *blobs]
+        self._db.execute("REPLACE INTO days VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        self._db.execute(_PRUNE, key | {"kept": KEPT_DAYS})
 
     def bookmark(self, vehicle: str) -> Bookmark | None:
-        query = "SELECT t, on_trip, memory FROM bookmarks WHERE vehicle = ?"
+        query = "SELECT t, on_trip, memory, driver, last_key FROM bookmarks WHERE vehicle = ?"
         row = self._db.execute(query, [vehicle]).fetchone()
         return Bookmark(*row) if row else None
 
     def save_bookmark(self, vehicle: str, bookmark: Bookmark) -> None:
-        self._db.execute(
-            "INSERT INTO bookmarks VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
-            " SET t = excluded.t, on_trip = excluded.on_trip, memory = excluded.memory",
-            [vehicle, *bookmark],
-        )
+        self._db.execute("REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?, ?)", [vehicle, *bookmark])
 
     def holdings(self) -> list[Holding]:
         rows = self._db.execute(
-            "SELECT vehicle, count(*), max(day) FROM days GROUP BY 1 ORDER BY 1"
+            "SELECT vehicle, count(DISTINCT day), max(day), json_group_array(DISTINCT driver)"
+            " FROM days GROUP BY 1 ORDER BY 1"
         )
-        return [Holding(vehicle, days, date_of(last)) for vehicle, days, last in rows]
+        return [
+            Holding(vehicle, days, date_of(last), sorted(filter(None, json.loads(drivers))))
+            for vehicle, days, last, drivers in rows
+        ]
 
     def on_trip(self) -> list[str]:
         """The vehicles that were left with a trip, and perhaps a flag, still open."""
@@ -83,6 +84,14 @@ class StoredHistory:
 
     def erase_days(self, vehicle: str) -> None:
         self._db.execute("DELETE FROM days WHERE vehicle = ?", [vehicle])
+
+    def erase_driver(self, vehicle: str, driver: str) -> None:
+        key = [vehicle, driver]
+        self._db.execute("DELETE FROM days WHERE vehicle = ? AND driver = ?", key)
+        self._db.execute(
+            "UPDATE bookmarks SET driver = '', last_key = '' WHERE vehicle = ? AND last_key = ?",
+            key,
+        )
 
     def erase(self, vehicle: str) -> None:
         self.erase_days(vehicle)

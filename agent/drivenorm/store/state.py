@@ -12,29 +12,9 @@ from drivenorm.errors import UserError
 from drivenorm.settings import Method
 from drivenorm.store.history import StoredHistory
 from drivenorm.store.outbox import Outbox
+from drivenorm.store.schema import FORMAT, format_of, upgrade
 
-FORMAT = 1
 _DATABASE = "state.sqlite"
-_SCHEMA = f"""
-    BEGIN;
-    CREATE TABLE method (settings TEXT NOT NULL);
-    CREATE TABLE days (
-        vehicle TEXT NOT NULL,
-        day INTEGER NOT NULL,
-        coverage BLOB NOT NULL,
-        cells BLOB NOT NULL,
-        PRIMARY KEY (vehicle, day)
-    );
-    CREATE TABLE bookmarks (
-        vehicle TEXT PRIMARY KEY,
-        t REAL NOT NULL,
-        on_trip INTEGER NOT NULL,
-        memory BLOB NOT NULL
-    );
-    CREATE TABLE outbox (place INTEGER PRIMARY KEY, topic TEXT NOT NULL, payload BLOB NOT NULL);
-    PRAGMA user_version = {FORMAT};
-    COMMIT;
-"""
 
 
 @dataclass(frozen=True)
@@ -74,8 +54,7 @@ def open_state(folder: Path, method: Method, keep_method: bool = False) -> Itera
             _check_fit(recorded, method, folder)
             method = recorded if keep_method else method
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-        if not _format(db):
-            db.executescript(_SCHEMA)
+        upgrade(db)
         settings = method.model_dump_json(include=set(Method.model_fields))
         db.execute("DELETE FROM method")
         db.execute("INSERT INTO method VALUES (?)", [settings])
@@ -87,7 +66,11 @@ def read_state(folder: Path, method: Method | None = None) -> Iterator[State]:
     """Open an existing state to read it, which is safe beside a running daemon."""
     if not (folder / _DATABASE).exists():
         raise UserError(f"{folder} holds no drivenorm state")
-    with _connect(folder) as db:
+    with _connect(folder) as stored, contextlib.closing(sqlite3.connect("")) as copy:
+        db = stored
+        if 0 < format_of(stored) < FORMAT:  # an older daemon may still be using it
+            stored.backup(db := copy)
+            upgrade(db)
         db.execute("PRAGMA query_only = ON")
         if not (recorded := _recorded_method(db, folder)):
             raise UserError(f"{folder} holds no drivenorm state")
@@ -99,7 +82,7 @@ def read_state(folder: Path, method: Method | None = None) -> Iterator[State]:
 def scratch_state(method: Method) -> Iterator[State]:
     """A state that is gone when it closes. SQLite moves it to a temporary file as it grows."""
     with contextlib.closing(sqlite3.connect("")) as db:
-        db.executescript(_SCHEMA)
+        upgrade(db)
         yield State(db, method)
 
 
@@ -135,12 +118,8 @@ def _connect(folder: Path) -> Iterator[sqlite3.Connection]:
         raise UserError(f"cannot use {path}: {error}") from error
 
 
-def _format(db: sqlite3.Connection) -> int:
-    return int(db.execute("PRAGMA user_version").fetchone()[0])
-
-
 def _recorded_method(db: sqlite3.Connection, folder: Path) -> Method | None:
-    if _format(db) > FORMAT:
+    if format_of(db) > FORMAT:
         raise UserError(f"{folder} was written by a newer release of drivenorm: upgrade to open it")
-    row = _format(db) and db.execute("SELECT settings FROM method").fetchone()
+    row = format_of(db) and db.execute("SELECT settings FROM method").fetchone()
     return Method.model_validate_json(row[0]) if row else None

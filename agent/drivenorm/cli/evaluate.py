@@ -1,0 +1,57 @@
+"""The command that scores the detector on a user's own labelled events."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from drivenorm.cli import options
+from drivenorm.cli.progress import tell, tell_faults
+from drivenorm.cli.reading import in_order, tracked
+
+if TYPE_CHECKING:
+    from drivenorm.analysis.intervals import Estimate
+
+
+def evaluate(
+    files: options.Files,
+    labels: Annotated[Path, Option(metavar="FILE", help="A table of vehicle, start and end.")],
+    preset: options.Preset = None,
+    as_json: options.AsJson = False,
+    vehicle: options.Vehicles = None,
+    start: options.From = None,
+    end: options.To = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Score the detector on labelled events, beside fixed thresholds."""
+    from drivenorm.analysis.evaluate import evaluate
+    from drivenorm.engine import Engine
+    from drivenorm.events import to_json
+    from drivenorm.formats.files import Source
+    from drivenorm.formats.labels import read_labels
+    from drivenorm.store.state import scratch_state
+
+    settings = options.settings_from(config, overrides, preset=preset)
+    source, labelled = (
+        Source(files, options.selection_from(vehicle, start, end)),
+        read_labels(labels),
+    )
+    with scratch_state(settings) as store, in_order(source, by_vehicle=True) as rows:
+        result = evaluate(tracked(rows, "judging"), Engine(settings, store.history), labelled)
+    tell_faults(source.faults)
+    if result.events_without_data:
+        tell(f"{result.events_without_data:,} labels lie outside the data and are left out.")
+    if as_json:
+        print(to_json(result).decode())
+        return
+    print(f"{result.events:,} events and {result.other_hours:.1f} other hours; 95% intervals")
+    print(f"{'rule':34}{'recall':20}{'other alerts an hour':26}median delay")
+    for score in result.scores:
+        delay = "-" if score.median_delay_s is None else f"{score.median_delay_s:.1f} s"
+        recall, alerts = _shown(score.recall, ".0%"), _shown(score.alerts_per_h, ".2f")
+        print(f"{score.rule:34}{recall:20}{alerts:26}{delay}")
+
+
+def _shown(estimate: "Estimate | None", style: str) -> str:
+    return "{:{s}} ({:{s}} to {:{s}})".format(*estimate, s=style) if estimate else "-"

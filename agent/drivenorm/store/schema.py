@@ -1,0 +1,51 @@
+"""The state's tables, as the steps that lead from each stored format to the next."""
+
+import sqlite3
+
+_STEPS = (
+    """
+    CREATE TABLE method (settings TEXT NOT NULL);
+    CREATE TABLE days (
+        vehicle TEXT NOT NULL,
+        day INTEGER NOT NULL,
+        coverage BLOB NOT NULL,
+        cells BLOB NOT NULL,
+        PRIMARY KEY (vehicle, day)
+    );
+    CREATE TABLE bookmarks (
+        vehicle TEXT PRIMARY KEY,
+        t REAL NOT NULL,
+        on_trip INTEGER NOT NULL,
+        memory BLOB NOT NULL
+    );
+    CREATE TABLE outbox (place INTEGER PRIMARY KEY, topic TEXT NOT NULL, payload BLOB NOT NULL);
+    """,
+    """
+    ALTER TABLE days RENAME TO old_days;
+    CREATE TABLE days (
+        vehicle TEXT NOT NULL,
+        day INTEGER NOT NULL,
+        driver TEXT NOT NULL,
+        moving_s REAL NOT NULL,
+        excess REAL NOT NULL,
+        coverage BLOB NOT NULL,
+        cells BLOB NOT NULL,
+        PRIMARY KEY (vehicle, day, driver)
+    );
+    INSERT INTO days SELECT vehicle, day, '', 0, 0, coverage, cells FROM old_days;
+    DROP TABLE old_days;
+    ALTER TABLE bookmarks ADD driver TEXT NOT NULL DEFAULT '';
+    ALTER TABLE bookmarks ADD last_key TEXT NOT NULL DEFAULT '';
+    """,
+)
+FORMAT = len(_STEPS)
+
+
+def format_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def upgrade(db: sqlite3.Connection) -> None:
+    """Bring an empty or older database to FORMAT, all at once or not at all."""
+    if steps := _STEPS[format_of(db) :]:
+        db.executescript(f"BEGIN; {''.join(steps)} PRAGMA user_version = {FORMAT}; COMMIT;")
