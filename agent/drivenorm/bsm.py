@@ -22,7 +22,7 @@ class Motion(Struct):
 
 
 MOTION_FIELDS = ("t", "speed", "heading", "ax", "ay", "yaw")
-FIELDS = (*MOTION_FIELDS, "lat", "lon", "elev", "length", "width")
+FIELDS = (*MOTION_FIELDS, "lat", "lon", "elev", "length", "width", "hard_braking")
 LABELS = ("sender", "id", "driver")
 
 

@@ -11,6 +11,7 @@ MAX_EXAMPLES = 5
 class Faults:
     counts: Counter[str] = field(default_factory=Counter)
     examples: list[str] = field(default_factory=list)
+    skipped: int = 0  # sound messages of other types than the BSM
 
     def add(self, reason: str, where: str) -> None:
         self.add_all(reason, [0], lambda _: where)
@@ -23,4 +24,5 @@ class Faults:
 
     def merge(self, other: "Faults") -> None:
         self.counts += other.counts
+        self.skipped += other.skipped
         self.examples = [*self.examples, *other.examples][:MAX_EXAMPLES]

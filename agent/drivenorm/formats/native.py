@@ -29,6 +29,7 @@ class _Message(msgspec.Struct, gc=False):
     elev: float | None = None
     length: float | None = None
     width: float | None = None
+    hard_braking: bool | None = None
 
 
 _from_json = msgspec.json.Decoder(_Message).decode
@@ -66,6 +67,7 @@ def to_maps(batch: Batch) -> Iterator[dict[str, Any]]:
     """Each row as a native BSM, with null for what is unavailable."""
     values = batch.values.astype(object)
     values[np.isnan(batch.values)] = None
+    values[:, -1] = np.where(batch.column("hard_braking") >= 0, values[:, -1] == 1, values[:, -1])
     ids = batch.id.tolist() if batch.id else [""] * len(batch)
     for id_, row in zip(ids, values.tolist(), strict=True):
         yield {"id": id_ or None, **dict(zip(FIELDS, row, strict=True))}

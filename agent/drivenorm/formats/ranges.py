@@ -33,6 +33,7 @@ _LIMITS: dict[str, tuple[float, float, list[float]]] = {
     "lon": (-180, 179.99999995, [180, 1_800_000_001]),
     "elev": (-409.55, 6143.9, [-409.6, -4096]),
     "length": (0.005, 40.95, [0]),
+    "hard_braking": (0, 1, []),
     "width": (0.005, 10.23, [0]),
 }
 _RANGES = np.array(

@@ -37,7 +37,7 @@ def to_frame(batch: Batch) -> pl.DataFrame:
         for label, column in ({"id": Labels.repeat("", len(batch))} | batch.labels()).items()
     }
     numbers = {field: batch.column(field) for field in FIELDS}
-    return pl.DataFrame({**texts, **numbers}, nan_to_null=True)
+    return pl.DataFrame({**texts, **numbers}, nan_to_null=True).cast({"hard_braking": pl.Boolean})
 
 
 def clean(
