@@ -1,0 +1,110 @@
+"""The BSM inside a JSON record, spelt either in J2735's raw integers or in scaled values."""
+
+from typing import Any
+
+import msgspec
+
+Number = float | None
+
+_HARD_BRAKING_BIT = 7
+_EVENT_BITS = 13
+
+
+class _Position(msgspec.Struct, gc=False):
+    latitude: Number = None
+    longitude: Number = None
+    elevation: Number = None
+
+
+class _Size(msgspec.Struct, frozen=True, gc=False):
+    length: Number = None
+    width: Number = None
+
+
+class _Accelerations(msgspec.Struct, frozen=True, gc=False, rename="camel"):
+    long: Number = None
+    lat: Number = None
+    yaw: Number = None
+    accel_long: Number = None
+    accel_lat: Number = None
+    accel_yaw: Number = None
+
+
+class CoreData(msgspec.Struct, gc=False, rename="camel"):
+    """Both spellings at once: they differ in the names of the position and the accelerations."""
+
+    id: str | int | None = None
+    sec_mark: Number = None
+    speed: Number = None
+    heading: Number = None
+    accel_set: _Accelerations | None = None
+    size: _Size | None = None
+    position: _Position | None = None
+    lat: Number = None
+    long: Number = None
+    elev: Number = None
+
+    def place_at(self, longitude: Number, latitude: Number, elevation: Number) -> None:
+        self.position = _Position(latitude, longitude, elevation)
+
+    def numbers(self) -> tuple[bool, tuple[Number, ...]]:
+        """Whether they are raw, and the fields from `speed` to `width` as they stand."""
+        accel, size = self.accel_set or _Accelerations(), self.size or _Size()
+        at = self.position or _Position()
+        raw = (accel.long, accel.lat, accel.yaw, self.lat, self.long, self.elev)
+        scaled = (accel.accel_long, accel.accel_lat, accel.accel_yaw, *msgspec.structs.astuple(at))
+        is_raw = raw.count(None) < len(raw)
+        is_scaled = self.position is not None or scaled.count(None) < len(scaled)
+        if is_raw == is_scaled:
+            raise ValueError("cannot tell raw from scaled values")
+        spelt = raw if is_raw else scaled
+        return is_raw, (self.speed, self.heading, *spelt, size.length, size.width)
+
+
+class _Extension(msgspec.Struct, gc=False):
+    events: dict[str, Any] | str | int | None = None
+
+
+class _ExtensionChoice(msgspec.Struct, gc=False):
+    # An empty XML element becomes an empty string.
+    safety: _Extension | str | None = msgspec.field(default=None, name="VehicleSafetyExtensions")
+
+
+class _Part(msgspec.Struct, gc=False):
+    value: _Extension | None = None
+    choice: _ExtensionChoice | None = msgspec.field(default=None, name="partII-Value")
+
+
+class _PartsFromXml(msgspec.Struct, gc=False):
+    """A list that was XML: it is named after its elements, and is no list if there is only one."""
+
+    sequence: list[_Part] | _Part | None = msgspec.field(default=None, name="SEQUENCE")
+    content: list[_Part] | _Part | None = msgspec.field(default=None, name="PartIIcontent")
+
+
+class Bsm(msgspec.Struct, gc=False, rename="camel"):
+    core_data: CoreData | None = None
+    parts: list[_Part] | _PartsFromXml | None = msgspec.field(default=None, name="partII")
+
+    def hard_braking(self) -> bool | None:
+        """None if the message carries no event flags."""
+        parts = self.parts
+        found = (parts.sequence or parts.content) if isinstance(parts, _PartsFromXml) else parts
+        for part in [found] if isinstance(found, _Part) else found or []:
+            extension = part.choice.safety if part.choice else part.value
+            if isinstance(extension, _Extension) and extension.events is not None:
+                return _hard_braking_in(extension.events)
+        return None
+
+
+def _hard_braking_in(events: dict[str, Any] | str | int) -> bool | None:
+    match events:
+        case {"eventHardBraking": bool(flag)}:
+            return flag
+        case int():  # binary digits that were taken for a number
+            return _hard_braking_in(str(events).zfill(_EVENT_BITS))
+        case str() if len(events) >= _EVENT_BITS:
+            return events[_HARD_BRAKING_BIT] == "1"
+        case str(octets) | {"value": str(octets)} if octets:
+            return bool(int(octets[:2], 16) & (0x80 >> _HARD_BRAKING_BIT))
+    return None
