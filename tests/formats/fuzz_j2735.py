@@ -1,0 +1,33 @@
+"""Fuzzes the J2735 decoder and readers, as plain Python, where a stray index raises.
+
+pip install atheris
+NUMBA_DISABLE_JIT=1 python tests/formats/fuzz_j2735.py -max_total_time=60 [folder of samples]
+
+The file readers are far slower to fuzz than single payloads: FUZZ_FILES=1 turns to them.
+"""
+
+import os
+import sys
+
+import atheris
+
+with atheris.instrument_imports(include=["drivenorm.formats.j2735"]):
+    from drivenorm.formats.faults import Faults
+    from drivenorm.formats.j2735 import captures, frames, hex_lines, streams
+
+
+def check_payload(data: bytes) -> None:
+    faults = Faults()
+    decoded = frames.decode([data], faults, str)
+    assert len(decoded) + faults.skipped + faults.counts.total() == 1
+
+
+def check_file(data: bytes) -> None:
+    for read in (streams.read_frames, streams.read_log, hex_lines.read, captures.read):
+        for decoded in read(iter([data]), Faults(), "fuzz"):
+            assert decoded.places.max() <= len(data)
+
+
+if __name__ == "__main__":
+    atheris.Setup(sys.argv, check_file if os.environ.get("FUZZ_FILES") else check_payload)
+    atheris.Fuzz()
