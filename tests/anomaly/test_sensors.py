@@ -28,18 +28,20 @@ FAULTS = {
     "ax stuck at the rail": ("ax", stuck(-9.89), "stuck"),
     "ax stuck at zero": ("ax", stuck(0), "stuck"),
     "ax reversed": ("ax", scaled(-1), "reversed"),
-    "ax in g": ("ax", scaled(1 / 9.81), "implausible"),
+    "ax in g": ("ax", scaled(1 / 9.81), "unresponsive"),
     "ax biased": ("ax", scaled(1, -0.8), None),
     "ax spikes": ("ax", spiky(-9.89), None),
     "ax double spikes": ("ax", spiky(-9.89, length=2), None),
     "ax dropouts": ("ax", spiky(math.nan, length=2), None),
     "ax somewhat noisy": ("ax", noisy(0.7), None),
+    "ax dead but for noise": ("ax", lambda values: noisy(0.05)(0 * values), "unresponsive"),
+    "ay dead but for noise": ("ay", lambda values: noisy(0.05)(0 * values), "unresponsive"),
     "no yaw": ("yaw", stuck(math.nan), "unavailable"),
     "yaw stuck": ("yaw", stuck(0), "stuck"),
     "yaw wild": ("yaw", stuck(87), "implausible"),
     "yaw reversed": ("yaw", scaled(-1), "reversed"),
     "no speed": ("speed", stuck(math.nan), "unavailable"),
-    "speed stuck": ("speed", stuck(0), None),
+    "speed stuck": ("speed", stuck(0), "stuck"),
     "speed in steps": ("speed", stepped(), None),
     "speed spikes": ("speed", spiky(80), None),
 }
@@ -81,6 +83,21 @@ def test_either_lateral_sensor_covers_for_the_other(name):
 def test_a_faulty_yaw_rate_alone_raises_no_flag(name):
     drive, _ = drive_then(lambda drive: drive)
     drive = damaged(damaged(drive, "ay", stuck(math.nan)), "yaw", FAULTS[name][1], 500)
+    assert flags(judge(drive, method=DEFAULT)) == []
+
+
+@pytest.mark.parametrize("fault", [stepped(), noisy(0.4), spiky(0, every=900, length=20)])
+def test_a_poor_speed_still_stands_in_for_ax(fault):
+    drive, start = drive_then(lambda drive: drive.change_speed(25, 1).change_speed(0, 8))
+    drive = damaged(damaged(drive, "ax", stuck(math.nan)), "speed", fault)
+    (raised,) = flags(judge(drive, method=DEFAULT), "raised")
+    assert raised.t > start
+
+
+@pytest.mark.parametrize("field", ["ax", "ay"])
+def test_raw_hundredths_raise_no_flag(field):
+    drive = damaged(drive_then(lambda drive: drive)[0], field, scaled(100))
+    drive.column(field)[abs(drive.column(field)) > 20] = np.nan  # as the range check would
     assert flags(judge(drive, method=DEFAULT)) == []
 
 

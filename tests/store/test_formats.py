@@ -24,7 +24,7 @@ def unpack(name, path):
 
 def summaries(shown):
     """Limits may move with the method; what was learned may not."""
-    return shown["days"], [{**row, "limit": None} for row in shown["table"]]
+    return shown["days"], [{**row, "limit": None, "usual": None} for row in shown["table"]]
 
 
 def assert_shows_as_it_did(number, folder):

@@ -90,7 +90,7 @@ def evaluate(batches: Iterable[Batch], engine: Engine, labels: Sequence[Label]) 
         raise UserError("no label falls within the data: check its vehicle names and its time zone")
     seconds = sum(trip.seconds for own in trips.values() for trip in own)
     hours = max(seconds - sum(map(overlap, covered)), 0) / 3600
-    alerts = dict(sorted(rules.items())) | {rule.name: rule.alerts for rule in fixed}
+    alerts = rules | {rule.name: rule.alerts for rule in fixed}
     scores = [_score(name, times, covered, hours) for name, times in alerts.items()]
     return Evaluation(len(covered), len(labels) - len(covered), hours, scores)
 
@@ -99,7 +99,7 @@ def _rules_met(flag: Flag) -> list[str]:
     names = ["drivenorm", f"drivenorm {flag.kind}"]
     if flag.kind == "acute" and flag.severity:
         reached = SEVERITIES[1 : SEVERITIES.index(flag.severity) + 1]
-        names += [f"drivenorm acute, at least {severity}" for severity in reached]
+        names += [f"drivenorm acute, {severity} and above" for severity in reached]
     return names
 
 

@@ -21,6 +21,7 @@ class Threshold:
     mean: float
     std: float | None  # none for a single sample
     limit: float | None  # none where there are too few samples to judge by
+    usual: float | None  # the limit behind sustained flags, for the acceleration KPIs
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ def view_profile(state: State, vehicle: str, driver: str = "") -> ProfileView:
     last = max(last, stored[0].number)  # an imported table may be newer than any message
     window = window_of(state.history, vehicle, driver, last, method)
     table = merged(day.table for day in window.own)
-    spread, limits = deviations(table), norms_of(window, method).limits * SIGNS
+    norms, usual = norms_of(window, method), np.full(table.shape, np.nan)
+    usual[:, :4] = norms.usual
+    spread, limits, usual = deviations(table), norms.limits * SIGNS, usual * SIGNS
     thresholds = [
         Threshold(
             bin=bin_,
@@ -56,6 +59,7 @@ def view_profile(state: State, vehicle: str, driver: str = "") -> ProfileView:
             mean=float(table["mean"][bin_, kpi] * SIGNS[kpi]),
             std=float(spread[bin_, kpi]) if table["n"][bin_, kpi] > 1 else None,
             limit=None if np.isnan(limits[bin_, kpi]) else float(limits[bin_, kpi]),
+            usual=None if np.isnan(usual[bin_, kpi]) else float(usual[bin_, kpi]),
         )
         for bin_, kpi in np.argwhere(table["n"]).tolist()
     ]

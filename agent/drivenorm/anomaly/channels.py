@@ -17,12 +17,15 @@ JERK_S = 0.3
 MISSING_S = 3.0
 _RING = 8
 
+MOST_GRIP = 12.0
 _IMPOSSIBLE = 9.0  # to hold, on tyres
 _LEAP = 3.0  # in one sample
 _CONTRADICTION, _STUCK_S = 1.0, 2.0
 _USUAL_NOISE, _QUIET_AGAIN, _NOISY = 0.5, 2.0, 3.5
+_TOO_MUCH_DOUBT, _MOST_DOUBT = 10.0, 20.0
 _MANOEUVRE = 0.7  # a witness must see this much to tell a channel's gain
-_GAIN_VOTES = 40
+_GAIN_VOTES, _MOST_GAIN = 40, 2.5
+_UNRESPONSIVE_S = 4
 _BIAS_S, _MAX_BIAS = 60.0, 3.0
 
 
@@ -33,6 +36,7 @@ class Condition(enum.IntEnum):
     STUCK = 3
     NOISY = 4
     IMPLAUSIBLE = 5
+    UNRESPONSIVE = 6
 
 
 class Filter(Struct):
@@ -46,7 +50,7 @@ class Filter(Struct):
     medians: Annotated[Array[float], _RING]
 
 
-class Stretch(Struct):
+class Tally(Struct):
     """A channel's medians over one second."""
 
     count: int
@@ -58,7 +62,7 @@ class Stretch(Struct):
 
 class Channel(Struct):
     filter: Filter
-    stretch: Stretch
+    tally: Tally
     missing_s: float
     changed_at: float
     leapt: bool  # to its present value
@@ -67,6 +71,7 @@ class Channel(Struct):
     noise: float  # the mean second difference
     noisy: bool
     doubt: float  # recent impossible values
+    unresponsive_s: int  # of manoeuvres in a row that only the witness saw
     gain_votes: int
     gain_error: float
     reversed: bool
@@ -107,9 +112,7 @@ def mean_level(filter_: Filter, t: float) -> float:
 
 @helper
 def condition(channel: Channel) -> int:
-    gain = abs(1 + channel.gain_error)
-    # A feeble channel raises no false flag, so that verdict can wait until it is sure.
-    if channel.doubt > 10 or gain > 2.5 or (gain < 0.2 and channel.gain_votes >= _GAIN_VOTES):
+    if channel.doubt > _TOO_MUCH_DOUBT or abs(1 + channel.gain_error) > _MOST_GAIN:
         return Condition.IMPLAUSIBLE.value
     if channel.missing_s > MISSING_S:
         return Condition.UNAVAILABLE.value
@@ -117,12 +120,21 @@ def condition(channel: Channel) -> int:
         return Condition.STUCK.value
     if channel.noisy:
         return Condition.NOISY.value
+    if channel.unresponsive_s >= _UNRESPONSIVE_S:
+        return Condition.UNRESPONSIVE.value
     return Condition.REVERSED.value if channel.reversed else Condition.HEALTHY.value
 
 
 @helper
 def is_sound(channel: Channel) -> bool:
-    return condition(channel) <= Condition.REVERSED.value
+    """Whether its values may be used. An unresponsive one can raise no false flag, so they may."""
+    return not Condition.UNAVAILABLE.value <= condition(channel) <= Condition.IMPLAUSIBLE.value
+
+
+@helper
+def is_lively(channel: Channel, t: float) -> bool:
+    """Whether it can also be relied on to see what happens."""
+    return t - channel.changed_at <= 1 and channel.unresponsive_s < _UNRESPONSIVE_S
 
 
 @helper
@@ -134,6 +146,8 @@ def observe(
         return
     channel.missing_s = 0.0
     channel.doubt *= 0.995
+    if abs(raw) * scale > MOST_GRIP:  # as in a crash, but that is over in a sample or two
+        doubt(channel, 2.5)
     filter_ = channel.filter
     if raw != filter_.last:
         if channel.contradicted_s > _STUCK_S:
@@ -146,13 +160,13 @@ def observe(
         _track_noise(channel, abs(raw - 2 * filter_.last + filter_.before) * scale)
     middle = push(filter_, t, raw)
     if not math.isnan(middle):
-        _extend(channel.stretch, middle)
+        _extend(channel.tally, middle)
 
 
 @helper
-def refuse(channel: Channel) -> None:
-    """Note a value that cannot be true."""
-    channel.doubt = min(channel.doubt + 1, 20)
+def doubt(channel: Channel, weight: float) -> None:
+    """Note a value that can hardly be true."""
+    channel.doubt = min(channel.doubt + weight, _MOST_DOUBT)
 
 
 @helper
@@ -182,18 +196,18 @@ def slope(channel: Channel, t: float, scale: float) -> float:
 @helper
 def steady_part(channel: Channel, scale: float) -> float:
     """This second's mean, less its roughness: the part that noise and bumps cannot explain."""
-    stretch = channel.stretch
-    if stretch.count < 2 or not is_sound(channel):
+    tally = channel.tally
+    if tally.count < 2 or not is_sound(channel):
         return math.nan
-    mean = _corrected(channel, stretch.total / stretch.count)
-    roughness = (stretch.travel - abs(stretch.last - stretch.first)) / (stretch.count - 1)
+    mean = _corrected(channel, tally.total / tally.count)
+    roughness = (tally.travel - abs(tally.last - tally.first)) / (tally.count - 1)
     return math.copysign(max(abs(mean) - roughness, 0), mean) * scale
 
 
 @helper
 def second_mean(channel: Channel, scale: float) -> float:
-    stretch = channel.stretch
-    return _corrected(channel, stretch.total / stretch.count) * scale if stretch.count else math.nan
+    tally = channel.tally
+    return _corrected(channel, tally.total / tally.count) * scale if tally.count else math.nan
 
 
 @helper
@@ -202,6 +216,10 @@ def calibrate(channel: Channel, scale: float, witness: float) -> None:
     value = second_mean(channel, scale)
     if math.isnan(value) or channel.contradicted_s > 0.5:
         return
+    if abs(value) > 2 + 3 * abs(witness):
+        doubt(channel, 4)
+    if abs(witness) > 1:
+        channel.unresponsive_s = channel.unresponsive_s + 1 if abs(value) < abs(witness) / 4 else 0
     if _MANOEUVRE < abs(witness) < _IMPOSSIBLE / 2:
         gain = min(max(value * _sign(channel) / witness, -5), 5)
         channel.gain_votes += 1
@@ -249,11 +267,11 @@ def _track_noise(channel: Channel, second_difference: float) -> None:
 
 
 @helper
-def _extend(stretch: Stretch, value: float) -> None:
-    if not stretch.count:
-        stretch.total = stretch.travel = 0.0
-        stretch.first = stretch.last = value
-    stretch.count += 1
-    stretch.total += value
-    stretch.travel += abs(value - stretch.last)
-    stretch.last = value
+def _extend(tally: Tally, value: float) -> None:
+    if not tally.count:
+        tally.total = tally.travel = 0.0
+        tally.first = tally.last = value
+    tally.count += 1
+    tally.total += value
+    tally.travel += abs(value - tally.last)
+    tally.last = value

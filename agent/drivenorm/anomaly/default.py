@@ -16,6 +16,7 @@ from drivenorm.structs import Array
 
 _LEARNING_DELAY = 20  # frames; so that the onset of a flagged manoeuvre can still be kept out
 _PAUSE_S = 1800  # of driving after a sustained flag, for harshness comes in spells
+_MILD = 1.5  # up to this score, learning goes on as soon as the flag has cleared
 _FIRST_S = 1800  # of history, before which the prior's verdict must not stop a driver's own table
 _DEAD_BAND = 0.01
 _TOWN_SPEED = 13.0  # whose limits serve when the speed is unknown
@@ -80,7 +81,8 @@ def _judge_second(vehicle: Vehicle, t: float, rules: Rules, journal: Journal) ->
         sustained.fade(evidence)
     goes_on = memory.spell.open and evidence.score > 0.5
     if goes_on or (evidence.score > 1 and excess > 0):
-        memory.pause_s = _PAUSE_S
+        pause = 1 + _PAUSE_S * min(max(evidence.score - _MILD, 0), 1)
+        memory.pause_s = max(memory.pause_s, int(pause))
         begins = prolong(memory.spell, Kind.SUSTAINED, t, t + sustained.HOLD_S, evidence.score)
         keep_all(memory.spell.peaks, evidence.peaks)
         forget(evidence.peaks)
@@ -106,7 +108,9 @@ def _raise(
 
 @helper
 def _may_learn(vehicle: Vehicle) -> bool:
-    paused = vehicle.memory.pause_s > 0 and vehicle.history_s >= _FIRST_S
+    memory = vehicle.memory
+    gross = memory.spell.score >= sustained.SEVERITY_SCORES[1] and vehicle.history_s >= _FIRST_S / 6
+    paused = memory.pause_s > 0 and (vehicle.history_s >= _FIRST_S or gross)
     return vehicle.span.learns and not paused
 
 

@@ -28,7 +28,11 @@ _USUAL_FLOOR, _USUAL_CAP, _USUAL_DEVIATIONS = 2.0, 3.5, 1.5
 _EVIDENCE_NEEDED = {1: 14.0, 2: 10.0, 3: 7.0, 4: 5.5, 5: 4.5}  # by sensitivity
 _ACUTE_SCALES = {1: 1.3, 2: 1.12, 3: 1.0, 4: 0.9, 5: 0.8}
 
-_PRIOR_SAMPLES = 500.0
+_DOUBT, _DOUBT_HALVED_S = 0.15, 300.0  # how much wider a new driver's usual limits are
+_LEAST_RATE, _MOST_RATE = 0.002, 0.04
+
+# What a prior is worth against one's own driving: in a bin, in briskness and in rate of excess.
+_PRIOR_SAMPLES, _PRIOR_TOWN_SAMPLES, _PRIOR_S = 500.0, 6000.0, 600.0
 _TOWN_BINS = 45
 _BINS = np.arange(N_BINS)
 _NEIGHBOURS = np.maximum(1 - abs(_BINS[:, None] - _BINS) / 4, 0)
@@ -96,8 +100,8 @@ def norms_of(window: Window, method: Method) -> Norms:
         n, total, squares = neighbourly_sums(table)
         spread = Spread(_toward(spread.mean, total, n), _toward(spread.mean_square, squares, n))
         samples, squares_ax = town_ax_squares(table)
-        briskness = (squares_ax + 6000 * briskness) / (samples + 6000)
-        rate = (sum(day.excess for day in days) + 600 * rate) / (_driven(days) + 600)
+        briskness = (squares_ax + _PRIOR_TOWN_SAMPLES * briskness) / (samples + _PRIOR_TOWN_SAMPLES)
+        rate = (sum(day.excess for day in days) + _PRIOR_S * rate) / (_driven(days) + _PRIOR_S)
 
     scale = _CLASS_SCALES[method.vehicle_class]
     floors = scale * _FLOORS * np.ones((N_BINS, 1))
@@ -106,12 +110,12 @@ def norms_of(window: Window, method: Method) -> Norms:
 
     usual_floor = scale * _USUAL_FLOOR * (briskness / prior.mean_square_ax) ** 0.25
     usual = np.maximum(spread.beyond(_USUAL_DEVIATIONS)[:, :4], usual_floor)
-    benefit_of_doubt = 1 + 0.15 * 300 / (300 + _driven(window.own))
+    benefit_of_doubt = 1 + _DOUBT / (1 + _driven(window.own) / _DOUBT_HALVED_S)
     return Norms(
         limits * _ACUTE_SCALES[method.sensitivity],
         mature=_driven(window.own) >= MATURE_S,
         usual=np.minimum(usual, scale * _USUAL_CAP) * benefit_of_doubt,
-        usual_rate=min(max(rate, 0.002), 0.04),
+        usual_rate=min(max(rate, _LEAST_RATE), _MOST_RATE),
         history_s=_driven(window.own),
     )
 

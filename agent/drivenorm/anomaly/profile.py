@@ -7,7 +7,6 @@ import zlib
 from typing import Any
 
 import numpy as np
-from numpy.lib.recfunctions import assign_fields_by_name
 
 from drivenorm.anomaly.days import Bookmark, Coverage, Day, History, day_number, day_start
 from drivenorm.anomaly.norms import MATURE_S, norms_of, window_of
@@ -39,7 +38,7 @@ class Profile:
     def resume(self) -> None:
         if bookmark := self._history.bookmark(self.name):
             layout, _, content = zlib.decompress(bookmark.memory).partition(b"\n")
-            assign_fields_by_name(self._slot["memory"], np.frombuffer(content, _dtype(layout)))
+            _carry_over(self._slot["memory"], np.frombuffer(content, _dtype(layout)))
             self.driver, self.last_key = bookmark.driver, bookmark.last_key
             self._vehicle.key_lapses = bool(self.driver)
 
@@ -111,6 +110,16 @@ class Profile:
 
 
 _LAYOUT = json.dumps(np.lib.format.dtype_to_descr(Memory.dtype)).encode()
+
+
+def _carry_over(new: Records, old: Records) -> None:
+    """Copy the fields that still have their name and shape. The others start afresh."""
+    if new.dtype == old.dtype or not new.dtype.names:
+        new[...] = old
+        return
+    for name in set(new.dtype.names) & set(old.dtype.names or ()):
+        if new[name].shape == old[name].shape:
+            _carry_over(new[name], old[name])
 
 
 @functools.cache

@@ -4,7 +4,15 @@ import math
 from typing import Annotated
 
 from drivenorm.anomaly import channels
-from drivenorm.anomaly.channels import MISSING_S, Channel, Condition, Filter, is_sound
+from drivenorm.anomaly.channels import (
+    MISSING_S,
+    MOST_GRIP,
+    Channel,
+    Condition,
+    Filter,
+    is_lively,
+    is_sound,
+)
 from drivenorm.anomaly.kpis import AX, AY, JX, JY
 from drivenorm.bsm import Motion
 from drivenorm.jit import helper
@@ -12,10 +20,11 @@ from drivenorm.structs import Array, Single, Struct
 
 CHANNELS = ("speed", "ax", "ay", "yaw")
 DOUBLED_S = 0.07  # a sample this soon after the last is the same one again
-_TRACK = 8
+_SECOND = 10  # samples
+_TRACK = 32
 _ROLLING = 3.0  # m/s; below it, heading and the direction of travel are in doubt
-_TIGHTEST_TURN_M, _MOST_GRIP = 4.0, 12.0
-_SPEED_STUCK_S = 8.0
+_TIGHTEST_TURN_M = 4.0
+_SPEED_STUCK_S = 10.0
 
 
 class Frame(Struct):
@@ -39,10 +48,10 @@ class Sensors(Struct):
     speed_filter: Filter
     speed_missing_s: float
     speed_contradicted_s: float
-    speed_slope: Filter  # stands in for a failed `ax`
+    ax_trend: float  # which a slope would explain, even at a standstill
     fixes: int
     track: Annotated[Array[Fix], _TRACK]
-    track_ax: float  # the accelerations that the last 0.8 s of speed and heading imply
+    track_ax: float  # the accelerations that the last second of speed and heading imply
     track_ay: float
     ax: Channel
     ay: Channel
@@ -69,12 +78,14 @@ def sense(sensors: Sensors, motion: Motion, frame: Frame) -> None:
     frame.t, frame.speed = t, sensors.speed
     frame.learnable = sensors.speed >= 1 and is_sound(sensors.ax)
     _fill(frame, AX, JX, sensors.ax, channels.level(sensors.ax, t, 1.0), 1.0)
-    if not is_sound(sensors.ax):
-        frame.values[AX] = channels.mean_level(sensors.speed_slope, t)
+    if math.isnan(frame.values[AX]) or not is_lively(sensors.ax, t):
+        by_speed = _slope_of_speed(sensors)
+        if not math.isnan(by_speed) and not abs(frame.values[AX]) > abs(by_speed):
+            frame.values[AX] = by_speed
     # The accelerometer sees a swerve better, unless it has shown no life for a while.
     sideways = channels.level(sensors.ay, t, 1.0)
     sensors.lateral_from_yaw = not math.isnan(turning) and (
-        math.isnan(sideways) or t - sensors.ay.changed_at > 1
+        math.isnan(sideways) or not is_lively(sensors.ay, t)
     )
     if sensors.lateral_from_yaw:
         _fill(frame, AY, JY, sensors.yaw, turning, per_degree)
@@ -98,11 +109,17 @@ def end_second(sensors: Sensors) -> None:
         per_degree = _per_degree(sensors)
         trusted = is_sound(sensors.yaw) and sensors.yaw.doubt < 0.5
         turning = channels.second_mean(sensors.yaw, per_degree) if trusted else math.nan
-        channels.calibrate(sensors.ax, 1.0, sensors.track_ax)
+        # A speed that stands still, or comes in steps, lags too far behind to be a witness.
+        flows = (
+            _fix_back(sensors, 0).speed
+            != _fix_back(sensors, 4).speed
+            != _fix_back(sensors, 8).speed
+        )
+        channels.calibrate(sensors.ax, 1.0, sensors.track_ax if flows else math.nan)
         channels.calibrate(sensors.ay, 1.0, _either(sensors.track_ay, turning))
         if not math.isnan(sensors.track_ay):
             channels.calibrate(sensors.yaw, per_degree, sensors.track_ay)
-    sensors.ax.stretch.count = sensors.ay.stretch.count = sensors.yaw.stretch.count = 0
+    sensors.ax.tally.count = sensors.ay.tally.count = sensors.yaw.tally.count = 0
 
     speed = _speed_condition(sensors)
     ax, ay = channels.condition(sensors.ax), channels.condition(sensors.ay)
@@ -151,39 +168,55 @@ def _follow_speed(sensors: Sensors, motion: Motion, step: float) -> None:
         sensors.speed_missing_s = 0.0
         if motion.speed != filter_.last:
             sensors.speed_contradicted_s = 0.0
-        elif sensors.ax.changed_at >= filter_.t and abs(motion.ax - sensors.ax.bias) > 2:
+        elif is_sound(sensors.ax) and abs(motion.ax - sensors.ax_trend) > 1:
             sensors.speed_contradicted_s += step
-        change, elapsed = motion.speed - filter_.last, motion.t - filter_.t
+        sensors.ax_trend += _either(motion.ax - sensors.ax_trend, 0.0) / 50
         sensors.speed = _either(channels.push(filter_, motion.t, motion.speed), motion.speed)
-        if filter_.count > 1 and not is_sound(sensors.ax) and abs(change) < _MOST_GRIP * elapsed:
-            channels.push(sensors.speed_slope, motion.t, change / elapsed)
     if not filter_.count or _speed_condition(sensors) != Condition.HEALTHY.value:
         sensors.speed = math.nan
 
 
 @helper
 def _follow_track(sensors: Sensors, motion: Motion) -> None:
-    fix = sensors.track[sensors.fixes % _TRACK]  # the oldest, about to be the newest
-    elapsed = motion.t - fix.t
-    speed = math.nan if sensors.speed_missing_s else sensors.speed
-    sensors.track_ax = sensors.track_ay = math.nan
-    if sensors.fixes >= _TRACK and 0 < elapsed < 2:
-        sensors.track_ax = (speed - fix.speed) / elapsed
-        if speed > _ROLLING:
-            turn = motion.heading - fix.heading
-            turn += 360 * ((turn < -180) - (turn > 180))
-            sensors.track_ay = speed * math.radians(turn) / elapsed
-    fix.t, fix.speed, fix.heading = motion.t, speed, motion.heading
+    fix = sensors.track[sensors.fixes % _TRACK]
     sensors.fixes += 1
+    fix.t, fix.heading = motion.t, motion.heading
+    fix.speed = math.nan if sensors.speed_missing_s else sensors.speed
+    earlier = _fix_back(sensors, _SECOND)
+    elapsed = fix.t - earlier.t
+    sensors.track_ax = sensors.track_ay = math.nan
+    if sensors.fixes > _SECOND and 0 < elapsed < 2.5:
+        sensors.track_ax = (fix.speed - earlier.speed) / elapsed
+        if fix.speed > _ROLLING:
+            turn = fix.heading - earlier.heading
+            turn += 360 * ((turn < -180) - (turn > 180))
+            sensors.track_ay = fix.speed * math.radians(turn) / elapsed
+
+
+@helper
+def _fix_back(sensors: Sensors, back: int) -> Fix:
+    return sensors.track[(sensors.fixes - 1 - back) % _TRACK]
+
+
+@helper
+def _slope_of_speed(sensors: Sensors) -> float:
+    """Stands in for a failed `ax`. One lone step in the speed is a glitch, and gives NaN."""
+    now, half = _fix_back(sensors, 0).speed, _fix_back(sensors, _SECOND // 2).speed
+    one, two = _fix_back(sensors, _SECOND).speed, _fix_back(sensors, 2 * _SECOND).speed
+    slope, change = sensors.track_ax, now - one
+    gradual = 0.25 < (now - half) / change < 0.75
+    repeated = sensors.fixes > 2 * _SECOND and (one - two) / change > 0.3
+    believable = abs(slope) < 2 or (abs(slope) < MOST_GRIP and (gradual or repeated))
+    return slope if believable else math.nan
 
 
 @helper
 def _observe_yaw(sensors: Sensors, motion: Motion, step: float) -> None:
     yaw, speed = motion.yaw, sensors.speed
     rate = math.radians(abs(yaw))
-    if rate > 0.2 + speed / _TIGHTEST_TURN_M or rate * speed > _MOST_GRIP:
+    if rate > 0.2 + speed / _TIGHTEST_TURN_M or rate * speed > MOST_GRIP:
         if speed > _ROLLING:
-            channels.refuse(sensors.yaw)
+            channels.doubt(sensors.yaw, 1)
         return  # at a standstill, a yaw rate that comes from GPS is wild in the best of health
     witness = _either(sensors.track_ay, channels.level(sensors.ay, sensors.ay.filter.t, 1.0))
     scale = _either(_per_degree(sensors), 0.0)
