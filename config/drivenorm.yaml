@@ -13,7 +13,20 @@ cloud:               # the broker for events and status; empty is the same broke
 embedded_port: 1883  # on 127.0.0.1
 prefix: drivenorm
 region: local
-bsm_topics: []       # input filters; empty is <prefix>/bsm/+. A topic's last level is the sender
+
+# --- The unit's feed: docs/connecting.md ---
+bsm_topics: []       # input filters; empty is <prefix>/bsm/+. A final + stands for the sender's name
+host_topic:          # a filter whose messages are all the host's own
+udp_port:            # for the frames that the unit receives
+host_udp_port:       # for the frames that it sends
+udp_address: 127.0.0.1
+
+# --- Files: docs/inputs.md ---
+columns: {}          # other column names, such as {sender: Car, t: Timestamp, speed: Velocity}
+units: {}            # other units, such as {speed: mph, ax: g, ay: g, t: ms}
+time_format:         # for spelled-out times that are not ISO 8601, such as "%d/%m/%Y %H:%M:%S%.f"
+time_zone: UTC       # of spelled-out times that have no offset
+host_name: host      # the sender of the records that a log marks as its own vehicle's
 
 # --- The detector: docs/detector.md ---
 preset: default      # or paper, the published rule

@@ -22,7 +22,7 @@ def test_flags_outrank_the_environment_which_outranks_the_file(tmp_path, monkeyp
     [
         ({"n_v": 9}, "setting n_v: it must be >= 1 and <= 8"),
         ({"n_std": "nan"}, "setting n_std"),
-        ({"nv": 1}, "no setting 'nv'; the settings are preset"),
+        ({"nv": 1}, "no setting 'nv'; the settings are"),
         ({"vehicle": "a/b"}, "without / + or #"),
         ({"broker": "localhost:1883"}, "setting broker: use mqtt://host:port"),
         ({"bsm_topics": ["a/#/b"]}, "setting bsm_topics.0: use an MQTT topic filter"),

@@ -74,6 +74,9 @@ class Batch:
         """The columns of text that this batch has."""
         return {name: column for name in LABELS if (column := getattr(self, name)) is not None}
 
+    def motion_only(self) -> "Batch":
+        return Batch(self.values[:, : len(MOTION_FIELDS)], self.sender, driver=self.driver)
+
     def column(self, field: str) -> Floats:
         return self.values[:, FIELDS.index(field)]
 

@@ -29,7 +29,7 @@ def kernel(function: F) -> F:
     """Compile a function that Python calls, and cache it where a folder can be written."""
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     others = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    numba.config.CACHE_DIR = _cache_folder(function.__module__.split(".")[1])
     with contextlib.suppress(RuntimeError):  # numba's word for "nowhere to write"
         dispatcher._cache = _ForgivingCache(function)
     numba.config.CACHE_DIR = others
@@ -37,12 +37,14 @@ def kernel(function: F) -> F:
 
 
 @functools.cache
-def _cache_folder(package: Path) -> str:
+def _cache_folder(package: str) -> str:
     """A folder named after every source that a kernel of this package may draw on.
 
     numba looks only at the kernel's own file, and would miss a change to a helper in another.
     """
-    sources = b"".join(p.read_bytes() for p in [*_SHARED_SOURCES, *sorted(package.glob("*.py"))])
+    sources = b"".join(
+        p.read_bytes() for p in [*_SHARED_SOURCES, *sorted((_PACKAGE / package).rglob("*.py"))]
+    )
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("drivenorm")
     return str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
 

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 import platformdirs
 import pydantic
@@ -15,7 +17,9 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    IPvAnyAddress,
     UrlConstraints,
+    field_validator,
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
@@ -25,6 +29,22 @@ from drivenorm.prior import Prior
 NEIGHBOUR = "-"  # the sender of a message overheard from an unknown vehicle; it gets no profile
 KEPT_DAYS = 60
 MAX_NAME_LENGTH = 128
+_TABLE_FIELDS = (
+    "sender",
+    "id",
+    "driver",
+    "t",
+    "speed",
+    "heading",
+    "ax",
+    "ay",
+    "yaw",
+    "lat",
+    "lon",
+    "elev",
+    "length",
+    "width",
+)
 _TOPIC_FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
 
 
@@ -106,7 +126,26 @@ class Method(BaseModel):
     day_ends_at: float = Field(0.0, ge=0, lt=24)
 
 
-class Settings(Method):
+class Reading(BaseModel):
+    """How files are read."""
+
+    model_config = ConfigDict(frozen=True)
+
+    columns: dict[str, str] = {}
+    units: dict[str, str] = {}
+    time_format: str | None = None
+    time_zone: ZoneInfo = ZoneInfo("UTC")
+    host_name: Name = "host"
+
+    @field_validator("columns", "units")
+    @classmethod
+    def _check_fields(cls, given: dict[str, str]) -> dict[str, str]:
+        if not given.keys() <= set(_TABLE_FIELDS):
+            raise ValueError(f"its keys are {', '.join(_TABLE_FIELDS)}")
+        return given
+
+
+class Settings(Method, Reading):
     """config/drivenorm.yaml explains each of these."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
@@ -123,6 +162,10 @@ class Settings(Method):
     prefix: Annotated[str, AfterValidator(_check_prefix)] = "drivenorm"
     region: Name = "local"
     bsm_topics: tuple[TopicFilter, ...] = ()
+    host_topic: TopicFilter | None = None
+    udp_port: int | None = Field(None, ge=1, le=65535)
+    host_udp_port: int | None = Field(None, ge=1, le=65535)
+    udp_address: IPvAnyAddress = IPv4Address("127.0.0.1")
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
@@ -169,6 +212,8 @@ def _describe(error: Mapping[str, Any]) -> str:
             f"{sign} {getattr(b, k)}" for b in bounds for k, sign in signs.items() if hasattr(b, k)
         ]
         return f"setting {key}: it must be {' and '.join(allowed)}"
+    if error["type"] == "tuple_type":
+        return f"setting {key}: use a list, such as [a, b]"
     if error["type"].startswith("url"):
         return f"setting {key}: use mqtt://host:port or mqtts://host:port"
     return f"setting {key}: {error['msg'].removeprefix('Value error, ')}"

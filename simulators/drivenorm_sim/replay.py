@@ -3,11 +3,13 @@
 import asyncio
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any
+
+import numpy as np
 
 from drivenorm.bsm import Batch
 from drivenorm.errors import UserError
-from drivenorm.formats import native
+from drivenorm.formats.messages import ENCODERS
+from drivenorm.formats.minutes import FRESH_S
 from drivenorm.links.broker import Broker, LinkError
 from drivenorm.links.stream import open_stream
 from drivenorm.links.topics import Topics
@@ -47,18 +49,20 @@ def check_senders(senders: Iterable[str]) -> None:
 async def replay(
     batches: Iterable[Batch], broker: Broker, topics: Topics, speed: float, wire_format: str
 ) -> None:
-    encode, pace = native.ENCODERS[wire_format], Pace(speed)
+    pace = Pace(speed)
+    if wire_format == "uper":
+        batches = _without_long_gaps(batches)
     shifts: dict[str, tuple[str, float]] = {}
     try:
         async with open_stream(broker) as stream:
-            for number, (sender, driver, bsm) in enumerate(_messages(batches)):
-                if (wait := pace.wait_before(bsm["t"], time.monotonic())) > _SHORTEST_SLEEP_S:
+            for number, (t, sender, driver, payload) in enumerate(_messages(batches, wire_format)):
+                if (wait := pace.wait_before(t, time.monotonic())) > _SHORTEST_SLEEP_S:
                     await asyncio.sleep(wait)
                 last_driver, signed_at = shifts.get(sender, ("", 0.0))
-                if driver != last_driver or (driver and bsm["t"] - signed_at > _SIGN_ON_EVERY_S):
-                    shifts[sender] = driver, bsm["t"]
+                if driver != last_driver or (driver and t - signed_at > _SIGN_ON_EVERY_S):
+                    shifts[sender] = driver, t
                     stream.publish(topics.driver(sender), driver.encode())
-                stream.publish(topics.bsm(sender), encode(bsm))
+                stream.publish(topics.bsm(sender), payload)
                 if number % _LONGEST_BURST == 0 or stream.lost.is_set():
                     await stream.drain()
             await stream.drain()
@@ -66,9 +70,28 @@ async def replay(
         raise UserError(f"cannot publish to {broker}: {error}") from None
 
 
-def _messages(batches: Iterable[Batch]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _messages(
+    batches: Iterable[Batch], wire_format: str
+) -> Iterator[tuple[float, str, str, bytes]]:
     for batch in batches:
         for first in range(0, len(batch), _LONGEST_BURST):  # a whole batch would cause a pause
             part = batch[first : first + _LONGEST_BURST]
             drivers = part.driver.tolist() if part.driver else [""] * len(part)
-            yield from zip(part.sender.tolist(), drivers, native.to_maps(part), strict=True)
+            yield from zip(
+                part.t.tolist(),
+                part.sender.tolist(),
+                drivers,
+                ENCODERS[wire_format](part),
+                strict=True,
+            )
+
+
+def _without_long_gaps(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """A frame has no minute, so a gap of over half of one could seem to run backwards."""
+    previous, removed = None, 0.0
+    for batch in batches:
+        gaps = np.diff(batch.t, prepend=batch.t[0] if previous is None else previous)
+        shifts = removed + np.cumsum(np.maximum(gaps - FRESH_S, 0).round())
+        previous, removed = batch.t[-1], shifts[-1]
+        batch.t[:] -= shifts
+        yield batch

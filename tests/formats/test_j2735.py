@@ -74,9 +74,7 @@ WRAPPERS = {
 def read(content, block=1 << 20, reader=None):
     faults = Faults()
     blocks = (content[at : at + block] for at in range(0, len(content), block))
-    parts = [Decoded.empty(), *(reader or reader_for(content))(blocks, faults, "file")]
-    columns = ([getattr(part, name) for part in parts] for name in Decoded.__slots__)
-    return Decoded(*map(np.concatenate, columns)), faults
+    return Decoded.merged(list((reader or reader_for(content))(blocks, faults, "file"))), faults
 
 
 def sample(data, name):
@@ -223,7 +221,7 @@ def test_a_long_file_is_read_through_garbage():
     assert (faults.skipped, faults.counts.total()) == (18_000, 1)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_hex_lines_as_people_save_them(encoding, end):
     lines = [frame(1).hex(), "", frame(2).hex()[:-1], frame(3).hex(" ").upper(), "0" * 10**6]

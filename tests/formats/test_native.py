@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import msgpack
 import numpy as np
@@ -6,23 +7,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivenorm.formats import native
-from drivenorm.formats.faults import Faults
+from drivenorm.formats.messages import ENCODERS
+from drivenorm.formats.senders import Origin
+from drivenorm.links.topics import Topics
+from drivenorm.services.intake import Intake
 from support.drives import commute
 
 GOOD = {"id": "0A0B0C0D", "t": 1.7e9, "speed": 10, "ax": -1.5}
 
 
 def decode(*payloads):
-    faults = Faults()
-    return native.decode(["car"] * len(payloads), payloads, faults), dict(faults.counts)
+    intake = Intake(Topics(), lambda topic: Origin(topic, topic))
+    batches = list(intake.read([("car", payload, False) for payload in payloads], 0.0))
+    return batches[0] if batches else [], dict(intake.rejected + Counter(skipped=intake.skipped))
 
 
-@pytest.mark.parametrize("name", native.ENCODERS)
+@pytest.mark.parametrize("name", ["msgpack", "json"])
 def test_a_batch_survives_the_round_trip(name):
     drive = commute(0, 5)
     drive.column("ay")[::3] = np.nan
-    batch, faults = decode(*map(native.ENCODERS[name], native.to_maps(drive)))
+    batch, faults = decode(*ENCODERS[name](drive))
     assert faults == {}
     np.testing.assert_array_equal(batch.values, drive.values)
     assert batch.id.tolist() == drive.id.tolist()

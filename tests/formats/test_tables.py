@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drivenorm.errors import UserError
-from drivenorm.formats import delimited
+from drivenorm.formats import containers
 from drivenorm.formats.columns import SPMD_HEADER
 from drivenorm.formats.files import Selection, Source
 from drivenorm.formats.tables import to_frame
@@ -75,16 +75,16 @@ def test_a_row_from_another_transmitter_stays_out_of_the_profile(read):
     assert read(SPMD + SPMD.replace("7,1,7", "7,1,9"), "sender") == [("7",), (NEIGHBOUR,)]
 
 
-@pytest.mark.parametrize("block", [40, delimited.BLOCK])
+@pytest.mark.parametrize("block", [40, containers.BLOCK])
 def test_rows_of_a_whole_second_are_successive_samples(read, monkeypatch, block):
-    monkeypatch.setattr(delimited, "BLOCK", block)
+    monkeypatch.setattr(containers, "BLOCK", block)
     times = read("DevID,EpochT\n" + "".join(f"7,{1000 + row // 10}\n" for row in range(50)), "t")
     assert np.ravel(times) == pytest.approx(1000 + np.arange(50) / 10)
 
 
-@pytest.mark.parametrize("block", [40, delimited.BLOCK])
+@pytest.mark.parametrize("block", [40, containers.BLOCK])
 def test_broken_rows_are_named_and_the_rest_is_read(read, monkeypatch, block):
-    monkeypatch.setattr(delimited, "BLOCK", block)
+    monkeypatch.setattr(containers, "BLOCK", block)
     rows = read(CLEAN + '7,13491\n7,1349100001.5,fast,0\n7,"1,2\n7,1349100002.5,10,99\n')
     assert rows == [*ROWS, ("7", 1349100002.5, 10, None)]
     assert sorted(example.split("csv:")[1] for example in read.source.faults.examples) == [

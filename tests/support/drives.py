@@ -4,6 +4,7 @@ import contextlib
 import itertools
 
 import numpy as np
+import polars as pl
 
 from drivenorm.bsm import FIELDS, Batch, Labels
 from drivenorm.engine import Engine
@@ -40,9 +41,14 @@ def emergency_stop(day, sender="car"):
     return drive.batch(sender, NOON + day * DAY)
 
 
-def write_csv(path, *batches):
-    import polars as pl
+def as_j2735_holds(batch):
+    """Speed and heading in the steps of a frame."""
+    batch.column("speed")[:] = (batch.column("speed") * 50).round() / 50
+    batch.column("heading")[:] = (batch.column("heading") * 80).round() / 80 % 360
+    return batch
 
+
+def write_csv(path, *batches):
     pl.concat(map(to_frame, batches), how="diagonal").write_csv(path)
     return path
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from drivenorm import __version__
-from drivenorm.cli import evaluate, files, live, profile
+from drivenorm.cli import evaluate, files, installation, live, profile
 from drivenorm.errors import UserError
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ for command in (
     live.demo,
     live.run,
     live.monitor,
+    installation.doctor,
+    installation.record,
     files.replay,
     files.scan,
     files.convert,

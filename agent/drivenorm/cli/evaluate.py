@@ -34,14 +34,14 @@ def evaluate(
 
     settings = options.settings_from(config, overrides, preset=preset)
     source, labelled = (
-        Source(files, options.selection_from(vehicle, start, end)),
-        read_labels(labels),
+        Source(files, options.selection_from(vehicle, start, end), settings),
+        read_labels(labels, settings),
     )
     with scratch_state(settings) as store, in_order(source, by_vehicle=True) as rows:
         result = evaluate(tracked(rows, "judging"), Engine(settings, store.history), labelled)
-    tell_faults(source.faults)
+    tell_faults(source)
     if result.events_without_data:
-        tell(f"{result.events_without_data:,} labels lie outside the data and are left out.")
+        tell(f"Labels outside the data, left out: {result.events_without_data:,}")
     if as_json:
         print(to_json(result).decode())
         return

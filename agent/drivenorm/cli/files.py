@@ -17,6 +17,7 @@ from drivenorm.errors import UserError
 class WireFormat(enum.StrEnum):
     MSGPACK = "msgpack"
     JSON = "json"
+    UPER = "uper"
 
 
 def scan(
@@ -45,10 +46,10 @@ def scan(
     from drivenorm.store.state import open_state, read_state, scratch_state
 
     settings = options.settings_from(config, overrides, preset=preset)
-    source = Source(files, options.selection_from(vehicle, start, end))
+    source = Source(files, options.selection_from(vehicle, start, end), settings)
     if not (learn or state):
         raise UserError("--no-learn needs --state, with the tables to judge against")
-    if seconds and seconds.exists() and any(map(seconds.samefile, source.paths)):
+    if seconds and seconds.exists() and any(map(seconds.samefile, files)):
         raise UserError(f"--seconds would overwrite the input {seconds}")
     summary = Summary()
     with contextlib.ExitStack() as stack:
@@ -63,7 +64,7 @@ def scan(
             summary.add(events)
         sys.stdout.flush()
         store.commit()
-    tell_faults(source.faults)
+    tell_faults(source)
     tell_summary(summary)
     for absent in sorted(source.selection.vehicles - summary.vehicles.keys()):
         tell(f"There is no message of {absent!r}.")
@@ -91,12 +92,12 @@ def replay(
     if not speed > 0:
         raise UserError("--speed must be above 0")
     settings = options.settings_from(config, overrides, broker=broker)
-    source = Source(files, options.selection_from(vehicle, start, end))
+    source = Source(files, options.selection_from(vehicle, start, end), settings)
     with in_order(source, by_vehicle=False) as rows:
         check_senders(rows.senders)
         batches, topics = tracked(rows, "replaying", prints=False), Topics(settings.prefix)
         asyncio.run(replay(batches, local_broker(settings), topics, speed, wire_format))
-    tell_faults(source.faults)
+    tell_faults(source)
     tell(f"Published {len(rows):,} messages.")
 
 
@@ -105,13 +106,16 @@ def convert(
     vehicle: options.Vehicles = None,
     start: options.From = None,
     end: options.To = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
 ) -> None:
     """Print any supported input as native BSMs, JSON Lines, in file order."""
     from drivenorm.formats.files import Source
     from drivenorm.formats.tables import to_frame
 
-    source = Source(files, options.selection_from(vehicle, start, end))
+    settings = options.settings_from(config, overrides)
+    source = Source(files, options.selection_from(vehicle, start, end), settings)
     with progress("converting", prints=True) as report:
         for batch in source.batches(report):
             sys.stdout.buffer.write(to_frame(batch).write_ndjson().encode())
-    tell_faults(source.faults)
+    tell_faults(source)

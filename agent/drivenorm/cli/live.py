@@ -38,10 +38,12 @@ def run(
         settings = settings.model_copy(update={"vehicle": vehicle, "fleet": fleet})
     if settings.fleet == bool(settings.vehicle):
         raise UserError("pass either --vehicle ID or --fleet")
+    if settings.fleet and (settings.host_topic or settings.host_udp_port):
+        raise UserError("host_topic and host_udp_port need --vehicle, to name the host")
 
     from drivenorm.services.daemon import run_daemon
 
-    _until_stopped(run_daemon(settings))
+    until_stopped(run_daemon(settings))
 
 
 def monitor(
@@ -59,7 +61,7 @@ def monitor(
     settings = options.settings_from(config, overrides, broker=broker, cloud=cloud, region=region)
     source = cloud_broker(settings)
     board = Board(Topics(settings.prefix, settings.region), f"{source}, region {settings.region}")
-    _until_stopped(watch(source, board))
+    until_stopped(watch(source, board))
 
 
 def demo(
@@ -72,10 +74,10 @@ def demo(
     from drivenorm_sim.demo import run_demo
 
     configure_logs("error")
-    _until_stopped(run_demo(math.inf if seconds is None else seconds))
+    until_stopped(run_demo(math.inf if seconds is None else seconds))
 
 
-def _until_stopped(service: Coroutine[Any, Any, None]) -> None:
+def until_stopped(service: Coroutine[Any, Any, None]) -> None:
     """Run a service, and cancel it on SIGTERM or Ctrl-C so that it can finish in order."""
     import asyncio
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from drivenorm.formats.files import Selection
     from drivenorm.settings import Settings
 
-Files = Annotated[list[Path], Argument(metavar="FILE...", help="Recorded BSMs.")]
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Recorded BSMs: files or folders.")]
 Vehicles = Annotated[
     list[str] | None, Option("--vehicle", metavar="ID", help="Only this vehicle. Repeatable.")
 ]

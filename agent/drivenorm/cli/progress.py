@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from drivenorm.analysis.scan import Summary
-    from drivenorm.formats.faults import Faults
+    from drivenorm.formats.files import Source
 
 _LOG_EVERY_S = 10.0
-_NAMED_VEHICLES = 10
+_MOST_NAMED = 10
 
 tell = functools.partial(print, file=sys.stderr)
 
@@ -44,7 +44,16 @@ def progress(task: str, prints: bool) -> Iterator[Callable[[float], None]]:
     yield log
 
 
-def tell_faults(faults: "Faults") -> None:
+def tell_faults(source: "Source") -> None:
+    faults = source.faults
+    if source.passed_over:
+        tell(
+            f"Passed over {len(source.passed_over):,} files:",
+            *source.passed_over[:_MOST_NAMED],
+            sep="\n  ",
+        )
+    if faults.skipped:
+        tell(f"Skipped {faults.skipped:,} messages of other types than the BSM.")
     if faults.counts:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in faults.counts.most_common())
         tell(f"Faults in the input, left out: {counts}. The first:", *faults.examples, sep="\n  ")
@@ -58,8 +67,8 @@ def tell_summary(summary: "Summary") -> None:
         f"{total.flags:,} flags"
     )
     if unjudged := [name for name, tally in summary.vehicles.items() if not tally.judged]:
-        names = ", ".join(map(repr, unjudged[:_NAMED_VEHICLES]))
-        more = f" and {len(unjudged) - _NAMED_VEHICLES:,} more" * (len(unjudged) > _NAMED_VEHICLES)
+        names = ", ".join(map(repr, unjudged[:_MOST_NAMED]))
+        more = f" and {len(unjudged) - _MOST_NAMED:,} more" * (len(unjudged) > _MOST_NAMED)
         tell(f"Not judged at all, so not known to be normal: {names}{more}.")
     if total.judged < total.seconds:
         tell("Judging needs a healthy sensor and, under --preset paper, limits from earlier days.")

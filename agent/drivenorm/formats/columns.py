@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from drivenorm.errors import UserError
+from drivenorm.formats.units import PER_UNIT, Unit, unit_named
+from drivenorm.settings import Reading
 
 SPMD_HEADER = (  # noqa: SIM905 - nineteen lines would be harder to read
     "RxDevice FileId TxDevice Gentime TxRandom MsgCount DSecond Latitude Longitude Elevation "
@@ -14,7 +16,7 @@ TEXT_FIELDS = ("sender", "transmitter", "id", "driver")
 
 # By field, the names that it goes by, best first: the paper's, SPMD's, and the native BSM's.
 _NAMES = {
-    "sender": ("devid", "rxdevice", "sender"),
+    "sender": ("devid", "rxdevice", "sender", "vehicle"),
     "transmitter": ("txdevice",),
     "id": ("txrandom", "id"),
     "driver": ("driver",),
@@ -32,15 +34,8 @@ _NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class Unit:
-    """value = stored / per_unit + zero"""
-
-    per_unit: float = 1.0
-    zero: float = 0.0
-
-
-_GENTIME = Unit(1e6, 1_072_915_200)  # microseconds since 2004-01-01 UTC
+ITS_EPOCH = 1_072_915_200  # 2004-01-01 UTC
+_WITH_UNIT = re.compile(r"(.*?)\s*[(\[](.*)[)\]]\s*")
 
 
 @dataclass(frozen=True)
@@ -50,21 +45,44 @@ class Column:
 
 
 def match_columns(
-    header: Sequence[str], known: Mapping[str, Sequence[str]] = _NAMES
+    header: Sequence[str], reading: Reading, known: Mapping[str, Sequence[str]] = _NAMES
 ) -> dict[str, Column] | None:
     """The fields that a header names, or None if it lacks the vehicle or the time."""
-    keys = [re.sub(r"[\s_.-]", "", name).casefold() for name in header]
+    keys = list(map(_key, header))
+    mapped = {field: [_key(name)] for field, name in reading.columns.items()}
     found = {
         field: present[0]
         for field, names in known.items()
-        if (present := [name for name in names if name in keys])
+        if (present := [name for name in (*mapped.get(field, ()), *names) if name in keys])
     }
     if not {"sender", "t"} <= found.keys():
         return None
-    for key in found.values():
-        if keys.count(key) > 1:
-            raise UserError(f"two columns are named {header[keys.index(key)]!r}")
-    return {
-        field: Column(keys.index(key), _GENTIME if key == "gentime" else Unit())
-        for field, key in found.items()
+    for field, name in reading.columns.items():
+        if field not in found:
+            raise UserError(f"there is no column {name!r}, which the setting `columns` names")
+    # A column that the user has given to one field is not also another's by its name.
+    taken = {key for (key,) in mapped.values()}
+    found = {
+        field: key for field, key in found.items() if key not in taken or mapped.get(field) == [key]
     }
+    columns = {}
+    for field, key in found.items():
+        name = header[keys.index(key)]
+        if keys.count(key) > 1:
+            raise UserError(f"two columns are named {name!r}")
+        columns[field] = Column(keys.index(key), _unit(field, name, reading))
+    return columns
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_.-]", "", _WITH_UNIT.sub(r"\1", name)).casefold()
+
+
+def _unit(field: str, name: str, reading: Reading) -> Unit:
+    """From the settings, or else from a header such as "Speed (mph)"."""
+    is_gentime = _key(name) == "gentime"
+    in_header = _WITH_UNIT.fullmatch(name)
+    stated = reading.units.get(field) or (in_header[2] if in_header and field in PER_UNIT else None)
+    if stated:
+        return unit_named(stated, field, ITS_EPOCH * is_gentime)
+    return Unit(1e6, ITS_EPOCH) if is_gentime else Unit()

@@ -2,27 +2,32 @@
 
 import contextlib
 import re
-from collections.abc import Collection, Iterator
-from typing import IO
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import polars as pl
 
-from drivenorm.errors import UserError
 from drivenorm.formats.columns import TEXT_FIELDS
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.layout import Layout
+from drivenorm.formats.layout import Layout, NoBsmsError
 
-BLOCK = 16 * 2**20
 MAX_LINE = 2**20
 
 
-def blocks_of_lines(stream: IO[bytes]) -> Iterator[bytes]:
-    while block := stream.read(BLOCK):
-        rest = stream.readline(MAX_LINE)
-        if len(rest) == MAX_LINE:
-            raise UserError(f"a line is longer than the limit of {MAX_LINE:,} bytes")
-        yield block + rest if b"\n" in block else block.replace(b"\r", b"\n") + rest
+def blocks_of_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes, cut at the ends of lines."""
+    rest = b""
+    for block in blocks:
+        if b"\n" not in block and b"\r" in block[:-1]:  # as old Macs end their lines
+            block = block.replace(b"\r", b"\n")
+        if end := block.rfind(b"\n") + 1:
+            yield b"".join([rest, memoryview(block)[:end]])
+            rest = b""
+        rest += block[end:]
+        if len(rest) > MAX_LINE:
+            raise NoBsmsError(f"a line is longer than the limit of {MAX_LINE:,} bytes")
+    if rest:
+        yield rest
 
 
 def parse_table(

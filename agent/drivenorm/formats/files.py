@@ -1,24 +1,24 @@
-"""Reads the files that a user names, as batches in file order."""
+"""Reads the files that a user names, whatever their format, as batches in file order."""
 
-import gzip
 import itertools
 import math
-import zlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, cast
 
 import numpy as np
 
-from drivenorm.bsm import FIELDS, MOTION_FIELDS, Batch
+from drivenorm.bsm import Batch
 from drivenorm.errors import UserError
-from drivenorm.formats.delimited import blocks_of_lines, parse_table
+from drivenorm.formats import recordings, tables
+from drivenorm.formats.containers import Member, members
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.layout import find_layout
-from drivenorm.formats.tables import to_batches
+from drivenorm.formats.j2735.readers import HEAD_BYTES, reader_for
+from drivenorm.formats.layout import NoBsmsError
+from drivenorm.settings import Reading
 
-_GZIP = b"\x1f\x8b"
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 
 
 @dataclass(frozen=True)
@@ -33,19 +33,19 @@ class Selection:
         if self == Selection():
             return batch
         wanted = [not self.vehicles or name in self.vehicles for name in batch.sender.names]
-        return batch[
-            np.array(wanted)[batch.sender.codes] & (self.start <= batch.t) & (batch.t < self.end)
-        ]
+        in_time = (self.start <= batch.t) & (batch.t < self.end)
+        return batch[np.array(wanted, bool)[batch.sender.codes] & in_time]
 
 
 @dataclass
 class Source:
-    """Some files, and what was wrong with them once they have been read."""
+    """Some files or folders, and what was wrong with them once they have been read."""
 
     paths: Sequence[Path]
     selection: Selection = field(default_factory=Selection)
+    reading: Reading = field(default_factory=Reading)
     faults: Faults = field(default_factory=Faults)
-    rows: int = 0  # selected so far
+    passed_over: list[str] = field(default_factory=list)  # why, for each file that holds no BSMs
 
     def batches(
         self,
@@ -53,41 +53,48 @@ class Source:
         *,
         motion_only: bool = False,
     ) -> Iterator[Batch]:
-        sizes = [path.stat().st_size for path in self.paths]
-        for number, path in enumerate(self.paths):
-            with path.open("rb") as file:
-                packed = file.peek(len(_GZIP)).startswith(_GZIP)
-                stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if packed else file
-                for batch in self._read(stream, str(path), motion_only):
-                    if sizes[number]:  # a pipe has no size
-                        on_progress((sum(sizes[:number]) + file.tell()) / sum(sizes))
-                    if selected := self.selection.apply(batch):
-                        self.rows += len(selected)
-                        yield selected
-        if not self.rows:
+        read = selected = 0
+        for member in members(self.paths):
+            try:
+                for batch in self._read(member, motion_only):
+                    on_progress(member.share_read())
+                    read += len(batch)
+                    if chosen := self.selection.apply(batch):
+                        selected += len(chosen)
+                        yield chosen
+            except UserError as error:
+                if member.named or not isinstance(error, NoBsmsError):
+                    raise UserError(f"{member.name}: {error}") from None
+                self.passed_over.append(f"{member.name}: {error}")
+        if not read:
+            raise UserError(
+                self.passed_over[0] if self.passed_over else f"{self.paths[0]} holds no file"
+            )
+        if not selected:
             raise UserError("no message matches --vehicle, --from and --to")
 
-    def _read(self, stream: IO[bytes], name: str, motion_only: bool) -> Iterator[Batch]:
-        faults = Faults()
-        usable = False
-        try:
-            for batch in _read_table(stream, name, motion_only, faults):
-                usable = usable or len(batch) > 0
-                yield batch
-        except (UserError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise UserError(f"{name}: {error}") from None
+    def _read(self, member: Member, motion_only: bool) -> Iterator[Batch]:
+        faults, usable = Faults(), False
+        blocks = member.blocks(faults)
+        first = next(blocks, b"")
+        blocks = itertools.chain([first], blocks)
+        if reader := recordings.read_json if _JSON.match(first) else reader_for(first[:HEAD_BYTES]):
+            parts = reader(blocks, faults, member.name)
+            batches = recordings.to_batches(parts, self.reading.host_name, faults, member.name)
+        else:
+            batches = tables.read_table(member, first, blocks, self.reading, motion_only, faults)
+        del first
+        for batch in filter(len, batches):
+            usable = True
+            yield batch.motion_only() if motion_only else batch
         if not usable:
-            cause = f"; the first fault is at {faults.examples[0]}" if faults.examples else ""
-            raise UserError(f"{name} has no usable row{cause}")
+            raise NoBsmsError(_why_unusable(faults))
         self.faults.merge(faults)
 
 
-def _read_table(stream: IO[bytes], name: str, motion_only: bool, faults: Faults) -> Iterator[Batch]:
-    blocks = blocks_of_lines(stream)
-    first = next(blocks, b"")
-    layout = find_layout(first)
-    fields = MOTION_FIELDS if motion_only else FIELDS
-    wanted = {*fields, "sender", "transmitter", "driver", *([] if motion_only else ["id"])}
-    blocks = itertools.chain([first[layout.skipped_bytes :]], blocks)
-    frames = parse_table(blocks, layout, wanted, faults, name)
-    return to_batches(frames, layout.columns, fields, faults, name)
+def _why_unusable(faults: Faults) -> str:
+    if faults.examples:
+        return f"there is no usable row; the first fault is at {faults.examples[0]}"
+    if faults.skipped:
+        return f"its {faults.skipped:,} messages are all of other types than the BSM"
+    return "there is no usable row"

@@ -14,6 +14,7 @@ from drivenorm.formats.faults import Faults
 from drivenorm.formats.layout import find_layout
 from drivenorm.formats.ranges import YEAR_2100
 from drivenorm.formats.tables import clean
+from drivenorm.settings import Reading
 
 _NAMES = {"sender": ("vehicle", "devid"), "t": ("start", "t", "epocht"), "end": ("end",)}
 
@@ -24,18 +25,17 @@ class Label(NamedTuple):
     end: float
 
 
-def read_labels(path: Path) -> list[Label]:
+def read_labels(path: Path, reading: Reading) -> list[Label]:
     """Any fault is refused: one label more or less changes the score."""
     faults = Faults()
     try:
-        with path.open("rb") as file:
-            content = b"".join(blocks_of_lines(file))
-        match = functools.partial(match_columns, known=_NAMES)
+        content = b"".join(blocks_of_lines([path.read_bytes()]))
+        match = functools.partial(match_columns, reading=Reading(), known=_NAMES)
         layout = find_layout(content, match, "no header with vehicle and start")
         (frame,) = parse_table(
             iter([content[layout.skipped_bytes :]]), layout, _NAMES, faults, "line"
         )
-        frame = clean(frame, layout.columns, faults, "line")
+        frame = clean(frame, layout.columns, reading, faults, "line")
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     end = pl.coalesce("end", "t") if "end" in frame else pl.col("t")
@@ -44,4 +44,4 @@ def read_labels(path: Path) -> list[Label]:
         faults.add("the end is before the start, or not in seconds", f"line:{line}")
     if faults.examples or frame.is_empty():
         raise UserError(f"{path}: {faults.examples[0] if faults.examples else 'there is no label'}")
-    return [Label(*row) for row in frame["sender", "t", "end"].rows()]
+    return [Label(*row) for row in frame["sender", "t", "end"].unique(maintain_order=True).rows()]

@@ -6,12 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from drivenorm.errors import UserError
-from drivenorm.formats.columns import SPMD_HEADER, Column, match_columns
+from drivenorm.formats.columns import SPMD_HEADER, Column
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 100
-_BSM_NEEDS = f"neither a header with DevID and EpochT nor SPMD's {len(SPMD_HEADER)} columns"
+BSM_COLUMNS = (
+    f"neither a header with DevID and EpochT nor SPMD's {len(SPMD_HEADER)} columns "
+    "(the setting `columns` maps other names)"
+)
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
+
+
+class NoBsmsError(UserError):
+    """A file holds something else. In a folder or an archive, that is no fault."""
 
 
 Matcher = Callable[[Sequence[str]], dict[str, Column] | None]
@@ -27,7 +34,7 @@ class Layout:
     skipped_bytes: int
 
 
-def find_layout(head: bytes, match: Matcher = match_columns, needs: str = _BSM_NEEDS) -> Layout:
+def find_layout(head: bytes, match: Matcher, needs: str = BSM_COLUMNS) -> Layout:
     lines = head.split(b"\n", _MAX_TITLE_LINES)[:_MAX_TITLE_LINES]
     texts = [line.decode("utf-8-sig", "replace").strip("\r") for line in lines]
 
@@ -47,7 +54,7 @@ def find_layout(head: bytes, match: Matcher = match_columns, needs: str = _BSM_N
                 return found
             if _is_spmd_row(cells) and (found := layout(separator, SPMD_HEADER, "", number)):
                 return found
-    raise UserError(_why_not(texts, needs))
+    raise NoBsmsError(_why_not(texts, needs))
 
 
 def _cells(text: str, separator: str) -> list[str]:
@@ -66,7 +73,5 @@ def _why_not(texts: list[str], needs: str) -> str:
     if first is None:
         return "the file is empty"
     if "\0" in first:
-        return (
-            "this is not a text table with UTF-8 lines; from a spreadsheet, save it as 'CSV UTF-8'"
-        )
+        return "this is neither J2735 nor UTF-8 text; from a spreadsheet, save it as 'CSV UTF-8'"
     return f"found {needs}; the file begins {first[:80]!r}"

@@ -1,19 +1,17 @@
 """The native BSM: one msgpack or JSON map to a message."""
 
+import dataclasses
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import msgpack
 import msgspec
 import numpy as np
 
-from drivenorm.bsm import FIELDS, Batch, Labels
+from drivenorm.bsm import FIELDS, Batch
+from drivenorm.formats.decoded import Decoded
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.ranges import screen
-
-MAX_PAYLOAD = 65_536
 
 
 class _Message(msgspec.Struct, gc=False):
@@ -32,35 +30,61 @@ class _Message(msgspec.Struct, gc=False):
     hard_braking: bool | None = None
 
 
+class _Record(_Message, gc=False):
+    """A message as a file holds it, with what its topics would have said."""
+
+    sender: str | int | None = None
+    driver: str | int | None = None
+
+
 _from_json = msgspec.json.Decoder(_Message).decode
+_record_from_json = msgspec.json.Decoder(_Record).decode
 _from_msgpack = msgspec.msgpack.Decoder(_Message).decode
 _numbers = operator.attrgetter(*FIELDS)
 
-ENCODERS: dict[str, Callable[[dict[str, Any]], bytes]] = {
-    "msgpack": msgpack.Packer().pack,
-    "json": msgspec.json.encode,
-}
+
+def decode(payloads: Sequence[bytes], faults: Faults, where: Callable[[int], str]) -> Decoded:
+    return _decode(payloads, faults, where, _from_json)[0]
 
 
-def decode(senders: Sequence[str], payloads: Sequence[bytes], faults: Faults) -> Batch:
-    """The sound messages among the payloads. The others are counted, and leave no trace."""
-    messages, kept = [], []
-    for sender, payload in zip(senders, payloads, strict=True):
-        if len(payload) > MAX_PAYLOAD:
-            faults.add("oversized", sender)
-            continue
+def decode_records(
+    payloads: Sequence[bytes], faults: Faults, where: Callable[[int], str]
+) -> Decoded:
+    decoded, records = _decode(payloads, faults, where, _record_from_json)
+    senders, drivers = (
+        _texts(map(operator.attrgetter(key), records)) for key in ("sender", "driver")
+    )
+    return dataclasses.replace(decoded, senders=senders, drivers=drivers)
+
+
+def _decode(
+    payloads: Sequence[bytes],
+    faults: Faults,
+    where: Callable[[int], str],
+    from_json: Callable[[bytes], _Message],
+) -> tuple[Decoded, list[_Message]]:
+    messages, failed = [], []
+    for place, payload in enumerate(payloads):
         try:
             # A msgpack map starts with a byte from 0x80 up, and JSON never does.
-            messages.append(_from_msgpack(payload) if payload >= b"\x80" else _from_json(payload))
-            kept.append(sender)
+            messages.append(_from_msgpack(payload) if payload >= b"\x80" else from_json(payload))
         except (ValueError, RecursionError) as error:
-            faults.add("malformed", f"{sender} ({error})")
+            faults.add("malformed", f"{where(place)} ({error})")
+            failed.append(place)
+    count = len(messages)
     numbers = itertools.chain.from_iterable(map(_numbers, messages))
-    values = np.fromiter(numbers, np.float64, len(messages) * len(FIELDS)).reshape(-1, len(FIELDS))
-    ids = ["" if message.id is None else str(message.id) for message in messages]
-    batch = Batch(values, Labels.of(kept), Labels.of(ids))
-    sound = screen(values, faults, kept.__getitem__)
-    return batch if sound is None else batch[sound]
+    decoded = Decoded(
+        places=np.delete(np.arange(len(payloads)), failed) if failed else np.arange(count),
+        values=np.fromiter(numbers, np.float64, count * len(FIELDS)).reshape(-1, len(FIELDS)),
+        ids=_texts(message.id for message in messages),
+        sec_marks=np.full(count, np.nan),
+        marks=np.zeros(count, np.int8),
+    )
+    return decoded, messages
+
+
+def _texts(labels: Iterable[str | int | None]) -> list[str]:
+    return ["" if label is None else str(label) for label in labels]
 
 
 def to_maps(batch: Batch) -> Iterator[dict[str, Any]]:

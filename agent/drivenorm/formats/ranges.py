@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from drivenorm.bsm import FIELDS
+from drivenorm.bsm import FIELDS, Batch
 from drivenorm.formats.faults import Faults
 from drivenorm.jit import helper, kernel
 from drivenorm.structs import Array, Floats, Struct
@@ -59,6 +59,11 @@ def screen(values: Floats, faults: Faults, where: Callable[[int], str]) -> NDArr
         faults.add_all(f"{FIELDS[column]}_out_of_range", rows, where)
     sound: NDArray[np.bool_] = culprits == _SOUND
     return sound
+
+
+def screen_rows(batch: Batch, faults: Faults, where: Callable[[int], str]) -> Batch:
+    """For a file: the rest of a row with a value out of range still serves, if it has a time."""
+    return batch if screen(batch.values, faults, where) is None else batch[~np.isnan(batch.t)]
 
 
 @kernel

@@ -1,33 +1,70 @@
-"""Turns the data frames of a table, as they were saved, into batches, and back."""
+"""Tables, as text or Parquet, to batches; and batches back to a table."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import contextlib
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
 from drivenorm.bsm import FIELDS, LABELS, MOTION_FIELDS, Batch, Labels
+from drivenorm.formats import parquet
 from drivenorm.formats.cells import is_filled, parse_names, parse_numbers
-from drivenorm.formats.columns import TEXT_FIELDS, Column, Unit
+from drivenorm.formats.columns import TEXT_FIELDS, Column, match_columns
+from drivenorm.formats.containers import Member
+from drivenorm.formats.delimited import blocks_of_lines, parse_table
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.ranges import screen
-from drivenorm.formats.times import parse_times, spread_whole_seconds
-from drivenorm.settings import NEIGHBOUR
+from drivenorm.formats.layout import BSM_COLUMNS, NoBsmsError, find_layout
+from drivenorm.formats.plausibility import check_units
+from drivenorm.formats.ranges import screen_rows
+from drivenorm.formats.times import parse_times, spread_whole_seconds, unix_seconds
+from drivenorm.formats.units import Unit
+from drivenorm.settings import NEIGHBOUR, Reading
 
+_SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 2 * 2**20  # of the start, in which to look for other units
 _TIMES = ("t", "end")
 
 
-def to_batches(
-    frames: Iterable[pl.DataFrame],
-    columns: Mapping[str, Column],
-    fields: Sequence[str],
+def read_table(
+    member: Member,
+    head: bytes,
+    blocks: Iterator[bytes],
+    reading: Reading,
+    motion_only: bool,
     faults: Faults,
-    name: str,
 ) -> Iterator[Batch]:
-    """A value out of range is counted and made unavailable; the rest of its row still serves."""
-    cleaned = (clean(frame, columns, faults, name) for frame in frames)
-    for frame in spread_whole_seconds(cleaned):
-        if frame.height:
-            yield _to_batch(frame, fields, faults, name)
+    """`head` is the first of the blocks."""
+    fields, name = MOTION_FIELDS if motion_only else FIELDS, member.name
+    every = {*FIELDS, *TEXT_FIELDS}
+    wanted = {*fields, *TEXT_FIELDS} - ({"id"} if motion_only else set())
+    match = functools.partial(match_columns, reading=reading)
+    with contextlib.ExitStack() as stack:
+        if head.startswith(parquet.MAGIC):
+            table = stack.enter_context(parquet.open_parquet(member, blocks))
+            if not (columns := match(table.collect_schema().names())):
+                raise NoBsmsError(f"found {BSM_COLUMNS}")
+            sample = parquet.parse_parquet(table.head(_SAMPLE_ROWS), columns, every)
+            frames = parquet.parse_parquet(table, columns, wanted)
+        else:
+            lines = blocks_of_lines(blocks)
+            start = b"".join(itertools.islice(lines, 1))
+            layout = find_layout(start, match)
+            columns, start = layout.columns, start[layout.skipped_bytes :]
+            sample = parse_table(
+                iter([start[: start.rfind(b"\n", 0, _SAMPLE_BYTES) + 1]]),
+                layout,
+                every,
+                Faults(),
+                name,
+            )
+            frames = parse_table(itertools.chain([start], lines), layout, wanted, faults, name)
+        for frame in sample:
+            check_units(clean(frame, columns, reading, Faults(), name), columns)
+        cleaned = (clean(frame, columns, reading, faults, name) for frame in frames)
+        for frame in spread_whole_seconds(cleaned):
+            if frame.height:
+                yield _to_batch(frame, fields, faults, name)
 
 
 def to_frame(batch: Batch) -> pl.DataFrame:
@@ -41,7 +78,7 @@ def to_frame(batch: Batch) -> pl.DataFrame:
 
 
 def clean(
-    frame: pl.DataFrame, columns: Mapping[str, Column], faults: Faults, name: str
+    frame: pl.DataFrame, columns: Mapping[str, Column], reading: Reading, faults: Faults, name: str
 ) -> pl.DataFrame:
     """Numbers in our units, and only the rows that have a vehicle, a time and readable motion."""
 
@@ -54,7 +91,7 @@ def clean(
 
     for field in [field for field in frame.columns if field not in (*TEXT_FIELDS, "line")]:
         saved = frame[field]
-        frame = frame.with_columns(_numbers(saved, columns[field].unit))
+        frame = frame.with_columns(_numbers(saved, columns[field].unit, reading))
         if saved.dtype == pl.String:
             unreadable = is_filled(saved) & frame[field].is_null()
             if field in MOTION_FIELDS:
@@ -65,17 +102,19 @@ def clean(
     return refuse("no_vehicle", frame["sender"].fill_null("").str.strip_chars() == "")
 
 
-def _numbers(saved: pl.Series, unit: Unit) -> pl.Series:
+def _numbers(saved: pl.Series, unit: Unit, reading: Reading) -> pl.Series:
+    if saved.dtype == pl.Datetime:
+        return unix_seconds(saved, reading)
     if saved.dtype != pl.String:
-        return _convert(saved.cast(pl.Float64), unit)
+        return _convert(saved.cast(pl.Float64, strict=False), unit)
     numbers = _convert(parse_numbers(saved), unit)
     if saved.name in _TIMES and numbers.null_count() > saved.null_count():
-        return numbers.fill_null(parse_times(saved.str.strip_chars()))
+        return numbers.fill_null(parse_times(saved.str.strip_chars(), reading))
     return numbers
 
 
 def _convert(numbers: pl.Series, unit: Unit) -> pl.Series:
-    if unit == Unit():
+    if (unit.per_unit, unit.zero) == (1, 0):
         return numbers
     # numpy divides; polars would multiply by the inverse, and round differently.
     return pl.Series(numbers.name, numbers.to_numpy() / unit.per_unit + unit.zero, nan_to_null=True)
@@ -92,8 +131,7 @@ def _to_batch(frame: pl.DataFrame, fields: Sequence[str], faults: Faults, name: 
             sender=pl.when(overheard).then(pl.lit(NEIGHBOUR)).otherwise("sender")
         )
     batch = Batch(values, **{label: _labels(frame[label]) for label in LABELS if label in frame})
-    sound = screen(values, faults, lambda row: f"{name}:{frame['line'][row]}")
-    return batch if sound is None else batch[~np.isnan(batch.t)]
+    return screen_rows(batch, faults, lambda row: f"{name}:{frame['line'][row]}")
 
 
 def _labels(texts: pl.Series) -> Labels:

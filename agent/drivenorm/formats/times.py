@@ -5,29 +5,44 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from drivenorm.errors import UserError
+from drivenorm.settings import Reading
 
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
 _CLOCKS = ("%H:%M:%S%.f%#z", "%H:%M:%S%.f", "%I:%M:%S%.f %p")
+_SPELLINGS = [f"{date} {clock}" for date in _DATES for clock in _CLOCKS]
 _SLASHED = r"^\d\d?[/-]\d\d?[/-]\d{2,4}\b"
 _MAX_RATE = 100  # rows a second from one vehicle
 
 
-def parse_times(texts: pl.Series) -> pl.Series:
+def parse_times(texts: pl.Series, reading: Reading) -> pl.Series:
     """Unix seconds for each date and time that can be read, and null for the rest."""
-    if (slashed := texts.filter(texts.str.contains(_SLASHED))).len():
-        raise UserError(
-            f"in the time {slashed[0]!r}, day and month could be either way round: "
-            "write times as 2012-10-01T14:30:00.1Z"
-        )
-    texts = texts.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?(UTC|GMT|Z)$", "")
-    texts = texts.str.replace(r"(:\d\d),(\d)", "$1.$2")
-    moments = pl.repeat(None, len(texts), dtype=pl.Datetime("us", "UTC"), eager=True)
-    for spelling in (f"{date} {clock}" for date in _DATES for clock in _CLOCKS):
-        if moments.null_count() == texts.null_count():
+    spellings = [reading.time_format] if reading.time_format else _SPELLINGS
+    if not reading.time_format:
+        if (slashed := texts.filter(texts.str.contains(_SLASHED))).len():
+            raise UserError(
+                f"in the time {slashed[0]!r}, day and month could be either way round: "
+                "say which, as in --set 'time_format=%d/%m/%Y %H:%M:%S%.f'"
+            )
+        texts = texts.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?(UTC|GMT|Z)$", "+00:00")
+        texts = texts.str.replace(r"(:\d\d),(\d)", "$1.$2")
+    seconds = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True)
+    for spelling in spellings:
+        if seconds.null_count() == texts.null_count():
             break
-        parsed = texts.str.to_datetime(spelling, time_unit="us", time_zone="UTC", strict=False)
-        moments = moments.fill_null(parsed)
-    return pl.Series(moments.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
+        try:
+            moments = texts.str.to_datetime(spelling, time_unit="us", strict=False)
+        except pl.exceptions.PolarsError as error:
+            raise UserError(f"setting time_format: {str(error).splitlines()[0]}") from None
+        seconds = seconds.fill_null(unix_seconds(moments, reading))
+    return seconds
+
+
+def unix_seconds(moments: pl.Series, reading: Reading) -> pl.Series:
+    """Times without a zone are in the user's. One that the clocks skip or repeat is null."""
+    if getattr(moments.dtype, "time_zone", None) is None:
+        zone = reading.time_zone.key
+        moments = moments.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
+    return pl.Series(moments.name, moments.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
 
 
 def spread_whole_seconds(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

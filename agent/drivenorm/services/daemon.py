@@ -8,15 +8,18 @@ from collections.abc import Sequence
 import msgspec
 import structlog
 
+from drivenorm.bsm import Batch
 from drivenorm.engine import Engine
 from drivenorm.events import AnyEvent, Flag, Status, VehicleStatus, to_json
-from drivenorm.links.broker import Broker, cloud_broker, local_broker
+from drivenorm.links.broker import cloud_broker, local_broker
+from drivenorm.links.feed import Feed
+from drivenorm.links.inbox import Message
 from drivenorm.links.publisher import Publisher
-from drivenorm.links.subscriber import Message, Subscriber
-from drivenorm.links.topics import ANY, Topics
+from drivenorm.links.topics import Topics
 from drivenorm.services.checkpoints import Checkpoints
 from drivenorm.services.health import FLEET, LAST_WILL, Health
 from drivenorm.services.intake import Intake
+from drivenorm.services.listening import own_broker
 from drivenorm.settings import Settings
 from drivenorm.store.state import State, open_state
 
@@ -32,29 +35,26 @@ async def run_daemon(settings: Settings) -> None:
     """Run until cancelled; then save, and say goodbye."""
     async with contextlib.AsyncExitStack() as stack:
         state = stack.enter_context(open_state(settings.state, settings))
-        broker = local_broker(settings)
-        if not settings.broker:
-            from drivenorm.links.embedded import embedded_broker  # 10 MB that few vehicles need
-
-            await stack.enter_async_context(embedded_broker(broker.port))
+        await stack.enter_async_context(own_broker(settings, or_shared=False))
+        feed, broker = Feed(settings), local_broker(settings)
+        stack.enter_context(feed.listening())
         log.info("starting", state=str(settings.state), preset=settings.preset, broker=str(broker))
-        await Daemon(settings, state, broker).run()
+        await Daemon(settings, state, feed).run()
 
 
 class Daemon:
-    def __init__(self, settings: Settings, state: State, broker: Broker) -> None:
+    def __init__(self, settings: Settings, state: State, feed: Feed) -> None:
         self._host, self._state = settings.vehicle, state
         self._topics = Topics(settings.prefix, settings.region)
         self._health_topic = self._topics.health(self._host or FLEET)
         capacity = 1 if self._host else settings.max_vehicles
         self._engine = Engine(settings, state.history, host=self._host, capacity=capacity)
-        self._intake, self._checkpoints = Intake(), Checkpoints()
+        self._intake, self._checkpoints = Intake(self._topics, feed.origin), Checkpoints()
         self._statuses: dict[str, Status] = {}
         self._next_tick = self._next_health = self._next_cloud_health = 0.0
         self._reported_links = (False, False)
 
-        bsm_topics = settings.bsm_topics or [self._topics.bsm(ANY)]
-        self._input = Subscriber(broker, [*bsm_topics, self._topics.driver(self._host or ANY)])
+        self._feed, broker = feed, local_broker(settings)
         will = (self._health_topic, LAST_WILL)
         if (cloud := cloud_broker(settings)) != broker:
             self._local = Publisher(broker, "local", will, None)
@@ -66,11 +66,11 @@ class Daemon:
         self._resume()
         publishers = {self._local, self._cloud}
         # Not a task group: when we are cancelled, the links must live on to carry the goodbye.
-        runs = [self._input.run(), *(publisher.run() for publisher in publishers)]
+        runs = [self._feed.subscriber.run(), *(publisher.run() for publisher in publishers)]
         links = list(map(asyncio.create_task, runs))
         try:
             while not (failed := [link for link in links if link.done()]):
-                self._step(await self._input.receive(TICK_S))
+                self._step(await self._feed.inbox.receive(TICK_S))
             failed[0].result()
         finally:
             self._stop()
@@ -82,7 +82,7 @@ class Daemon:
 
     def _resume(self) -> None:
         """Take back the vehicles whose trips are open, so that they end even in silence."""
-        self._intake.decode([], 0.0)  # loads its kernel
+        self._intake.load_kernels()
         for vehicle in [self._host] if self._host else self._state.history.on_trip():
             self._engine.admit(vehicle, time.monotonic())
             self._set_status(VehicleStatus(vehicle, Status.NO_DATA))
@@ -98,23 +98,18 @@ class Daemon:
         if events or ticks:
             self._follow_statuses(now)
             self._save(self._checkpoints.take_due(now))
-        links = (self._input.subscribed, self._cloud.connected)
+        links = (self._feed.subscriber.subscribed, self._cloud.connected)
         if now >= self._next_health or links != self._reported_links:
-            self._report_health(self._input.subscribed, now)
+            self._report_health(self._feed.subscriber.subscribed, now)
 
     def _take_in(self, messages: Sequence[Message], now: float) -> list[AnyEvent]:
-        """Feed the engine the BSMs, and the sign-ons between them in their places."""
-        events, first, prefix = [], 0, self._topics.driver("")
-        for place in [i for i, message in enumerate(messages) if message[0].startswith(prefix)]:
-            events += self._engine.feed(self._intake.decode(messages[first:place], now), now)
-            topic, payload, retained = messages[place]
-            first = place + 1
-            signed = self._intake.driver(topic, payload, now)
+        events = []
+        for item in self._intake.read(messages, now):
+            if isinstance(item, Batch):
+                events += self._engine.feed(item, now)
             # A retained key comes again after each reconnect, long after its driver has left.
-            if signed and not (retained and self._engine.is_last_key(*signed, now)):
-                events += self._engine.sign_on(*signed, now)
-        if rest := messages[first:]:
-            events += self._engine.feed(self._intake.decode(rest, now), now)
+            elif not (item.retained and self._engine.is_last_key(item.vehicle, item.key, now)):
+                events += self._engine.sign_on(item.vehicle, item.key, now)
         return events
 
     def _publish(self, events: Sequence[AnyEvent]) -> None:
@@ -159,6 +154,7 @@ class Daemon:
             received=intake.received,
             rejected=intake.rejected.total(),
             rejected_by_reason=intake.rejected,
+            skipped=intake.skipped,
             dropped=self._engine.dropped,
             last_bsm_age_s=intake.last_bsm_at and round(now - intake.last_bsm_at, 1),
             vehicles=len(self._engine.vehicles),
@@ -178,7 +174,7 @@ class Daemon:
         self._next_health, self._reported_links = now + HEALTH_EVERY_S, links
 
     def _stop(self) -> None:
-        self._step(self._input.take())
+        self._step(self._feed.inbox.take())
         self._save(self._engine.vehicles)
         for vehicle in [v for v, status in self._statuses.items() if status != Status.NO_DATA]:
             self._set_status(VehicleStatus(vehicle, Status.NO_DATA))

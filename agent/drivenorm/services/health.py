@@ -14,6 +14,7 @@ class Health(msgspec.Struct, kw_only=True):
     received: int = 0
     rejected: int = 0
     rejected_by_reason: dict[str, int] = {}
+    skipped: int = 0
     dropped: int = 0
     last_bsm_age_s: float | None = None
     status: Status | None = None  # the host's

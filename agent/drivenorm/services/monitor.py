@@ -16,6 +16,7 @@ from rich.text import Text
 from drivenorm import events
 from drivenorm.events import AnyEvent, Flag, Status, VehicleStatus
 from drivenorm.links.broker import Broker
+from drivenorm.links.inbox import Inbox
 from drivenorm.links.subscriber import Subscriber
 from drivenorm.links.topics import ANY, Topics, subject
 from drivenorm.services.health import Health
@@ -88,13 +89,13 @@ class Board:
 
 async def watch(broker: Broker, board: Board, on_update: Callable[[], None] = lambda: None) -> None:
     """Show the board in a terminal. Into a pipe, print the events as JSON Lines."""
-    subscriber = Subscriber(broker, board.filters)
+    subscriber = Subscriber(broker, board.filters, inbox := Inbox())
     view = Live(board, auto_refresh=False) if sys.stdout.isatty() else contextlib.nullcontext()
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(subscriber.run())
         with view as live:
             while True:
-                for topic, payload, _ in await subscriber.receive(_REFRESH_S):
+                for topic, payload, _ in await inbox.receive(_REFRESH_S):
                     if (event := board.update(topic, payload)) and not live:
                         print(events.to_json(event).decode(), flush=True)
                 board.connected = subscriber.subscribed

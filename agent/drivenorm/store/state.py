@@ -64,7 +64,7 @@ def open_state(folder: Path, method: Method, keep_method: bool = False) -> Itera
 @contextlib.contextmanager
 def read_state(folder: Path, method: Method | None = None) -> Iterator[State]:
     """Open an existing state to read it, which is safe beside a running daemon."""
-    if not (folder / _DATABASE).exists():
+    if not has_state(folder):
         raise UserError(f"{folder} holds no drivenorm state")
     with _connect(folder) as stored, contextlib.closing(sqlite3.connect("")) as copy:
         db = stored
@@ -84,6 +84,10 @@ def scratch_state(method: Method) -> Iterator[State]:
     with contextlib.closing(sqlite3.connect("")) as db:
         upgrade(db)
         yield State(db, method)
+
+
+def has_state(folder: Path) -> bool:
+    return (folder / _DATABASE).exists()
 
 
 def _check_fit(recorded: Method, wanted: Method, folder: Path) -> None:

@@ -52,8 +52,7 @@ def _payload(line: str) -> bytes | None:
 def _lines(blocks: Iterator[bytes]) -> Iterator[list[str]]:
     """The lines, many at a time. Of an overlong one, only enough is kept to tell that it is."""
     window = Window(blocks)
-    wide = window.peek(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    characters = codecs.getincrementaldecoder("utf-16" if wide else "utf-8")("replace")
+    characters = codecs.getincrementaldecoder("utf-8")("replace")
     decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     rest = ""
     while chunk := window.peek(_CHUNK):

@@ -10,7 +10,6 @@ Reader = Callable[[Iterator[bytes], Faults, str], Iterator[Decoded]]
 
 HEAD_BYTES = 65_536
 _FAIR_COVERAGE = 0.25
-_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
 def reader_for(head: bytes) -> Reader | None:
@@ -19,7 +18,7 @@ def reader_for(head: bytes) -> Reader | None:
         return captures.read
     if hex_lines.recognises(head):
         return hex_lines.read
-    if b"\0" not in head or head.startswith(_UTF16_MARKS):  # text
+    if b"\0" not in head:  # text
         return None
     # A log holds frames too, but they leave its headers unexplained.
     as_log, as_frames = streams.coverage(head, logged=True), streams.coverage(head, logged=False)

@@ -1,0 +1,96 @@
+"""Finds the files in folders and zip archives, and undoes gzip."""
+
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import IO, cast
+
+from drivenorm.errors import UserError
+from drivenorm.formats.faults import Faults
+
+BLOCK = 16 * 2**20
+_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
+_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    stream: IO[bytes]
+    named: bool  # by the user, not merely found beside others
+    share_read: Callable[[], float]  # of all the input
+
+    @property
+    def plain_path(self) -> Path | None:
+        """Where it lies, if it is an ordinary file."""
+        return (
+            Path(self.name)
+            if isinstance(self.stream, io.BufferedReader) and self.stream.seekable()
+            else None
+        )
+
+    def blocks(self, faults: Faults) -> Iterator[bytes]:
+        """The content, as far as a damaged archive goes."""
+        pieces: list[bytes] = []
+        size = 0
+        try:
+            while piece := cast(io.BufferedIOBase, self.stream).read1(BLOCK):
+                pieces.append(piece)
+                if (size := size + len(piece)) >= BLOCK:
+                    yield b"".join(pieces)
+                    pieces, size = [], 0
+        except _DAMAGE as error:
+            faults.add("damaged_archive", f"{self.name} ({error})")
+        if pieces:
+            yield b"".join(pieces)
+
+
+def members(paths: Sequence[Path]) -> Iterator[Member]:
+    files = [(file, file == path) for path in paths for file in _files_in(path)]
+    sizes = [file.stat().st_size for file, _ in files]
+    total, done = sum(sizes), 0
+    for (path, named), size in zip(files, sizes, strict=True):
+        with path.open("rb") as file:
+
+            def share_read(file: IO[bytes] = file, done: int = done) -> float:
+                return (done + file.tell()) / total if total and file.seekable() else 0.0
+
+            if file.peek(len(_ZIP)).startswith(_ZIP):
+                for name, stream in _unzipped(file, path):
+                    yield Member(name, _ungzipped(stream), False, share_read)
+            else:
+                yield Member(str(path), _ungzipped(file), named, share_read)
+        done += size
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found = (file for file in path.rglob("*") if file.is_file())
+    return sorted(file for file in found if not _is_hidden(file.relative_to(path)))
+
+
+def _is_hidden(path: PurePath) -> bool:
+    return any(part.startswith((".", "__MACOSX")) for part in path.parts)
+
+
+def _unzipped(file: IO[bytes], path: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if "[Content_Types].xml" in archive.namelist():
+                raise UserError(f"{path} is a spreadsheet or a document: save it as 'CSV UTF-8'")
+            for entry in sorted(archive.infolist(), key=lambda entry: entry.filename):
+                if not (entry.is_dir() or _is_hidden(PurePath(entry.filename))):
+                    with archive.open(entry) as stream:
+                        yield f"{path}/{entry.filename}", stream
+    except (*_DAMAGE, RuntimeError) as error:  # the latter for a password or an unknown method
+        raise UserError(f"{path} cannot be unzipped: {error}") from None
+
+
+def _ungzipped(stream: IO[bytes]) -> IO[bytes]:
+    packed = cast(io.BufferedReader, stream).peek(len(_GZIP)).startswith(_GZIP)
+    return cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if packed else stream
