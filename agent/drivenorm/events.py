@@ -9,6 +9,7 @@ import msgspec
 SCHEMA = 1
 State = Literal["raised", "cleared"]
 Severity = Literal["low", "medium", "high"]
+Geometry = Literal["rear_end", "lane_change", "crossing", "head_on"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 
@@ -71,6 +72,19 @@ class Flag(Event, kw_only=True, tag="flag"):
     trace: Trace | None = None
 
 
+class Conflict(Event, kw_only=True, tag="conflict"):
+    """The vehicle and another are on course to collide, or no longer are."""
+
+    episode_id: str
+    state: State
+    start: float
+    other: str  # its temporary id
+    ttc: float  # seconds to collision; when cleared, the least that it was
+    drac: float  # the deceleration that would avoid it, in m/s²; when cleared, the most
+    geometry: Geometry
+    near_crash: bool  # at least one of the two is being driven abnormally
+
+
 class Trip(Event, kw_only=True, tag="trip"):
     """A trip has ended. Counts are of seconds that had at least one message."""
 
@@ -84,7 +98,7 @@ class Trip(Event, kw_only=True, tag="trip"):
     fault_s: int | None = None
 
 
-AnyEvent = Flag | Trip
+AnyEvent = Flag | Conflict | Trip
 to_json = msgspec.json.Encoder().encode
 to_json_lines = msgspec.json.Encoder().encode_lines
 from_json = msgspec.json.Decoder(AnyEvent).decode

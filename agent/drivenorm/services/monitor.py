@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from drivenorm import events
-from drivenorm.events import AnyEvent, Flag, Status, VehicleStatus
+from drivenorm.events import AnyEvent, Conflict, Flag, Status, VehicleStatus
 from drivenorm.links.broker import Broker
 from drivenorm.links.inbox import Inbox
 from drivenorm.links.subscriber import Subscriber
@@ -131,4 +131,8 @@ def _describe(event: AnyEvent) -> tuple[Text, Text]:
         return _plain(
             f"{event.kind} {event.state}" + f", {event.severity}" * bool(event.severity), style
         ), why
+    if isinstance(event, Conflict):
+        what = f"{'near-crash' if event.near_crash else 'conflict'} {event.state}"
+        why = f"{event.geometry.replace('_', ' ')} with {event.other} in {event.ttc:.1f} s"
+        return Text(what, "bold magenta" if event.state == "raised" else "green"), _plain(why)
     return Text("trip"), Text(f"{event.distance_m / 1000:.1f} km in {event.seconds / 60:.0f} min")
