@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drivenorm.errors import UserError
-from drivenorm.formats import containers
+from drivenorm.formats import containers, delimited
 from drivenorm.formats.columns import SPMD_HEADER
 from drivenorm.formats.files import Selection, Source
 from drivenorm.formats.tables import to_frame
@@ -117,3 +117,17 @@ def test_a_selection_takes_vehicles_and_a_half_open_time(read):
     assert read(CLEAN, selection=Selection(frozenset({"7"}), end=1349100000.2)) == ROWS[:1]
     with pytest.raises(UserError, match="no message matches"):
         read(CLEAN, selection=Selection(frozenset({"9"})))
+
+
+@pytest.mark.parametrize("after", ["", "\n7,1349100000.3,10,0\n"])
+def test_an_overlong_line_costs_only_itself(read, monkeypatch, after):
+    monkeypatch.setattr(containers, "BLOCK", 40)
+    monkeypatch.setattr(delimited, "MAX_LINE", 100)
+    rows = read(CLEAN + "7,1349100009" + "\0" * 1000 + after)  # as a power cut leaves a file
+    assert rows == ROWS + [("7", 1349100000.3, 10, 0)] * bool(after)
+    assert read.source.faults.counts == {"not_4_columns": 1}
+
+
+def test_a_file_that_starts_with_an_overlong_line_is_refused(read):
+    with pytest.raises(UserError, match="longer than the limit"):
+        read("x" * (delimited.MAX_LINE + 1))

@@ -12,20 +12,23 @@ from drivenorm.formats.faults import Faults
 from drivenorm.formats.layout import Layout, NoBsmsError
 
 MAX_LINE = 2**20
+_BROKEN = b'?"'  # no row starts so, whatever follows
 
 
 def blocks_of_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """The same bytes, cut at the ends of lines."""
-    rest = b""
+    """The same bytes, cut at the ends of lines. An overlong line may give way to a broken one."""
+    rest, has_lines = b"", False
     for block in blocks:
         if b"\n" not in block and b"\r" in block[:-1]:  # as old Macs end their lines
             block = block.replace(b"\r", b"\n")
         if end := block.rfind(b"\n") + 1:
             yield b"".join([rest, memoryview(block)[:end]])
-            rest = b""
+            rest, has_lines = b"", True
         rest += block[end:]
         if len(rest) > MAX_LINE:
-            raise NoBsmsError(f"a line is longer than the limit of {MAX_LINE:,} bytes")
+            if not has_lines:
+                raise NoBsmsError(f"a line is longer than the limit of {MAX_LINE:,} bytes")
+            rest = _BROKEN
     if rest:
         yield rest
 
