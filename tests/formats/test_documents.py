@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from drivenorm.formats import documents
 from drivenorm.formats.decoded import MAX_PAYLOAD
 from drivenorm.formats.faults import Faults
+from drivenorm.formats.files import Source
 
 RECORDS = [{"n": n, "text": 'a"}{\\', "path": [{"x": 1}, {"x": {}}]} for n in range(4)]
 FLAT = [json.dumps(record).encode() for record in RECORDS]
@@ -84,3 +85,12 @@ PIECES = st.sampled_from([*FLAT, *PRETTY, b"{", b"}", b"[", b'"', b"\\", b"\n", 
 @given(st.lists(PIECES | st.binary(max_size=5), max_size=40).map(b"".join), st.integers(1, 300))
 def test_junk_is_read_alike_wherever_the_blocks_end(junk, size):
     assert split(junk, size) == split(junk)
+
+
+@pytest.mark.parametrize("cut", [1, 5, 20, 24])
+def test_a_file_that_starts_within_a_record_is_read_from_the_next(tmp_path, cut):
+    path = tmp_path / "log"
+    path.write_text("".join(f'{{"sender": "bus", "t": {t}}}\n' for t in (1, 2, 3))[cut:])
+    source = Source([path])
+    assert [t for batch in source.batches() for t in batch.t] == [2, 3]
+    assert source.faults.counts == {"malformed": 1}

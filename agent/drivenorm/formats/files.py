@@ -18,7 +18,8 @@ from drivenorm.formats.j2735.readers import HEAD_BYTES, reader_for
 from drivenorm.formats.layout import NoBsmsError
 from drivenorm.settings import Reading
 
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+# The first line may be the end of a record, as `split` and log rotation leave it.
+_JSON = re.compile(rb'(\xef\xbb\xbf|[^\0\n]*+\n)?\s*+(\[\s*+)?\{\s*+"')
 
 
 @dataclass(frozen=True)
