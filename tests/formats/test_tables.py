@@ -1,6 +1,9 @@
 import gzip
+import io
+import tarfile
 
 import numpy as np
+import polars as pl
 import pytest
 
 from drivenorm.errors import UserError
@@ -131,3 +134,17 @@ def test_an_overlong_line_costs_only_itself(read, monkeypatch, after):
 def test_a_file_that_starts_with_an_overlong_line_is_refused(read):
     with pytest.raises(UserError, match="longer than the limit"):
         read("x" * (delimited.MAX_LINE + 1))
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_a_parquet_duration_is_in_seconds(read, unit):
+    elapsed = pl.Series([100, 200]).cast(pl.Duration("ms")).dt.cast_time_unit(unit)
+    pl.DataFrame({"sender": "7", "t": elapsed}).write_parquet(saved := io.BytesIO())
+    assert read(saved.getvalue(), "t") == [(0.1,), (0.2,)]
+
+
+@pytest.mark.parametrize("dialect", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_tar_archive_is_not_taken_for_one_table(read, dialect):
+    header = tarfile.TarInfo("a.csv").tobuf(dialect)
+    with pytest.raises(UserError, match="tar archive"):
+        read(gzip.compress(header + (SPMD * 3).encode()))

@@ -20,6 +20,7 @@ from drivenorm.settings import Reading
 
 # The first line may be the end of a record, as `split` and log rotation leave it.
 _JSON = re.compile(rb'(\xef\xbb\xbf|[^\0\n]*+\n)?\s*+(\[\s*+)?\{\s*+"')
+_TAR, _TAR_AT = (b"ustar\0", b"ustar  \0"), 257
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class Source:
         faults, usable = Faults(), False
         blocks = member.blocks(faults)
         first = next(blocks, b"")
+        if first.startswith(_TAR, _TAR_AT):
+            raise NoBsmsError("this is a tar archive: unpack it, and name the folder")
         blocks = itertools.chain([first], blocks)
         if reader := recordings.read_json if _JSON.match(first) else reader_for(first[:HEAD_BYTES]):
             parts = reader(blocks, faults, member.name)

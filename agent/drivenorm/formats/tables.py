@@ -105,6 +105,8 @@ def clean(
 def _numbers(saved: pl.Series, unit: Unit, reading: Reading) -> pl.Series:
     if saved.dtype == pl.Datetime:
         return unix_seconds(saved, reading)
+    if saved.dtype == pl.Duration:
+        return _convert(saved.dt.total_microseconds(), Unit(1e6))
     if saved.dtype != pl.String:
         return _convert(saved.cast(pl.Float64, strict=False), unit)
     numbers = _convert(parse_numbers(saved), unit)
