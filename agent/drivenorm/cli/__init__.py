@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from drivenorm import __version__
-from drivenorm.cli import evaluate, files, installation, live, profile
+from drivenorm.cli import evaluate, files, installation, live, profile, sumo
 from drivenorm.errors import UserError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     files.replay,
     files.scan,
     files.convert,
+    sumo.sumo,
     evaluate.evaluate,
 ):
     app.command()(command)
