@@ -20,6 +20,7 @@ app = typer.Typer(
 for command in (
     live.demo,
     live.run,
+    live.cloud,
     live.monitor,
     installation.doctor,
     installation.record,

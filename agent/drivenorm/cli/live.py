@@ -30,8 +30,7 @@ def run(
     overrides: options.Overrides = None,
 ) -> None:
     """Run the daemon. Without --broker it starts an embedded one on loopback."""
-    # Until the daemon runs there is nothing to save.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    _exit_on_sigterm()
     flags = {"broker": broker, "cloud": cloud, "state": state, "preset": preset, "region": region}
     settings = options.settings_from(config, overrides, vehicle=vehicle, **flags)
     if fleet or vehicle:  # either flag outranks both settings
@@ -44,6 +43,24 @@ def run(
     from drivenorm.services.daemon import run_daemon
 
     until_stopped(run_daemon(settings))
+
+
+def cloud(
+    cloud: options.CloudUrl = None,
+    broker: options.BrokerUrl = None,
+    state: Annotated[
+        Path | None, Option(metavar="DIR", help="The service's folder. The flag list needs none.")
+    ] = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Keep and share each region's flag list. Without a URL it uses the embedded broker."""
+    _exit_on_sigterm()
+    settings = options.settings_from(config, overrides, cloud=cloud, broker=broker, state=state)
+
+    from drivenorm.services.cloud import run_cloud
+
+    until_stopped(run_cloud(settings))
 
 
 def monitor(
@@ -75,6 +92,11 @@ def demo(
 
     configure_logs("error")
     until_stopped(run_demo(math.inf if seconds is None else seconds))
+
+
+def _exit_on_sigterm() -> None:
+    """Until a service runs there is nothing to save."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 
 
 def until_stopped(service: Coroutine[Any, Any, None]) -> None:

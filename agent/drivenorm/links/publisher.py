@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import itertools
+import math
+import time
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import aiomqtt
 
@@ -14,21 +16,28 @@ from drivenorm.store.outbox import Outbox
 
 _WINDOW = 10  # messages awaiting the broker's answer at once
 _MAX_URGENT = 10_000
+_FRESH_S = 2.0  # the longest that a perishable message may wait for its turn
+
+
+class _Retained(NamedTuple):
+    payload: bytes
+    expiry_s: int | None = None
+    stale_at: float = math.inf
 
 
 class Publisher:
-    """Urgent messages go now or never; retained ones go again on every connect; and the outbox,
-    if there is one, is emptied in order as the broker accepts it."""
+    """Urgent messages go now or never; retained ones go again on every connect, unless they are
+    perishable; and the outbox, if there is one, is emptied in order as the broker accepts it."""
 
     def __init__(
-        self, broker: Broker, role: str, will: tuple[str, bytes], outbox: Outbox | None
+        self, broker: Broker, role: str, will: tuple[str, bytes] | None, outbox: Outbox | None
     ) -> None:
         self.connected = False
         self._broker, self._role, self._outbox = broker, role, outbox
-        self._will = aiomqtt.Will(*will, qos=1, retain=True)
+        self._will = aiomqtt.Will(*will, qos=1, retain=True) if will else None
         self._urgent: list[tuple[str, bytes]] = []
-        self._retained: dict[str, bytes] = {}
-        self._unsent: dict[str, bytes] = {}  # the retained messages that the broker lacks
+        self._retained: dict[str, _Retained] = {}
+        self._unsent: dict[str, _Retained] = {}  # the retained messages that the broker lacks
         self._work, self._idle = asyncio.Event(), asyncio.Event()
 
     def send(self, topic: str, payload: bytes) -> None:
@@ -37,8 +46,22 @@ class Publisher:
             self.wake()
 
     def retain(self, topic: str, payload: bytes) -> None:
-        self._retained[topic] = self._unsent[topic] = payload
+        self._retained[topic] = self._unsent[topic] = _Retained(payload)
         self.wake()
+
+    def retain_for(self, expiry_s: int, topic: str, payload: bytes) -> None:
+        """A perishable message: it goes soon or never, and the broker is asked to expire it."""
+        self.release(topic)
+        if self.connected:
+            self._unsent[topic] = _Retained(payload, expiry_s, time.monotonic() + _FRESH_S)
+            self.wake()
+
+    def clear(self, topic: str) -> None:
+        """Take a retained message off the broker, if that can be reached."""
+        self.release(topic)
+        if self.connected:
+            self._unsent[topic] = _Retained(b"")
+            self.wake()
 
     def release(self, topic: str) -> None:
         """Stop repeating a retained message after each connect."""
@@ -70,6 +93,7 @@ class Publisher:
         finally:
             self.connected = False
             self._urgent.clear()
+            self._unsent = {t: each for t, each in self._unsent.items() if not each.expiry_s}
 
     async def _keep_sending(self, session: Session, working: Callable[[], None]) -> NoReturn:
         await self._send_all(session)
@@ -91,11 +115,16 @@ class Publisher:
 
     async def _send_retained(self, session: Session) -> bool:
         messages = list(itertools.islice(self._unsent.items(), _WINDOW))
+        now = time.monotonic()
         await asyncio.gather(
-            *(session.publish(*message, qos=1, retain=True) for message in messages)
+            *(
+                session.retain(topic, message.payload, message.expiry_s)
+                for topic, message in messages
+                if now < message.stale_at
+            )
         )
-        for topic, payload in messages:
-            if self._unsent[topic] is payload:
+        for topic, message in messages:
+            if self._unsent[topic] is message:
                 del self._unsent[topic]
         return bool(messages)
 

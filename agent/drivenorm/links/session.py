@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator
 from typing import Any, NoReturn
 
 import aiomqtt
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from drivenorm.links.broker import KEEPALIVE_S, TIMEOUT_S, Broker, LinkError, client_id
@@ -24,6 +26,13 @@ class Session(aiomqtt.Client):
         if code.is_failure:
             self.refusal = code
         super()._on_publish(client, userdata, mid, code, *rest)
+
+    async def retain(self, topic: str, payload: bytes, expiry_s: int | None) -> None:
+        """Under MQTT 3.1.1 nothing expires."""
+        properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+        if expiry_s:
+            properties.MessageExpiryInterval = expiry_s
+        await self.publish(topic, payload, qos=1, retain=True, properties=properties)
 
     async def until_lost(self) -> NoReturn:
         async for _ in self.messages:  # there are none: the loop serves only to raise

@@ -9,12 +9,14 @@ from drivenorm.links.stream import Stream, open_stream
 
 
 class Subscriber:
-    def __init__(self, broker: Broker, filters: Sequence[str], inbox: Inbox) -> None:
+    def __init__(
+        self, broker: Broker, filters: Sequence[str], inbox: Inbox, role: str = "input"
+    ) -> None:
         self.subscribed = False
-        self._broker, self._filters, self._inbox = broker, filters, inbox
+        self._broker, self._filters, self._inbox, self._role = broker, filters, inbox, role
 
     async def run(self) -> NoReturn:
-        await keep_connected(self._broker, "input", self._session)
+        await keep_connected(self._broker, self._role, self._session)
 
     def _on_message(self, _: Stream, topic: str, payload: bytes, __: int, about: Any) -> None:
         self._inbox.put((topic, payload, about["retain"]))

@@ -22,11 +22,21 @@ class Topics:
     def status(self, vehicle: str) -> str:
         return f"{self.prefix}/status/{self.region}/{vehicle}"
 
+    def lease(self, temporary_id: str) -> str:
+        return f"{self.prefix}/flags/{self.region}/{temporary_id}"
+
+    def flag_list(self) -> str:
+        return f"{self.prefix}/flaglist/{self.region}"
+
     def warnings(self, vehicle: str) -> str:
         return f"{self.prefix}/warnings/{vehicle}"
 
     def health(self, daemon: str) -> str:
         return f"{self.prefix}/health/{daemon}"
+
+    def region_of(self, topic: str) -> str:
+        """The region that a cloud topic names, whether ours or another."""
+        return topic.removeprefix(f"{self.prefix}/").split("/")[1]
 
 
 def subject(topic: str) -> str:

@@ -10,15 +10,17 @@ import structlog
 
 from drivenorm.bsm import Batch
 from drivenorm.engine import Engine
-from drivenorm.events import AnyEvent, Flag, Status, VehicleStatus, to_json
+from drivenorm.events import AnyEvent, Conflict, Flag, Status, VehicleStatus, to_json
 from drivenorm.links.broker import cloud_broker, local_broker
 from drivenorm.links.feed import Feed
 from drivenorm.links.inbox import Message
 from drivenorm.links.publisher import Publisher
 from drivenorm.links.topics import Topics
 from drivenorm.services.checkpoints import Checkpoints
+from drivenorm.services.flagged_neighbours import FlaggedNeighbours
 from drivenorm.services.health import FLEET, LAST_WILL, Health
 from drivenorm.services.intake import Intake
+from drivenorm.services.lease_holder import LeaseHolder
 from drivenorm.services.listening import own_broker
 from drivenorm.settings import Settings
 from drivenorm.store.state import State, open_state
@@ -61,12 +63,16 @@ class Daemon:
             self._cloud = Publisher(cloud, "cloud", will, state.outbox)
         else:
             self._local = self._cloud = Publisher(broker, "output", will, state.outbox)
+        self._leases = LeaseHolder(self._topics, self._cloud)
+        self._flagged = FlaggedNeighbours(cloud, self._topics)
 
     async def run(self) -> None:
         self._resume()
         publishers = {self._local, self._cloud}
         # Not a task group: when we are cancelled, the links must live on to carry the goodbye.
         runs = [self._feed.subscriber.run(), *(publisher.run() for publisher in publishers)]
+        if self._host:
+            runs.append(self._flagged.subscriber.run())
         links = list(map(asyncio.create_task, runs))
         try:
             while not (failed := [link for link in links if link.done()]):
@@ -89,6 +95,8 @@ class Daemon:
 
     def _step(self, messages: Sequence[Message]) -> None:
         now = time.monotonic()
+        if self._host:
+            self._engine.flagged_ids = self._flagged.ids(now) - {self._leases.latest_id(self._host)}
         events = self._take_in(messages, now)
         if ticks := now >= self._next_tick:
             self._next_tick = now + TICK_S
@@ -98,6 +106,8 @@ class Daemon:
         if events or ticks:
             self._follow_statuses(now)
             self._save(self._checkpoints.take_due(now))
+            self._leases.prune_ids(self._statuses)
+        self._leases.renew(now)
         links = (self._feed.subscriber.subscribed, self._cloud.connected)
         if now >= self._next_health or links != self._reported_links:
             self._report_health(self._feed.subscriber.subscribed, now)
@@ -106,6 +116,7 @@ class Daemon:
         events = []
         for item in self._intake.read(messages, now):
             if isinstance(item, Batch):
+                self._leases.note_ids(item)
                 events += self._engine.feed(item, now)
             # A retained key comes again after each reconnect, long after its driver has left.
             elif not (item.retained and self._engine.is_last_key(item.vehicle, item.key, now)):
@@ -116,7 +127,7 @@ class Daemon:
         for event in events:
             payload = to_json(event)
             self._state.outbox.add(self._topics.events(event.vehicle), payload)
-            if isinstance(event, Flag):
+            if isinstance(event, Flag | Conflict):
                 self._local.send(self._topics.warnings(event.vehicle), payload)
         # In the same transaction, so that after a crash every raised flag is still cleared.
         for vehicle in {event.vehicle for event in events}:
@@ -141,6 +152,7 @@ class Daemon:
     def _set_status(self, change: VehicleStatus) -> None:
         self._statuses[change.vehicle] = change.status
         self._cloud.retain(self._topics.status(change.vehicle), to_json(change))
+        self._leases.follow(change)
 
     def _save(self, vehicles: Sequence[str]) -> None:
         for vehicle in vehicles:
@@ -158,6 +170,7 @@ class Daemon:
             dropped=self._engine.dropped,
             last_bsm_age_s=intake.last_bsm_at and round(now - intake.last_bsm_at, 1),
             vehicles=len(self._engine.vehicles),
+            flagged_neighbours=len(self._engine.flagged_ids),
             outbox=len(self._state.outbox),
             cloud_connected=self._cloud.connected,
         )

@@ -21,6 +21,7 @@ class Health(msgspec.Struct, kw_only=True):
     progress: float | None = None
     sensor_fault: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
     vehicles: int = 0
+    flagged_neighbours: int = 0
     outbox: int = 0
     cloud_connected: bool = False
 

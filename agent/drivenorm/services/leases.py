@@ -1,0 +1,94 @@
+"""Leases and lists of them: how they are written, checked and timed out."""
+
+import math
+from typing import Annotated, TypeVar
+
+import msgspec
+
+from drivenorm.settings import is_name
+
+MAX_TTL_S = 30.0
+MAX_LEASES = 1000  # in one list
+MAX_LEASE_BYTES = 1024
+MAX_LIST_BYTES = MAX_LEASES * MAX_LEASE_BYTES
+
+_T = TypeVar("_T")
+
+
+class Lease(msgspec.Struct, gc=False):
+    """The vehicle with this temporary id is abnormal. A duration needs no agreement of clocks."""
+
+    id: str
+    ttl_s: Annotated[float, msgspec.Meta(gt=0)]
+
+
+class FlagList(msgspec.Struct):
+    leases: list[Lease]
+
+
+class _UncheckedList(msgspec.Struct):
+    leases: list[msgspec.Raw]
+
+
+def read_lease(payload: bytes | msgspec.Raw) -> Lease | None:
+    """None if it is no lease."""
+    lease = _decode(payload, Lease, MAX_LEASE_BYTES)
+    return Lease(lease.id, min(lease.ttl_s, MAX_TTL_S)) if lease and is_name(lease.id) else None
+
+
+def read_list(payload: bytes) -> list[Lease] | None:
+    """The sound entries; None if it is no list. A cleared message is an empty list."""
+    if not payload:
+        return []
+    found = _decode(payload, _UncheckedList, MAX_LIST_BYTES)
+    return list(filter(None, map(read_lease, found.leases[:MAX_LEASES]))) if found else None
+
+
+def _decode(payload: bytes | msgspec.Raw, shape: type[_T], max_bytes: int) -> _T | None:
+    try:
+        return msgspec.json.decode(payload, type=shape) if len(payload) <= max_bytes else None
+    except (ValueError, RecursionError):
+        return None
+
+
+class LiveLeases:
+    """Up to MAX_LEASES, timed on the receiver's monotonic clock."""
+
+    def __init__(self) -> None:
+        self._ends: dict[str, float] = {}
+        self._none_ends_before = math.inf  # spares most calls of `take_lapsed` a search
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    @property
+    def ids(self) -> frozenset[str]:
+        return frozenset(self._ends)
+
+    def grant(self, lease: Lease, now: float) -> bool:
+        """Add or renew a lease, and say whether it was added. A flood displaces nobody."""
+        is_new = lease.id not in self._ends
+        if is_new and len(self) == MAX_LEASES:
+            return False
+        self._ends[lease.id] = end = now + lease.ttl_s
+        self._none_ends_before = min(self._none_ends_before, end)
+        return is_new
+
+    def release(self, id_: str) -> bool:
+        """End a lease, and say whether there was one."""
+        return self._ends.pop(id_, None) is not None
+
+    def take_lapsed(self, now: float) -> list[str]:
+        if now < self._none_ends_before:
+            return []
+        lapsed = [id_ for id_, end in self._ends.items() if end <= now]
+        for id_ in lapsed:
+            del self._ends[id_]
+        self._none_ends_before = min(self._ends.values(), default=math.inf)
+        return lapsed
+
+    def remaining(self, now: float) -> list[Lease]:
+        """Sorted by id, so that their order does not tell which one followed which."""
+        return [
+            Lease(id_, max(round(end - now, 1), 0.1)) for id_, end in sorted(self._ends.items())
+        ]
