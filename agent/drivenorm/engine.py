@@ -29,6 +29,7 @@ class Engine:
         on_seconds: SecondsSink | None = None,
     ) -> None:
         self.dropped = 0  # messages of vehicles for which there was no room
+        self.flagged_ids: frozenset[str] = frozenset()  # the neighbours on the cloud's list
         self._host = host
         self._detector = Detector(method, history, capacity, on_seconds)
         self._detector.load_kernels()
