@@ -4,6 +4,7 @@
 # --- Whom `run` judges: set one of the first two ---
 vehicle:             # the host's sender name; every other sender is a neighbour
 fleet: false         # a profile for every sender
+conflicts: true      # with `vehicle`, warn of conflicts with its neighbours
 max_vehicles: 10000  # in memory at once; messages of further ones are counted as dropped
 state:               # folder for tables and the outbox; empty is ~/.local/state/drivenorm
 

@@ -4,11 +4,14 @@ Every verdict is reached in message time. `now`, on any steady clock, serves onl
 a stream has gone quiet, so events do not depend on pace or on how a stream is cut into batches.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from drivenorm.anomaly.days import History
 from drivenorm.anomaly.detector import Detector, SecondsSink
 from drivenorm.bsm import Batch
+from drivenorm.conflict.watcher import Watcher
 from drivenorm.events import AnyEvent, VehicleStatus
 from drivenorm.settings import NEIGHBOUR, Method
 
@@ -26,6 +29,7 @@ class Engine:
         *,
         host: str | None = None,
         capacity: int = 1,
+        conflicts: bool = False,
         on_seconds: SecondsSink | None = None,
     ) -> None:
         self.dropped = 0  # messages of vehicles for which there was no room
@@ -33,6 +37,10 @@ class Engine:
         self._host = host
         self._detector = Detector(method, history, capacity, on_seconds)
         self._detector.load_kernels()
+        self._watcher = None
+        if conflicts:
+            self._watcher = Watcher(capacity, self._detector.identify)
+            self._watcher.load_kernels()
 
     @property
     def vehicles(self) -> list[str]:
@@ -48,11 +56,18 @@ class Engine:
         slots = np.array(by_name, np.int32)[batch.sender.codes]
         if _NO_ROOM in by_name:
             self.dropped += int(np.count_nonzero(slots == _NO_ROOM))
-        return self._detector.feed(slots, batch.motion, now)
+        events, abnormal = self._detector.feed(slots, batch.motion, now)
+        if self._watcher:
+            return _in_order(
+                events, self._watcher.feed(batch, slots, abnormal, self.flagged_ids, now)
+            )
+        return events
 
     def tick(self, now: float) -> list[AnyEvent]:
-        """Clear the flags and end the trips of vehicles that have gone quiet."""
-        return self._detector.expire(now)
+        """Clear the flags and conflicts, and end the trips of vehicles that have gone quiet."""
+        return _in_order(
+            self._detector.expire(now), self._watcher.expire(now) if self._watcher else []
+        )
 
     def sign_on(
         self, vehicle: str, driver: str, now: float = 0.0, *, lapses: bool = True
@@ -91,9 +106,13 @@ class Engine:
         """The vehicle's stream has ended: close what is open, save it, and free its memory."""
         if vehicle not in self._detector.slots:
             return []
-        events = self._detector.finish(vehicle)
+        events = _in_order(self._detector.finish(vehicle), self.clear_conflicts(vehicle))
         self._detector.evict(vehicle)
         return events
+
+    def clear_conflicts(self, vehicle: str) -> list[AnyEvent]:
+        """Neighbours are not saved, so a vehicle's conflicts end when the engine does."""
+        return list(self._watcher.finish(self._detector.slots[vehicle])) if self._watcher else []
 
     def evict_idle(self, now: float) -> list[str]:
         """Save some vehicles whose trips have ended, free their memory, and name them."""
@@ -107,3 +126,7 @@ class Engine:
             return _IGNORED
         slot = self._detector.admit(newcomer, now)
         return _NO_ROOM if slot is None else slot
+
+
+def _in_order(events: list[AnyEvent], conflicts: Sequence[AnyEvent]) -> list[AnyEvent]:
+    return sorted([*events, *conflicts], key=lambda event: event.t) if conflicts else events

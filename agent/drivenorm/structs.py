@@ -19,6 +19,7 @@ T = TypeVar("T")
 Records = NDArray[Any]
 Single = Annotated[float, np.float32]
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 Ints = NDArray[np.int32]
 
 

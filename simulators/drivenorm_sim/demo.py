@@ -1,4 +1,4 @@
-"""The demo: simulated drivers, through the real broker and the real daemon, on loopback."""
+"""The demo: simulated drivers, through the real broker, agents and cloud service, on loopback."""
 
 import asyncio
 import contextlib
@@ -16,12 +16,14 @@ from drivenorm.engine import Engine
 from drivenorm.links.broker import LOOPBACK, local_broker
 from drivenorm.links.embedded import embedded_broker, free_port
 from drivenorm.links.topics import Topics
+from drivenorm.services.cloud import run_cloud
 from drivenorm.services.daemon import run_daemon
 from drivenorm.services.monitor import Board, watch
 from drivenorm.settings import Settings
 from drivenorm.store.state import open_state
-from drivenorm_sim.driving import Drive, Habits, interleave
+from drivenorm_sim.driving import Drive, Habits, Pose, interleave
 from drivenorm_sim.replay import replay
+from drivenorm_sim.scenarios import beside
 
 DRIVERS = {
     "sim-gentle": Habits(accelerating=1.1, braking=1.3, cornering=1.2, cruising=13),
@@ -29,9 +31,10 @@ DRIVERS = {
     "sim-brisk": Habits(accelerating=2.3, braking=2.6, cornering=2.6, cruising=18),
     "sim-erratic": Habits(),
 }
-ERRATIC = "sim-erratic"
+ERRATIC, FOLLOWER = "sim-erratic", "sim-average"
+_CRUISING = 15.0
 _DAILY_DRIVE_S = 600
-_ROUND_S = 120
+_ROUND_S = 60
 
 
 async def run_demo(seconds: float) -> None:
@@ -40,22 +43,29 @@ async def run_demo(seconds: float) -> None:
     )
     with tempfile.TemporaryDirectory(prefix="drivenorm-demo-") as folder:
         port = free_port()
-        settings = Settings(fleet=True, state=Path(folder), broker=f"mqtt://{LOOPBACK}:{port}")
-        _learn_a_month(settings)
-        broker, topics = local_broker(settings), Topics()
+        url, topics = f"mqtt://{LOOPBACK}:{port}", Topics()
+        agents = [Settings(vehicle=name, state=Path(folder, name), broker=url) for name in DRIVERS]
+        for seed, agent in enumerate(agents):
+            _learn_a_month(agent, seed)
+        broker = local_broker(agents[0])
         board, ready = Board(topics, "drivenorm demo: simulated traffic"), asyncio.Event()
 
         def check_ready() -> None:
-            if any(health.online for health in board.daemons.values()):
+            if sum(health.online for health in board.daemons.values()) == len(agents):
                 ready.set()
 
-        async with (
-            embedded_broker(port),
-            _running(run_daemon(settings)),
-            _running(watch(broker, board, check_ready)),
-        ):
+        async with embedded_broker(port), contextlib.AsyncExitStack() as services:
+            for service in (
+                run_cloud(agents[0]),
+                *map(run_daemon, agents),
+                watch(broker, board, check_ready),
+            ):
+                await services.enter_async_context(_running(service))
             await ready.wait()
-            print(f"Ready, on {broker}. Watch {ERRATIC}; Ctrl-C stops.", file=sys.stderr)
+            print(
+                f"Ready, on {broker}. Watch {ERRATIC} and {FOLLOWER}; Ctrl-C stops.",
+                file=sys.stderr,
+            )
             async with _running(replay(_traffic(time.time()), broker, topics, 1.0, "msgpack")):
                 await asyncio.sleep(seconds)
 
@@ -69,27 +79,33 @@ async def _running(service: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
         task.cancel()
 
 
-def _learn_a_month(settings: Settings) -> None:
-    today = time.time()
-    with open_state(settings.state, settings) as state:
-        engine = Engine(settings, state.history)
-        for number, (name, habits) in enumerate(DRIVERS.items()):
-            for days_ago in range(settings.n_d, 0, -1):
-                drive = Drive(seed=1000 * number + days_ago).commute(habits, _DAILY_DRIVE_S)
-                engine.feed(drive.batch(name, today - days_ago * DAY_S))
-            engine.retire(name)
+def _learn_a_month(agent: Settings, seed: int) -> None:
+    name, today = str(agent.vehicle), time.time()
+    with open_state(agent.state, agent) as state:
+        engine = Engine(agent, state.history)
+        for days_ago in range(agent.n_d, 0, -1):
+            drive = Drive(seed=1000 * seed + days_ago).commute(DRIVERS[name], _DAILY_DRIVE_S)
+            engine.feed(drive.batch(name, today - days_ago * DAY_S))
+        engine.retire(name)
         state.commit()
 
 
 def _traffic(start: float) -> Iterator[Batch]:
-    """Round after round, each from cruising speed back to it. One driver is erratic in each."""
+    """Round after round: one driver swerves and stops hard, in front of another who brakes late."""
     for number in itertools.count():
         batches = []
         for place, (name, habits) in enumerate(DRIVERS.items()):
-            drive = Drive(habits.cruising, seed=10**6 + len(DRIVERS) * number + place).cruise(4)
+            drive = Drive(_CRUISING, seed=10**6 + len(DRIVERS) * number + place).cruise(3)
+            pose = beside(Pose(), east=2000 * place, north=0)
             if name == ERRATIC:
-                drive.swerve(6).change_speed(3, 8).change_speed(habits.cruising, 2)
-            drive.commute(habits, 1).change_speed(habits.cruising, habits.accelerating)
-            batches.append(drive.cruise(_ROUND_S).batch(name, start)[: _ROUND_S * 10])
+                drive.swerve(6, 0.6).turn(-6, 0.6).turn(6, 0.6).cruise(1.5).change_speed(
+                    2, 8
+                ).cruise(3)
+                pose = beside(Pose(), east=0, north=45)
+            elif name == FOLLOWER:
+                drive.cruise(4.8).change_speed(2, 3.8)
+                pose = Pose()
+            drive.change_speed(_CRUISING, habits.accelerating).cruise(_ROUND_S)
+            batches.append(drive.batch(name, start, pose)[: _ROUND_S * 10])
         yield interleave(batches)
         start += _ROUND_S

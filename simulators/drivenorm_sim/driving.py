@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from drivenorm.bsm import FIELDS, Batch, Labels
+from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm.structs import Floats
 
 STEP_S = 0.1
-_METRES_PER_DEGREE = 111_195.0
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,11 @@ class Drive:
         ay = peak * _pulse(seconds)
         return self._add(0 * ay, ay)
 
+    def bend(self, radius: float, seconds: float) -> Self:
+        """An arc, to the right if `radius` is positive."""
+        ay = np.full(round(seconds / STEP_S), self.speed**2 / radius)
+        return self._add(0 * ay, ay)
+
     def swerve(self, peak: float, seconds: float = 1.2) -> Self:
         return self.turn(peak, seconds).turn(-peak, seconds)
 
@@ -82,7 +87,7 @@ class Drive:
         speed = np.maximum(self._first_speed + np.cumsum(ax) * STEP_S, 0)
         yaw = np.degrees(ay / np.maximum(speed, 1))
         heading = pose.heading + np.cumsum(yaw) * STEP_S
-        steps = speed * STEP_S / _METRES_PER_DEGREE
+        steps = speed * STEP_S / METRES_PER_DEGREE
         lat = pose.lat + np.cumsum(steps * np.cos(np.radians(heading)))
         lon = pose.lon + np.cumsum(steps * np.sin(np.radians(heading)) / np.cos(np.radians(lat)))
 

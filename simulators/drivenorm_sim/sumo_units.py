@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drivenorm.bsm import FIELDS, Batch, Labels
+from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm.settings import MAX_NAME_LENGTH, is_name
 from drivenorm_sim.driving import STEP_S, Pose
 from drivenorm_sim.sumo_scenario import Scenario
@@ -19,7 +20,6 @@ ID_LIFE_S = 300
 _WANDER_S = 30.0  # the correlation time of a receiver's error
 _WHITE_SHARE = 0.1  # of the error's standard deviation
 _BATCH_ROWS = 500
-_METRES_PER_DEGREE = 111_195.0
 
 
 class Report(NamedTuple):
@@ -114,8 +114,8 @@ def broadcast(
 
 
 def _moved(lat: float, lon: float, east: float, north: float) -> tuple[float, float]:
-    eastward = east / (_METRES_PER_DEGREE * math.cos(math.radians(lat)))
-    return lat + north / _METRES_PER_DEGREE, _wrapped(lon + eastward)
+    eastward = east / (METRES_PER_DEGREE * math.cos(math.radians(lat)))
+    return lat + north / METRES_PER_DEGREE, _wrapped(lon + eastward)
 
 
 def _wrapped(degrees: float) -> float:

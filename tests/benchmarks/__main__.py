@@ -5,9 +5,14 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import detection, vehicle
+from benchmarks import conflicts, detection, junctions, vehicle
 
-BENCHMARKS = {"vehicle": vehicle.run, "detection": detection.run}
+BENCHMARKS = {
+    "vehicle": vehicle.run,
+    "detection": detection.run,
+    "conflicts": conflicts.run,
+    "junctions": junctions.run,
+}
 
 names = sys.argv[1:] or list(BENCHMARKS)
 if set(names) - set(BENCHMARKS):

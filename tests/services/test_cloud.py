@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from drivenorm.bsm import Labels
 from drivenorm.links.embedded import free_port
-from support.drives import emergency_stop
+from drivenorm_sim.scenarios import HOST, OTHER, scenarios
+from support.drives import NOON, emergency_stop
 from support.mqtt import Client, listens
 from support.processes import eventually, stop
 
@@ -108,3 +109,39 @@ def test_it_runs_on_the_embedded_broker(spawn):
     await_list(client)
     client.close()
     stop(service)
+
+
+def test_a_flag_is_listed_warns_a_neighbour_of_a_near_crash_and_lapses(new_broker, spawn, tmp_path):
+    cloud, boxes = new_broker(), {name: new_broker() for name in (HOST, OTHER)}
+    cabs, others = {name: box.client() for name, box in boxes.items()}, cloud.client(*FLAG_TOPICS)
+    spawn("cloud", "--cloud", cloud.url)
+    agents = {
+        name: spawn(
+            "run",
+            "--vehicle",
+            name,
+            "--broker",
+            box.url,
+            "--cloud",
+            cloud.url,
+            "--state",
+            tmp_path / name,
+        )
+        for name, box in boxes.items()
+    }
+    for cab in cabs.values():
+        cab.health(lambda health: health["cloud_connected"])
+    scene, stop_ = scenarios()["crossing"].batch(NOON + 60), emergency_stop(0, OTHER)
+    cabs[OTHER].drive(replace(stop_, id=Labels.repeat("A1", len(stop_))))
+    await_list(others, "A1")
+    cabs[HOST].health(lambda health: health["flagged_neighbours"] == 1)
+    ids = Labels.of(["A1" if sender == OTHER else "B2" for sender in scene.sender.tolist()])
+    cabs[HOST].drive(replace(scene, id=ids))
+    warning = eventually(lambda: cabs[HOST].on("warnings/host"))[0]
+    assert (warning["other"], warning["geometry"], warning["near_crash"]) == (
+        "A1",
+        "crossing",
+        True,
+    )
+    agents[OTHER].kill()
+    await_list(others)

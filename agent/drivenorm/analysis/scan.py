@@ -1,4 +1,4 @@
-"""Runs recorded BSMs through the engine, one vehicle after another."""
+"""Runs recorded BSMs through the engine, one vehicle after another or all together."""
 
 import itertools
 from collections import defaultdict
@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from drivenorm.bsm import Batch, Labels
 from drivenorm.engine import Engine
 from drivenorm.events import AnyEvent, Flag, Trip
+
+_SLICE = 2048  # rows between looks for vehicles that have left
 
 
 def scan(batches: Iterable[Batch], engine: Engine) -> Iterator[list[AnyEvent]]:
@@ -21,12 +23,47 @@ def scan(batches: Iterable[Batch], engine: Engine) -> Iterator[list[AnyEvent]]:
         yield engine.retire(vehicle)
 
 
+def scan_together(batches: Iterable[Batch], engine: Engine) -> Iterator[list[AnyEvent]]:
+    """The events of batches that are merged by time. Message time is also the engine's clock."""
+    for batch in batches:
+        for first in range(0, len(batch), _SLICE):
+            part = batch[first : first + _SLICE]
+            now = float(part.t[-1])
+            for rows, sign_on in _shifts(part):
+                if sign_on:
+                    yield engine.sign_on(*sign_on, now, lapses=False)
+                yield engine.feed(part[rows], now)
+            yield engine.tick(now)
+            engine.status_changes(now)  # a vehicle leaves only once its silence has been noted
+            while engine.evict_idle(now):
+                pass
+    for vehicle in engine.vehicles:
+        yield engine.retire(vehicle)
+
+
+def _shifts(batch: Batch) -> Iterator[tuple[slice, tuple[str, str] | None]]:
+    """The rows, cut wherever a vehicle first appears or changes driver, with that sign-on."""
+    if not batch.driver:
+        yield slice(None), None
+        return
+    pairs = list(zip(batch.sender.tolist(), batch.driver.tolist(), strict=True))
+    drivers: dict[str, str] = {}
+    starts = []
+    for row, (vehicle, driver) in enumerate(pairs):
+        if drivers.get(vehicle) != driver:
+            drivers[vehicle] = driver
+            starts.append(row)
+    for start, end in itertools.pairwise([*starts, len(batch)]):
+        yield slice(start, end), pairs[start]
+
+
 @dataclass(slots=True)
 class Tally:
     seconds: int = 0
     judged: int = 0
     abnormal: int = 0
     flags: int = 0
+    conflicts: int = 0
 
     def add(self, event: AnyEvent) -> None:
         if isinstance(event, Trip):
@@ -35,6 +72,8 @@ class Tally:
             self.abnormal += event.abnormal_s
         elif isinstance(event, Flag):
             self.flags += event.state == "raised"
+        else:
+            self.conflicts += event.state == "raised"
 
 
 @dataclass

@@ -19,7 +19,7 @@ from drivenorm.anomaly.wording import Narrator, describe_status
 from drivenorm.bsm import Motion
 from drivenorm.events import AnyEvent, VehicleStatus
 from drivenorm.settings import Method
-from drivenorm.structs import Ints, Records
+from drivenorm.structs import Ints, Mask, Records
 
 SecondsSink = Callable[[list[str], Records], None]
 """Takes finished seconds: each one's vehicle, and its `Second` record."""
@@ -87,14 +87,18 @@ class Detector:
         if with_day:
             profile.save_day()
 
-    def feed(self, slots: Ints, rows: Records, now: float) -> list[AnyEvent]:
+    def feed(self, slots: Ints, rows: Records, now: float) -> tuple[list[AnyEvent], Mask]:
+        """The events, and for each row whether its vehicle then had a flag open."""
         events: list[AnyEvent] = []
+        abnormal, done = np.zeros(len(rows), bool), 0
         while True:
-            taken = kernels.sequence(self._vehicles, slots, rows, now, self._samples)
-            events += self._judge()
-            if taken == len(rows):
-                return events + self._read_journal()
-            slots, rows = slots[taken:], rows[taken:]
+            done = kernels.sequence(self._vehicles, slots, rows, done, now, self._samples)
+            events += self._judge(abnormal)
+            if done == len(rows):
+                return events + self._read_journal(), abnormal
+
+    def identify(self, slot: int) -> tuple[str, str]:
+        return self._profiles[slot].name, self._profiles[slot].driver
 
     def expire(self, now: float) -> list[AnyEvent]:
         """End what has run out in the vehicles that have gone quiet."""
@@ -129,13 +133,15 @@ class Detector:
 
     def _expire(self, first: int, last: int, now: float) -> list[AnyEvent]:
         kernels.release_quiet(self._vehicles, first, last, now, self._samples)
-        events = self._judge() + self._read_journal()
+        events = self._judge(np.zeros(0, bool)) + self._read_journal()
         kernels.expire_quiet(self._vehicles, first, last, now, self._journal)
         return events + self._read_journal()
 
-    def _judge(self) -> list[AnyEvent]:
+    def _judge(self, abnormal: Mask) -> list[AnyEvent]:
         events: list[AnyEvent] = []
-        while stop := kernels.judge(self._vehicles, self._samples, self._rules, self._journal):
+        while stop := kernels.judge(
+            self._vehicles, self._samples, self._rules, self._journal, abnormal
+        ):
             sample = self._samples.items[self._samples.judged]
             if stop == Stop.OUTSIDE_SPAN:
                 self._profiles[sample.slot].enter(float(sample.motion.t))

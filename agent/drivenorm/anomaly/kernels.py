@@ -38,22 +38,36 @@ class Code(enum.IntEnum):
 
 @kernel
 def sequence(
-    vehicles: Array[Vehicle], slots: Array[int], rows: Array[Motion], now: float, out: Samples
+    vehicles: Array[Vehicle],
+    slots: Array[int],
+    rows: Array[Motion],
+    first: int,
+    now: float,
+    out: Samples,
 ) -> int:
-    """Fill `out` from the rows that have a slot, and return how many rows that took."""
-    for i in range(len(rows)):
+    """Fill `out` from the rows with a slot, from `first` on, and say where it stopped."""
+    for i in range(first, len(rows)):
         if out.count + 2 > len(out.items):
             return i
         if slots[i] >= 0:
             vehicle = vehicles[slots[i]]
             vehicle.heard_at = now
+            before = out.count
             admit(vehicle.memory.sequence, slots[i], rows[i], out)
+            for added in range(before, out.count):
+                out.items[added].row = i
     return len(rows)
 
 
 @kernel
-def judge(vehicles: Array[Vehicle], samples: Samples, rules: Rules, journal: Journal) -> int:
-    """Judge the samples from `samples.judged` on, and return why it stopped."""
+def judge(
+    vehicles: Array[Vehicle],
+    samples: Samples,
+    rules: Rules,
+    journal: Journal,
+    abnormal: Array[bool],
+) -> int:
+    """Judge the samples from `samples.judged` on, note the abnormal rows, and say why it stopped."""
     while samples.judged < samples.count:
         if is_full(journal):
             return Stop.JOURNAL_FULL.value
@@ -72,6 +86,8 @@ def judge(vehicles: Array[Vehicle], samples: Samples, rules: Rules, journal: Jou
             judge_by_default(vehicle, sample.motion, rules, journal)
         if sample.arrival != Arrival.LATE:
             vehicle.memory.previous = sample.motion
+        if sample.row < len(abnormal):
+            abnormal[sample.row] = vehicle.memory.episode.open or vehicle.memory.spell.open
         samples.judged += 1
     samples.count = samples.judged = 0
     return Stop.DONE.value

@@ -25,6 +25,7 @@ class Arrival(enum.IntEnum):
 
 class Sample(Struct):
     slot: int
+    row: int  # in its batch; for one that was held back, that of the next
     arrival: int
     motion: Motion
 

@@ -26,6 +26,7 @@ def scan(
         Path | None, Option(metavar="DIR", help="Start from the tables here, and add to them.")
     ] = None,
     preset: options.Preset = None,
+    conflicts: Annotated[bool, Option("--conflicts", help="Every vehicle is also a host.")] = False,
     learn: Annotated[bool, Option(help="With --no-learn, judge against --state unchanged.")] = True,
     seconds: Annotated[
         Path | None, Option(metavar="FILE", help="Write every second's KPIs and verdict as CSV.")
@@ -37,7 +38,7 @@ def scan(
     overrides: options.Overrides = None,
 ) -> None:
     """Judge recorded BSMs with no broker, and print the events as JSON Lines."""
-    from drivenorm.analysis.scan import Summary, scan
+    from drivenorm.analysis.scan import Summary, scan, scan_together
     from drivenorm.analysis.seconds import SecondsWriter
     from drivenorm.engine import Engine
     from drivenorm.events import to_json_lines
@@ -56,12 +57,20 @@ def scan(
         opener = open_state if learn else read_state
         store = stack.enter_context(opener(state, settings) if state else scratch_state(settings))
         writer = SecondsWriter(stack.enter_context(seconds.open("wb"))) if seconds else None
-        rows = stack.enter_context(in_order(source, by_vehicle=True))
+        rows = stack.enter_context(in_order(source, by_vehicle=not conflicts))
         history = SharedHistory(store.db) if learn else FrozenHistory(store.db)
-        engine = Engine(settings, history, on_seconds=writer)
-        for events in scan(tracked(rows, "judging"), engine):
+        engine = Engine(
+            settings,
+            history,
+            capacity=settings.max_vehicles if conflicts else 1,
+            conflicts=conflicts,
+            on_seconds=writer,
+        )
+        for events in (scan_together if conflicts else scan)(tracked(rows, "judging"), engine):
             sys.stdout.buffer.write(to_json_lines(events))
             summary.add(events)
+        if engine.dropped:
+            raise UserError("too many vehicles drive at once: raise the setting max_vehicles")
         sys.stdout.flush()
         store.commit()
     tell_faults(source)

@@ -64,7 +64,7 @@ def tell_summary(summary: "Summary") -> None:
     tell(
         f"{len(summary.vehicles):,} vehicles, {total.seconds:,} seconds: {total.judged:,} judged, "
         f"{total.seconds - total.judged:,} not judged, {total.abnormal:,} abnormal; "
-        f"{total.flags:,} flags"
+        f"{total.flags:,} flags" + f"; {total.conflicts:,} conflicts" * bool(total.conflicts)
     )
     if unjudged := [name for name, tally in summary.vehicles.items() if not tally.judged]:
         names = ", ".join(map(repr, unjudged[:_MOST_NAMED]))

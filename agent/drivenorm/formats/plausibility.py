@@ -8,12 +8,11 @@ import polars as pl
 from drivenorm.errors import UserError
 from drivenorm.formats.columns import Column
 from drivenorm.formats.ranges import YEAR_2100
-from drivenorm.formats.units import PER_UNIT
+from drivenorm.formats.units import METRES_PER_DEGREE, PER_UNIT
 
 _STEP = 10  # rows
 _MIN_PAIRS, _MIN_CORRELATION = 100, 0.8
 _TOLERANCE = 0.08  # narrow, since a sensor's gain can be off without being in another unit
-_METRES_PER_DEGREE = 111_195
 
 
 def check_units(frame: pl.DataFrame, columns: Mapping[str, Column]) -> None:
@@ -49,7 +48,7 @@ def check_units(frame: pl.DataFrame, columns: Mapping[str, Column]) -> None:
         return float(a.std() / b.std())
 
     north, east = change(pl.col("lat")), change(pl.col("lon")) * pl.col("lat").radians().cos()
-    by_position = ratio("speed", (north**2 + east**2).sqrt() * _METRES_PER_DEGREE, 80)
+    by_position = ratio("speed", (north**2 + east**2).sqrt() * METRES_PER_DEGREE, 80)
     by_speed = ratio("ax", change(pl.col("speed")), 40)
     by_heading = ratio("yaw", change(pl.col("heading")), 60)
 

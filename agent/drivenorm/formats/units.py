@@ -15,6 +15,7 @@ class Unit:
     stated: bool = False  # by the user, so there is no cause to doubt it
 
 
+METRES_PER_DEGREE = 111_195.0  # of latitude, on average
 _FOOT = 0.3048
 _TIMES = {
     "s": 1,

@@ -50,7 +50,13 @@ class Daemon:
         self._topics = Topics(settings.prefix, settings.region)
         self._health_topic = self._topics.health(self._host or FLEET)
         capacity = 1 if self._host else settings.max_vehicles
-        self._engine = Engine(settings, state.history, host=self._host, capacity=capacity)
+        self._engine = Engine(
+            settings,
+            state.history,
+            host=self._host,
+            capacity=capacity,
+            conflicts=bool(self._host) and settings.conflicts,
+        )
         self._intake, self._checkpoints = Intake(self._topics, feed.origin), Checkpoints()
         self._statuses: dict[str, Status] = {}
         self._next_tick = self._next_health = self._next_cloud_health = 0.0
@@ -188,6 +194,8 @@ class Daemon:
 
     def _stop(self) -> None:
         self._step(self._feed.inbox.take())
+        if self._host:
+            self._publish(self._engine.clear_conflicts(self._host))
         self._save(self._engine.vehicles)
         for vehicle in [v for v, status in self._statuses.items() if status != Status.NO_DATA]:
             self._set_status(VehicleStatus(vehicle, Status.NO_DATA))

@@ -20,6 +20,7 @@ from drivenorm.links.inbox import Inbox
 from drivenorm.links.subscriber import Subscriber
 from drivenorm.links.topics import ANY, Topics, subject
 from drivenorm.services.health import Health
+from drivenorm.services.leases import read_list
 
 _REFRESH_S = 0.25
 _SHOWN_VEHICLES, _SHOWN_EVENTS = 10, 6
@@ -41,12 +42,18 @@ class Board:
         self.connected = False
         self.statuses: dict[str, Status] = {}
         self.daemons: dict[str, Health] = {}
+        self._listed: list[str] = []
         self._flags: Counter[str] = Counter()
         self._events: deque[AnyEvent] = deque(maxlen=_SHOWN_EVENTS)
 
     @property
     def filters(self) -> list[str]:
-        return [self._topics.events(ANY), self._topics.status(ANY), self._topics.health(ANY)]
+        return [
+            self._topics.events(ANY),
+            self._topics.status(ANY),
+            self._topics.health(ANY),
+            self._topics.flag_list(),
+        ]
 
     def update(self, topic: str, payload: bytes) -> AnyEvent | None:
         """Take in one message, and return it if it is an event."""
@@ -54,6 +61,8 @@ class Board:
         try:
             if topic == self._topics.status(name):
                 self.statuses[name] = msgspec.json.decode(payload, type=VehicleStatus).status
+            elif topic == self._topics.flag_list():
+                self._listed = [lease.id for lease in read_list(payload) or []]
             elif topic == self._topics.health(name):
                 self.daemons[name] = msgspec.json.decode(payload, type=Health)
             else:
@@ -69,8 +78,14 @@ class Board:
         link = (
             Text("") if self.connected else Text("  not connected: this view is stale", "bold red")
         )
-        daemons = [_daemon_line(*item) for item in sorted(self.daemons.items())[:3]]
-        return Group(Text(self._title, "bold") + link, *daemons, self._vehicles(), self._recent())
+        daemons = [_daemon_line(*item) for item in sorted(self.daemons.items())[:4]]
+        return Group(
+            Text(self._title, "bold") + link,
+            *daemons,
+            _plain(f"flag list: {', '.join(self._listed) or 'empty'}"),
+            self._vehicles(),
+            self._recent(),
+        )
 
     def _vehicles(self) -> Table:
         ranked = sorted(self.statuses.items(), key=lambda item: (_RANKS[item[1]], item[0]))
@@ -133,6 +148,6 @@ def _describe(event: AnyEvent) -> tuple[Text, Text]:
         ), why
     if isinstance(event, Conflict):
         what = f"{'near-crash' if event.near_crash else 'conflict'} {event.state}"
-        why = f"{event.geometry.replace('_', ' ')} with {event.other} in {event.ttc:.1f} s"
-        return Text(what, "bold magenta" if event.state == "raised" else "green"), _plain(why)
+        how = f"{event.geometry.replace('_', ' ')} with {event.other} in {event.ttc:.1f} s"
+        return Text(what, "bold magenta" if event.state == "raised" else "green"), _plain(how)
     return Text("trip"), Text(f"{event.distance_m / 1000:.1f} km in {event.seconds / 60:.0f} min")

@@ -1,0 +1,1 @@
+"""Conflict identification: which neighbours are on course to collide with a host."""

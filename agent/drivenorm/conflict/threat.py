@@ -1,0 +1,134 @@
+"""Whether a predicted contact deserves a warning. docs/conflicts.md gives the reasons."""
+
+import enum
+import math
+from typing import NamedTuple
+
+from drivenorm.conflict.earth import between, dot, load
+from drivenorm.conflict.prediction import Body, pose_at, time_to_contact, travel
+from drivenorm.conflict.tracks import Track, place_at
+from drivenorm.jit import helper
+
+_HORIZON_S = 4.0
+_URGENT_S, _URGENT_DRAC, _HARD_DRAC = 2.2, 0.75, 3.0  # going the same way
+_CROSSING_S, _CROSSING_DRAC = 3.0, 1.5
+_EARLIER = 1.4  # for an abnormal neighbour
+_PATIENCE = 3  # messages in a row, where there is time to be sure
+_DOUBT = 0.15  # m/s
+_OTHER_LANE_M, _OTHER_LEVEL_M = 2.0, 4.0
+_TIGHTEST_TURN_M, _MOST_TURN = 4.0, math.radians(20)
+_MOST_DRAC = 50.0
+
+
+class Geometry(enum.IntEnum):
+    REAR_END = 0
+    LANE_CHANGE = 1
+    CROSSING = 2
+    HEAD_ON = 3
+
+
+class Threat(NamedTuple):
+    patience: int  # how many messages in a row must show it; 0 is no threat
+    ttc: float
+    drac: float
+    geometry: int
+
+
+@helper
+def assess(host: Track, other: Track) -> Threat:
+    none = Threat(0, math.inf, 0.0, 0)
+    earlier = _EARLIER if other.abnormal else 1.0
+    horizon = _HORIZON_S * earlier
+    offset = between(load(host.place), place_at(other, host.t))
+    distance = math.sqrt(dot(offset, offset))
+    if distance > (host.speed + other.speed + 3 * horizon) * horizon + 30:
+        return none
+    ahead, right, its_ahead = load(host.ahead), load(host.right), load(other.ahead)
+    a = _body(host, 0.0, 0.0, 1.0, 0.0, 0.0)
+    x, y = dot(offset, ahead), dot(offset, right)
+    b = _body(other, x, y, dot(its_ahead, ahead), dot(its_ahead, right), host.t - other.t)
+    sure = time_to_contact(a, b, horizon, _DOUBT)
+    # Two that overlap already are one vehicle and its echo, or past warning.
+    if not 0 < sure <= horizon or _on_other_level(host, other, a, b, sure, distance):
+        return none
+    if _turns_past(a, b, sure) or _turns_past(b, a, sure):
+        return none
+    ttc = max(min(time_to_contact(a, b, horizon, 0.0), sure), 0.01)
+    geometry = _geometry(a, b, sure)
+    if geometry == Geometry.HEAD_ON.value and _lanes_apart(a, b) and sure > 1:
+        return none  # each is foreseen to leave a bend that both will follow
+    if geometry <= Geometry.LANE_CHANGE.value:
+        drac = (
+            _drac_behind(a, b, ttc) if x * (1 + b.cos) + y * b.sin > 0 else _drac_behind(b, a, ttc)
+        )
+        urgent = sure <= _URGENT_S * earlier and drac > _URGENT_DRAC / earlier
+        due = urgent or drac > _HARD_DRAC / earlier
+        patience = 1 if urgent and geometry == Geometry.REAR_END.value else _PATIENCE
+    else:
+        drac = max(_drac_to_stop(a, ttc), _drac_to_stop(b, ttc))
+        due, patience = sure <= _CROSSING_S * earlier and drac > _CROSSING_DRAC / earlier, _PATIENCE
+    return Threat(patience, ttc, min(drac, _MOST_DRAC), geometry) if due else none
+
+
+@helper
+def _body(track: Track, x: float, y: float, cos: float, sin: float, age: float) -> Body:
+    curvature = math.radians(track.yaw) / max(track.speed, 1.0)
+    curvature = min(max(curvature, -1 / _TIGHTEST_TURN_M), 1 / _TIGHTEST_TURN_M)
+    turned = curvature * track.speed * age  # since its message: a small angle
+    speed = max(track.speed + track.ax * age, 0.0)
+    ax = track.ax if speed > 0.1 or track.ax > 1 else 0.0  # at a standstill, mostly bias and slope
+    cos, sin = cos - sin * turned, sin + cos * turned
+    return Body(x, y, cos, sin, speed, ax, curvature, track.length / 2, track.width / 2)
+
+
+@helper
+def _on_other_level(host: Track, other: Track, a: Body, b: Body, t: float, distance: float) -> bool:
+    rise = other.elev + other.grade * travel(b, t) - host.elev - host.grade * travel(a, t)
+    return abs(rise) > _OTHER_LEVEL_M + 0.01 * distance
+
+
+@helper
+def _turns_past(turning: Body, waiting: Body, t: float) -> bool:
+    """In a tight turn the steering keeps changing, and a driver can see who is waiting there."""
+    tight = abs(turning.curvature) > 1 / 60
+    return tight and waiting.speed < 2 and abs(turning.curvature) * travel(turning, t) > _MOST_TURN
+
+
+@helper
+def _geometry(a: Body, b: Body, t: float) -> int:
+    """By the angle at contact, as FHWA's SSAM has it."""
+    first, second = pose_at(a, t), pose_at(b, t)
+    cos = first[2] * second[2] + first[3] * second[3]
+    if cos < math.cos(math.radians(150)):
+        return Geometry.HEAD_ON.value
+    if cos < math.cos(math.radians(80)):
+        return Geometry.CROSSING.value
+    if cos < math.cos(math.radians(30)) or _lanes_apart(a, b):
+        return Geometry.LANE_CHANGE.value
+    return Geometry.REAR_END.value
+
+
+@helper
+def _lanes_apart(a: Body, b: Body) -> bool:
+    """Two vehicles on one arc lie along the mean of their headings, whatever its radius."""
+    way = math.copysign(1.0, b.cos)
+    x, y = a.cos + way * b.cos, a.sin + way * b.sin
+    return abs((b.y - a.y) * x - (b.x - a.x) * y) > _OTHER_LANE_M * math.sqrt(x * x + y * y)
+
+
+@helper
+def _drac_to_stop(body: Body, ttc: float) -> float:
+    return body.speed**2 / (2 * max(travel(body, ttc), 0.01))
+
+
+@helper
+def _drac_behind(follower: Body, leader: Body, ttc: float) -> float:
+    """The steady deceleration that keeps the follower behind a leader who may be braking."""
+    along = max(follower.cos * leader.cos + follower.sin * leader.sin, 0.0)
+    gap = max(travel(follower, ttc) - along * travel(leader, ttc), 0.01)
+    speed, braking = along * leader.speed, max(-along * leader.ax, 0.0)
+    closing = follower.speed - speed
+    stands_first = braking > 0 and (closing <= 0 or 2 * gap / closing > speed / braking)
+    if stands_first:
+        return follower.speed**2 / (2 * gap + speed**2 / braking)
+    return braking + max(closing, 0.0) ** 2 / (2 * gap)
