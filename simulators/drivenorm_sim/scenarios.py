@@ -74,7 +74,7 @@ def scenarios() -> dict[str, Scenario]:
         "clears the junction first": Scenario(steady(14), steady(14), -63, 84, 90),
         "following": Scenario(steady(20), steady(20), 0, 20),
         "bus turns at a junction": Scenario(
-            steady(5, 4).bend(12, 3.8).cruise(4), steady(0, 12), 16, 35.5, 270, sizes=(_BUS, _CAR)
+            steady(5, 4).bend(12, 3.8).cruise(4), steady(0, 12), 16, 36.5, 270, sizes=(_BUS, _CAR)
         ),
         "bus pulls in behind another": Scenario(
             pulling_in, steady(0, 18), 2.6, 125.5, sizes=(_BUS, _BUS)

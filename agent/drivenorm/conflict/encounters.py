@@ -83,6 +83,8 @@ def watch(
         track = tracks[row.track]
         track.abnormal, track.host = row.abnormal, row.host
         file_in_grid(grid, tracks, row.track)
+        if track.fresh:
+            _supersede(track, tracks, grid)
         if row.host >= 0:
             host = hosts[row.host]
             # A clock that is set back must not hold a warning until it has caught up.
@@ -112,6 +114,17 @@ def forget(tracks: Array[Track], grid: Grid, slots: Array[int]) -> None:
 
 
 @helper
+def _supersede(new: Track, tracks: Array[Track], grid: Grid) -> None:
+    """A vehicle that changes its id must not leave a ghost that coasts on."""
+    link = grid.heads[new.bucket - 1]
+    while link:
+        old = tracks[link - 1]
+        apart = between(place_at(old, new.t), load(new.place))
+        old.superseded |= 0 < new.t - old.t <= STALE_S and dot(apart, apart) < _SAME_VEHICLE_M**2
+        link = old.next
+
+
+@helper
 def _look_around(
     host: Host, own: Track, tracks: Array[Track], grid: Grid, journal: Journal
 ) -> None:
@@ -119,7 +132,7 @@ def _look_around(
         link = grid.heads[bucket_near(load(own.place), corner)]
         while link:
             other = tracks[link - 1]
-            if other.host != own.host and abs(own.t - other.t) <= STALE_S:
+            if other.host != own.host and abs(own.t - other.t) <= STALE_S and not other.superseded:
                 threat = assess(own, other)
                 if threat.patience:
                     _face(host, own, other, link - 1, threat, journal)

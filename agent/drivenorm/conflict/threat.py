@@ -12,6 +12,7 @@ from drivenorm.jit import helper
 _HORIZON_S = 4.0
 _URGENT_S, _URGENT_DRAC, _HARD_DRAC = 2.2, 0.75, 3.0  # going the same way
 _CROSSING_S, _CROSSING_DRAC = 3.0, 1.5
+_CONVERGING_S = 1.5
 _EARLIER = 1.4  # for an abnormal neighbour
 _PATIENCE = 3  # messages in a row, where there is time to be sure
 _DOUBT = 0.15  # m/s
@@ -57,6 +58,9 @@ def assess(host: Track, other: Track) -> Threat:
     geometry = _geometry(a, b, sure)
     if geometry == Geometry.HEAD_ON.value and _lanes_apart(a, b) and sure > 1:
         return none  # each is foreseen to leave a bend that both will follow
+    converging = geometry == Geometry.LANE_CHANGE.value and b.cos > math.cos(math.radians(30))
+    if converging and sure > _CONVERGING_S * earlier:
+        return none  # as every slip road and lane change looks, until it straightens
     if geometry <= Geometry.LANE_CHANGE.value:
         drac = (
             _drac_behind(a, b, ttc) if x * (1 + b.cos) + y * b.sin > 0 else _drac_behind(b, a, ttc)

@@ -34,6 +34,8 @@ class Report(Struct):
 
 class Track(Struct):
     known: bool
+    fresh: bool  # its latest message was its first
+    superseded: bool  # by a new id in the same spot, until it is heard again
     t: float
     place: Vector
     ahead: Vector
@@ -69,7 +71,7 @@ def follow(track: Track, report: Report) -> bool:
     if goes_on:
         measured = _given(report.yaw, _given(turn / step, 0.0) if speed > 2 else 0.0)
         track.yaw += _TRUST * (measured - track.yaw)
-        foreseen = track.yaw * step
+        foreseen = measured * step
         error = _given(turn - foreseen, 0.0)
         heading = track.heading + foreseen + error * (_TRUST if abs(error) < _JUMP_DEGREES else 1)
         ax = _given(report.ax, track.ax + _TRUST * ((speed - track.speed) / step - track.ax))
@@ -99,6 +101,7 @@ def follow(track: Track, report: Report) -> bool:
     store(track.ahead, ahead)
     store(track.right, right)
     track.known, track.t, track.heading, track.speed = True, report.t, heading % 360, speed
+    track.fresh, track.superseded = not goes_on, False
     track.raw_ax, track.elev = ax, report.elev
     track.length, track.width = _given(report.length, _CAR_LENGTH), _given(report.width, _CAR_WIDTH)
     return True
