@@ -80,7 +80,7 @@ def started(*command, **options):
 def run(folder):
     """the host and 299 neighbours, 3,000 simulated BSMs a second through Mosquitto"""
     history = write_csv(folder / "history.csv", *(commute(day) for day in range(3)))
-    drivenorm("scan", history, "--state", folder / "state")  # which also warms the cache
+    drivenorm("scan", history, "--state", folder / "state")
     messages, broker = traffic(), Mosquitto(folder / "broker").start()
     try:
         with started(
@@ -90,8 +90,12 @@ def run(folder):
             theirs = cpu_per_message(peer, broker.port, messages)
         yield "plain aiomqtt subscriber, CPU per message", f"{theirs:.1f} µs"
 
-        client, launched = broker.client(), time.monotonic()
+        client = broker.client()
         arguments = ("run", "--vehicle", "car", "--broker", broker.url, "--state", folder / "state")
+        with started(*COMMAND, *arguments, stderr=subprocess.DEVNULL):
+            client.health()  # by then it has filled the cache
+        eventually(lambda: not client.on("health/car")[-1]["online"])
+        launched = time.monotonic()
         with started(*COMMAND, *arguments, stderr=subprocess.DEVNULL) as daemon:
             client.health()
             yield "start to online, warm", f"{time.monotonic() - launched:.2f} s"

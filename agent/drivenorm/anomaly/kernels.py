@@ -67,7 +67,7 @@ def judge(
     journal: Journal,
     abnormal: Array[bool],
 ) -> int:
-    """Judge the samples from `samples.judged` on, note the abnormal rows, and say why it stopped."""
+    """Judge from `samples.judged` on, note the abnormal rows, and say why it stopped."""
     while samples.judged < samples.count:
         if is_full(journal):
             return Stop.JOURNAL_FULL.value
