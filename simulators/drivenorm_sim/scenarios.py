@@ -76,6 +76,9 @@ def scenarios() -> dict[str, Scenario]:
         "bus turns at a junction": Scenario(
             steady(5, 4).bend(12, 3.8).cruise(4), steady(0, 12), 16, 36.5, 270, sizes=(_BUS, _CAR)
         ),
+        "bus turns left past a waiting car": Scenario(
+            steady(5, 4).bend(-12, 3.8).cruise(4), steady(0, 12), -20, 28.5, 90, sizes=(_BUS, _CAR)
+        ),
         "bus pulls in behind another": Scenario(
             pulling_in, steady(0, 18), 2.6, 125.5, sizes=(_BUS, _BUS)
         ),

@@ -31,6 +31,8 @@ def plain_contact(a, b):
 def test_contact_equals_a_plain_search_in_small_steps(bends, agreement):
     bodies = random_bodies(1000, spread=25, bends=bends)
     found = contacts(bodies)
-    expected = [plain_contact(Body(*bodies[0]), Body(*body)) for body in bodies[1:]]
+    expected = [
+        plain_contact(Body(*bodies[0], math.inf), Body(*body, math.inf)) for body in bodies[1:]
+    ]
     assert np.isfinite(expected).sum() > 50
     assert np.isclose(found, expected, rtol=0, atol=0.04).mean() >= agreement

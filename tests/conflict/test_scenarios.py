@@ -81,3 +81,10 @@ def test_scan_makes_every_vehicle_a_host_and_knows_who_is_abnormal(tmp_path):
     for vehicle in (HOST, OTHER):
         times = [event["t"] for event in events if event["vehicle"] == vehicle]
         assert times == sorted(times)
+
+
+@pytest.mark.parametrize(("name", "count"), [("crossing", 2), ("parked beside the lane", 0)])
+def test_a_missing_heading_comes_from_the_positions(name, count):
+    batch = scenarios()[name].batch(NOON)
+    batch.column("heading")[:] = np.nan
+    assert len(conflicts(batch)) == count

@@ -134,6 +134,7 @@ def test_a_flag_is_listed_warns_a_neighbour_of_a_near_crash_and_lapses(new_broke
     scene, stop_ = scenarios()["crossing"].batch(NOON + 60), emergency_stop(0, OTHER)
     cabs[OTHER].drive(replace(stop_, id=Labels.repeat("A1", len(stop_))))
     await_list(others, "A1")
+    agents[OTHER].kill()
     cabs[HOST].health(lambda health: health["flagged_neighbours"] == 1)
     ids = Labels.of(["A1" if sender == OTHER else "B2" for sender in scene.sender.tolist()])
     cabs[HOST].drive(replace(scene, id=ids))
@@ -143,5 +144,4 @@ def test_a_flag_is_listed_warns_a_neighbour_of_a_near_crash_and_lapses(new_broke
         "crossing",
         True,
     )
-    agents[OTHER].kill()
     await_list(others)

@@ -21,7 +21,7 @@ def random_bodies(count, spread, bends):
 
 @numba.njit
 def _body(r):
-    return Body(r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7], r[8])
+    return Body(r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7], r[8], np.inf)
 
 
 @numba.njit

@@ -120,7 +120,8 @@ def _supersede(new: Track, tracks: Array[Track], grid: Grid) -> None:
     while link:
         old = tracks[link - 1]
         apart = between(place_at(old, new.t), load(new.place))
-        old.superseded |= 0 < new.t - old.t <= STALE_S and dot(apart, apart) < _SAME_VEHICLE_M**2
+        if 0 < new.t - old.t <= STALE_S and dot(apart, apart) < _SAME_VEHICLE_M**2:
+            old.superseded, new.grade = True, old.grade
         link = old.next
 
 

@@ -10,7 +10,7 @@ _STRAIGHT = 1e-4
 
 
 class Body(NamedTuple):
-    """A vehicle now. It keeps its curvature, and its acceleration until it stands."""
+    """A vehicle now. It keeps its acceleration until it stands."""
 
     x: float
     y: float
@@ -21,6 +21,7 @@ class Body(NamedTuple):
     curvature: float
     half_length: float
     half_width: float
+    arc: float  # metres, after which it goes straight
 
 
 Pose = tuple[float, float, float, float]  # x, y, cos, sin
@@ -36,11 +37,13 @@ def travel(body: Body, t: float) -> float:
 @helper
 def pose_at(body: Body, t: float) -> Pose:
     distance = travel(body, t)
-    angle = body.curvature * distance
+    curved = min(distance, body.arc)
+    angle = body.curvature * curved
     if abs(angle) < _STRAIGHT:
         return body.x + body.cos * distance, body.y + body.sin * distance, body.cos, body.sin
     cos, sin = math.cos(angle), math.sin(angle)
-    ahead, aside = sin / body.curvature, (1 - cos) / body.curvature
+    ahead = sin / body.curvature + cos * (distance - curved)
+    aside = (1 - cos) / body.curvature + sin * (distance - curved)
     return (
         body.x + body.cos * ahead - body.sin * aside,
         body.y + body.sin * ahead + body.cos * aside,

@@ -12,6 +12,7 @@ CELL_M = 600.0  # twice the distance at which two vehicles can matter to each ot
 _BUCKETS = 2**14
 _CAR_LENGTH, _CAR_WIDTH = 4.5, 1.8
 _TRUST = 0.3  # in a new position, heading or yaw rate, against the one foreseen
+_COURSE_DEGREES = 4.5e-5  # 5 m
 _JUMP_M, _JUMP_DEGREES, _SPIKE = 6.0, 15.0, 4.0
 
 
@@ -41,6 +42,9 @@ class Track(Struct):
     ahead: Vector
     right: Vector
     heading: float
+    aimless: bool  # it stands, and has never had a heading
+    anchor_lat: float  # from where a missing heading is measured
+    anchor_lon: float
     speed: float
     ax: float
     raw_ax: float
@@ -67,7 +71,8 @@ def follow(track: Track, report: Report) -> bool:
     speed = _given(report.speed, track.speed if goes_on else math.nan)
     if (goes_on and step <= 0) or math.isnan(report.lat + report.lon + speed):
         return False
-    turn = (report.heading - track.heading + 180) % 360 - 180
+    reported = _given(report.heading, _course(track, report))
+    turn = (reported - track.heading + 180) % 360 - 180
     if goes_on:
         measured = _given(report.yaw, _given(turn / step, 0.0) if speed > 2 else 0.0)
         track.yaw += _TRUST * (measured - track.yaw)
@@ -78,7 +83,7 @@ def follow(track: Track, report: Report) -> bool:
         track.ax = ax if abs(ax - track.raw_ax) < _SPIKE else track.ax
     else:
         heading, ax = (
-            _given(report.heading, 0.0 if speed < 0.5 else math.nan),
+            _given(reported, 0.0 if speed < 0.5 else math.nan),
             _given(report.ax, 0.0),
         )
         if math.isnan(heading):
@@ -102,9 +107,26 @@ def follow(track: Track, report: Report) -> bool:
     store(track.right, right)
     track.known, track.t, track.heading, track.speed = True, report.t, heading % 360, speed
     track.fresh, track.superseded = not goes_on, False
+    track.aimless = math.isnan(reported) and (track.aimless or not goes_on)
     track.raw_ax, track.elev = ax, report.elev
     track.length, track.width = _given(report.length, _CAR_LENGTH), _given(report.width, _CAR_WIDTH)
+    if track.aimless:
+        track.length = track.width
     return True
+
+
+@helper
+def _course(track: Track, report: Report) -> float:
+    """The heading by the last few metres travelled, or NaN until there are enough."""
+    if not math.isnan(report.heading):
+        return math.nan
+    north = report.lat - track.anchor_lat
+    east = ((report.lon - track.anchor_lon + 180) % 360 - 180) * math.cos(math.radians(report.lat))
+    degrees = math.hypot(north, east)
+    if degrees < _COURSE_DEGREES:
+        return math.nan
+    track.anchor_lat, track.anchor_lon = report.lat, report.lon
+    return math.degrees(math.atan2(east, north)) if degrees < 10 * _COURSE_DEGREES else math.nan
 
 
 @helper
