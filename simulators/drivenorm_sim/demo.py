@@ -96,7 +96,7 @@ def _traffic(start: float) -> Iterator[Batch]:
         batches = []
         for place, (name, habits) in enumerate(DRIVERS.items()):
             drive = Drive(_CRUISING, seed=10**6 + len(DRIVERS) * number + place).cruise(3)
-            pose = beside(Pose(), east=2000 * place, north=0)
+            pose = beside(Pose(), east=2000 * (place + 1), north=0)
             if name == ERRATIC:
                 drive.swerve(6, 0.6).turn(-6, 0.6).turn(6, 0.6).cruise(1.5).change_speed(
                     2, 8

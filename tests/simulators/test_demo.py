@@ -13,5 +13,6 @@ def test_the_demo_flags_the_erratic_driver_and_warns_the_one_behind():
     assert flags[0]["reasons"]
     warnings = [e for e in map(json.loads, result.stdout.splitlines()) if e["type"] == "conflict"]
     assert next(w for w in warnings if w["vehicle"] == FOLLOWER)["near_crash"]
+    assert {warning["vehicle"] for warning in warnings} <= {ERRATIC, FOLLOWER}
     assert "Simulating" in result.stderr
     assert "Traceback" not in result.stderr
