@@ -104,6 +104,8 @@ def test_broken_rows_are_named_and_the_rest_is_read(read, monkeypatch, block):
         ("", "the file is empty"),
         ("a,b\n1,2\n", "neither a header with DevID and EpochT"),
         ("DevID,EpochT\n", "no usable row"),
+        (CLEAN + "DevID,EpochT,Ax,Speed\n7,1349100001,0,9\n", "line 5 is a header with other"),
+        ("DevID,EpochT\n" + "".join(f"7,45000.50000{n}\n" for n in range(5)), "count days"),
         ("DevID,EpochT,Ax,ax\n7,1,1,1\n", "two columns are named"),
         ("DevID,EpochT\n7,01/02/2024 10:00:00\n", "day and month could be either way round"),
         ("DevID,EpochT\n" + "7,1.35E+09\n" * 500, "a spreadsheet may have rounded"),

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 import polars as pl
 
+from drivenorm.errors import UserError
 from drivenorm.formats.columns import TEXT_FIELDS
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.layout import Layout, NoBsmsError
@@ -73,6 +74,7 @@ def _parse_untidy(
         .filter(text != layout.header, text.str.contains(f'[^"{separator}\\s]'))
         .with_columns(whole=text.str.contains(whole))
     )
+    _refuse_other_header(lines, layout)
     broken = lines.filter(~pl.col("whole"))["line"].to_list()
     faults.add_all(f"not_{layout.width}_columns", broken, lambda number: f"{name}:{number}")
     lines = lines.filter("whole")
@@ -82,6 +84,18 @@ def _parse_untidy(
         )
     content = lines["text"].str.join("\n").item().encode()
     return _read(content, layout, positions, pl.String).with_columns(lines["line"])
+
+
+def _refuse_other_header(lines: pl.DataFrame, layout: Layout) -> None:
+    """Files that were joined may order their columns differently, and would be misread."""
+    names = re.findall(r"[^\W\d]\w*", layout.header.casefold())
+    if len(names) < 2:
+        return
+    wordy = lines.filter(pl.col("text").str.contains_any(names, ascii_case_insensitive=True))
+    for line, text in wordy.filter(~pl.col("text").str.contains(r"\d\d"))["line", "text"].rows():
+        others = re.findall(r"[^\W\d]\w*", text.casefold())
+        if others != names and len(set(others) & set(names)) > len(names) / 2:
+            raise UserError(f"line {line} is a header with other columns: keep such files apart")
 
 
 def _read(

@@ -11,6 +11,7 @@ from drivenorm.formats.ranges import YEAR_2100
 from drivenorm.formats.units import METRES_PER_DEGREE, PER_UNIT
 
 _STEP = 10  # rows
+_SHORTEST_STEP_S = 2e-5  # of a table in seconds; in days, this is 1.7 s
 _MIN_PAIRS, _MIN_CORRELATION = 100, 0.8
 _TOLERANCE = 0.08  # narrow, since a sensor's gain can be off without being in another unit
 
@@ -21,6 +22,11 @@ def check_units(frame: pl.DataFrame, columns: Mapping[str, Column]) -> None:
     if frame.height and (first := frame["t"].to_numpy().min()) > YEAR_2100:
         fitting = (unit for unit in ("ms", "us", "ns") if first / PER_UNIT["t"][unit] < YEAR_2100)
         raise _mismatch({"t": next(fitting, "ns")}, "the times lie past the year 2100")
+    steps = frame["t"].diff().abs()
+    if (steps.is_between(1e-7, _SHORTEST_STEP_S) & (frame["t"] < 1e5)).sum() > frame.height / 2:
+        raise UserError(
+            "the times seem to count days, as a spreadsheet does: save them as ISO 8601 or seconds"
+        )
     if not {"speed", "sender"} <= set(frame.columns):
         return
 
