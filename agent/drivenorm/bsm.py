@@ -44,6 +44,11 @@ class Labels:
     def __getitem__(self, rows: Any) -> "Labels":
         return Labels(self.codes[rows], self.names)
 
+    def compact(self) -> "Labels":
+        """The same column, without the names that no row has."""
+        used, codes = np.unique(self.codes, return_inverse=True)
+        return Labels(codes.astype(np.int32), [self.names[code] for code in used.tolist()])
+
     def runs(self) -> list[tuple[str, slice]]:
         """Each stretch of rows with one name."""
         changes = np.flatnonzero(self.codes[1:] != self.codes[:-1]) + 1

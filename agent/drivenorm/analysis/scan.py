@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from drivenorm.bsm import Batch, Labels
 from drivenorm.engine import Engine
@@ -28,6 +28,8 @@ def scan_together(batches: Iterable[Batch], engine: Engine) -> Iterator[list[Any
     for batch in batches:
         for first in range(0, len(batch), _SLICE):
             part = batch[first : first + _SLICE]
+            # The engine brings in every sender that a batch names, and these name the whole file's.
+            part = replace(part, sender=part.sender.compact())
             now = float(part.t[-1])
             for rows, sign_on in _shifts(part):
                 if sign_on:

@@ -15,9 +15,6 @@ class Origin(NamedTuple):
     owner: str  # of those that are marked as the host's
 
 
-SHARED = Origin("", "")
-
-
 def name_senders(decoded: Decoded, origins: Sequence[Origin]) -> list[str]:
     """A message marked as another vehicle's never takes the name of its topic or port."""
     senders = [origin.sender for origin in origins]
