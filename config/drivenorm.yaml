@@ -5,6 +5,7 @@
 vehicle:             # the host's sender name; every other sender is a neighbour
 fleet: false         # a profile for every sender
 conflicts: true      # with `vehicle`, warn of conflicts with its neighbours
+risk_model:          # a file from `drivenorm study train`; adds risk events to `run` and `scan`
 max_vehicles: 10000  # in memory at once; messages of further ones are counted as dropped
 state:               # folder for tables and the outbox; empty is ~/.local/state/drivenorm
 

@@ -13,6 +13,8 @@ from drivenorm.anomaly.detector import Detector, SecondsSink
 from drivenorm.bsm import Batch
 from drivenorm.conflict.watcher import Watcher
 from drivenorm.events import AnyEvent, VehicleStatus
+from drivenorm.risk.assessor import Assessor
+from drivenorm.risk.model import Model
 from drivenorm.settings import NEIGHBOUR, Method
 
 _IGNORED, _NO_ROOM = -1, -2  # in place of a slot
@@ -30,6 +32,7 @@ class Engine:
         host: str | None = None,
         capacity: int = 1,
         conflicts: bool = False,
+        model: Model | None = None,
         on_seconds: SecondsSink | None = None,
     ) -> None:
         self.dropped = 0  # messages of vehicles for which there was no room
@@ -41,6 +44,10 @@ class Engine:
         if conflicts:
             self._watcher = Watcher(capacity, self._detector.identify)
             self._watcher.load_kernels()
+        self._assessor = None
+        if model:
+            self._assessor = Assessor(model, capacity, self._detector.identify)
+            self._assessor.load_kernels()
 
     @property
     def vehicles(self) -> list[str]:
@@ -56,11 +63,13 @@ class Engine:
         slots = np.array(by_name, np.int32)[batch.sender.codes]
         if _NO_ROOM in by_name:
             self.dropped += int(np.count_nonzero(slots == _NO_ROOM))
-        events, abnormal = self._detector.feed(slots, batch.motion, now)
+        motion = batch.motion
+        events, abnormal = self._detector.feed(slots, motion, now)
+        if self._assessor:
+            events = _in_order(events, self._assessor.feed(slots, motion))
         if self._watcher:
-            return _in_order(
-                events, self._watcher.feed(batch, slots, abnormal, self.flagged_ids, now)
-            )
+            conflicts = self._watcher.feed(batch, slots, abnormal, self.flagged_ids, now)
+            events = _in_order(events, conflicts)
         return events
 
     def tick(self, now: float) -> list[AnyEvent]:
@@ -125,8 +134,12 @@ class Engine:
         if newcomer == NEIGHBOUR or self._host not in (None, newcomer):
             return _IGNORED
         slot = self._detector.admit(newcomer, now)
-        return _NO_ROOM if slot is None else slot
+        if slot is None:
+            return _NO_ROOM
+        if self._assessor:
+            self._assessor.forget(slot)
+        return slot
 
 
-def _in_order(events: list[AnyEvent], conflicts: Sequence[AnyEvent]) -> list[AnyEvent]:
-    return sorted([*events, *conflicts], key=lambda event: event.t) if conflicts else events
+def _in_order(events: list[AnyEvent], others: Sequence[AnyEvent]) -> list[AnyEvent]:
+    return sorted([*events, *others], key=lambda event: event.t) if others else events

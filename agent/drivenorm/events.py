@@ -98,7 +98,17 @@ class Trip(Event, kw_only=True, tag="trip"):
     fault_s: int | None = None
 
 
-AnyEvent = Flag | Conflict | Trip
+class Risk(Event, kw_only=True, tag="risk"):
+    """A trained model's verdict on the window of driving from `start` to `t`."""
+
+    start: float
+    score: float  # from 0 to 1
+    dangerous: bool  # whether the motion is like that which was labelled so in training
+    mor3: float
+    model: str
+
+
+AnyEvent = Flag | Conflict | Trip | Risk
 to_json = msgspec.json.Encoder().encode
 to_json_lines = msgspec.json.Encoder().encode_lines
 from_json = msgspec.json.Decoder(AnyEvent).decode

@@ -154,6 +154,7 @@ class Settings(Method, Reading):
     vehicle: Annotated[Name, AfterValidator(_check_host)] | None = None
     fleet: bool = False
     conflicts: bool = True
+    risk_model: UserPath | None = None
     max_vehicles: int = Field(10_000, ge=1, le=100_000)
     state: UserPath = Field(default_factory=lambda: platformdirs.user_state_path("drivenorm"))
 

@@ -21,6 +21,7 @@ Single = Annotated[float, np.float32]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int32]
+Indices = NDArray[np.int64]
 
 
 class Array(Protocol[T]):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from drivenorm.errors import UserError
+from drivenorm.errors import UserError, needs_extra
 from drivenorm_sim.driving import STEP_S
 from drivenorm_sim.sumo_scenario import Scenario
 
@@ -46,10 +46,8 @@ Step = tuple[float, list[Sighting]]
 
 def program(name: str) -> Path:
     """One of SUMO's programs. The import also tells them where their data is."""
-    try:
+    with needs_extra("sumo"):
         from sumo import SUMO_HOME
-    except ImportError:
-        raise UserError("SUMO is not installed: pip install 'drivenorm[sumo]'") from None
     return Path(SUMO_HOME, "bin", name)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from drivenorm.bsm import Batch, Labels
 from drivenorm.engine import Engine
-from drivenorm.events import AnyEvent, Flag, Trip
+from drivenorm.events import AnyEvent, Flag, Risk, Trip
 
 _SLICE = 2048  # rows between looks for vehicles that have left
 
@@ -66,6 +66,8 @@ class Tally:
     abnormal: int = 0
     flags: int = 0
     conflicts: int = 0
+    windows: int = 0
+    dangerous_windows: int = 0
 
     def add(self, event: AnyEvent) -> None:
         if isinstance(event, Trip):
@@ -74,6 +76,9 @@ class Tally:
             self.abnormal += event.abnormal_s
         elif isinstance(event, Flag):
             self.flags += event.state == "raised"
+        elif isinstance(event, Risk):
+            self.windows += 1
+            self.dangerous_windows += event.dangerous
         else:
             self.conflicts += event.state == "raised"
 

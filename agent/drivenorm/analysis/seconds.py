@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from drivenorm.anomaly.kpis import KPIS, SIGNS
+from drivenorm.formats.spreadsheets import to_csv
 from drivenorm.structs import Records
 
 
@@ -35,8 +36,5 @@ class SecondsWriter:
         self._started = False
 
     def __call__(self, vehicles: list[str], seconds: Records) -> None:
-        frame = seconds_frame(vehicles, seconds)
-        # A spreadsheet would run a name that starts like a formula.
-        frame = frame.with_columns(pl.col("vehicle").str.replace(r"^([=+\-@\t\r])", "'$1"))
-        self._file.write(frame.write_csv(include_header=not self._started).encode())
+        self._file.write(to_csv(seconds_frame(vehicles, seconds), header=not self._started))
         self._started = True

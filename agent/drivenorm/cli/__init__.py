@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from drivenorm import __version__
-from drivenorm.cli import evaluate, files, installation, live, profile, sumo
+from drivenorm.cli import evaluate, files, installation, live, profile, study, sumo
 from drivenorm.errors import UserError
 
 app = typer.Typer(
@@ -32,6 +32,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(profile.app, name="profile")
+app.add_typer(study.app, name="study")
 
 
 def _show_version(wanted: bool) -> None:

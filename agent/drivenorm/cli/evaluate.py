@@ -28,13 +28,12 @@ def evaluate(
     from drivenorm.analysis.evaluate import evaluate
     from drivenorm.engine import Engine
     from drivenorm.events import to_json
-    from drivenorm.formats.files import Source
     from drivenorm.formats.labels import read_labels
     from drivenorm.store.state import scratch_state
 
     settings = options.settings_from(config, overrides, preset=preset)
     source, labelled = (
-        Source(files, options.selection_from(vehicle, start, end), settings),
+        options.source_from(files, vehicle, start, end, settings),
         read_labels(labels, settings),
     )
     with scratch_state(settings) as store, in_order(source, by_vehicle=True) as rows:

@@ -27,6 +27,7 @@ def scan(
     ] = None,
     preset: options.Preset = None,
     conflicts: Annotated[bool, Option("--conflicts", help="Every vehicle is also a host.")] = False,
+    model: options.RiskModel = None,
     learn: Annotated[bool, Option(help="With --no-learn, judge against --state unchanged.")] = True,
     seconds: Annotated[
         Path | None, Option(metavar="FILE", help="Write every second's KPIs and verdict as CSV.")
@@ -42,16 +43,16 @@ def scan(
     from drivenorm.analysis.seconds import SecondsWriter
     from drivenorm.engine import Engine
     from drivenorm.events import to_json_lines
-    from drivenorm.formats.files import Source
+    from drivenorm.risk.model import read_live_model
     from drivenorm.store.history import FrozenHistory, SharedHistory
     from drivenorm.store.state import open_state, read_state, scratch_state
 
-    settings = options.settings_from(config, overrides, preset=preset)
-    source = Source(files, options.selection_from(vehicle, start, end), settings)
+    settings = options.settings_from(config, overrides, preset=preset, risk_model=model)
+    source = options.source_from(files, vehicle, start, end, settings)
+    risk_model = read_live_model(settings.risk_model)
     if not (learn or state):
         raise UserError("--no-learn needs --state, with the tables to judge against")
-    if seconds and seconds.exists() and any(map(seconds.samefile, files)):
-        raise UserError(f"--seconds would overwrite the input {seconds}")
+    options.refuse_overwriting(seconds, files, "--seconds")
     summary = Summary()
     with contextlib.ExitStack() as stack:
         opener = open_state if learn else read_state
@@ -64,6 +65,7 @@ def scan(
             history,
             capacity=settings.max_vehicles if conflicts else 1,
             conflicts=conflicts,
+            model=risk_model,
             on_seconds=writer,
         )
         for events in (scan_together if conflicts else scan)(tracked(rows, "judging"), engine):
@@ -93,7 +95,6 @@ def replay(
     """Publish recorded BSMs to a broker, vehicles merged by time, skipping idle gaps."""
     import asyncio
 
-    from drivenorm.formats.files import Source
     from drivenorm.links.broker import local_broker
     from drivenorm.links.topics import Topics
     from drivenorm_sim.replay import check_senders, replay
@@ -101,7 +102,7 @@ def replay(
     if not speed > 0:
         raise UserError("--speed must be above 0")
     settings = options.settings_from(config, overrides, broker=broker)
-    source = Source(files, options.selection_from(vehicle, start, end), settings)
+    source = options.source_from(files, vehicle, start, end, settings)
     with in_order(source, by_vehicle=False) as rows:
         check_senders(rows.senders)
         batches, topics = tracked(rows, "replaying", prints=False), Topics(settings.prefix)
@@ -119,11 +120,10 @@ def convert(
     overrides: options.Overrides = None,
 ) -> None:
     """Print any supported input as native BSMs, JSON Lines, in file order."""
-    from drivenorm.formats.files import Source
     from drivenorm.formats.tables import to_frame
 
     settings = options.settings_from(config, overrides)
-    source = Source(files, options.selection_from(vehicle, start, end), settings)
+    source = options.source_from(files, vehicle, start, end, settings)
     with progress("converting", prints=True) as report:
         for batch in source.batches(report):
             sys.stdout.buffer.write(to_frame(batch).write_ndjson().encode())

@@ -25,6 +25,7 @@ def run(
         Option(metavar="DIR", help="For tables and the outbox. Default: your state folder."),
     ] = None,
     preset: options.Preset = None,
+    model: options.RiskModel = None,
     region: options.Region = None,
     config: options.Config = None,
     overrides: options.Overrides = None,
@@ -32,7 +33,7 @@ def run(
     """Run the daemon. Without --broker it starts an embedded one on loopback."""
     _exit_on_sigterm()
     flags = {"broker": broker, "cloud": cloud, "state": state, "preset": preset, "region": region}
-    settings = options.settings_from(config, overrides, vehicle=vehicle, **flags)
+    settings = options.settings_from(config, overrides, vehicle=vehicle, risk_model=model, **flags)
     if fleet or vehicle:  # either flag outranks both settings
         settings = settings.model_copy(update={"vehicle": vehicle, "fleet": fleet})
     if settings.fleet == bool(settings.vehicle):

@@ -12,8 +12,8 @@ from typer import Argument, Option
 from drivenorm.errors import UserError
 
 if TYPE_CHECKING:
-    from drivenorm.formats.files import Selection
-    from drivenorm.settings import Settings
+    from drivenorm.formats.files import Source
+    from drivenorm.settings import Reading, Settings
 
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Recorded BSMs: files or folders.")]
 Vehicles = Annotated[
@@ -42,6 +42,9 @@ BrokerUrl = Annotated[str | None, Option(metavar="URL", help="The broker that ca
 CloudUrl = Annotated[
     str | None, Option(metavar="URL", help="The broker for the cloud topics, if it is another.")
 ]
+RiskModel = Annotated[
+    Path | None, Option("--model", metavar="FILE", help="From 'study train': adds risk events.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Region = Annotated[str | None, Option(metavar="NAME", help="The region in the cloud topics.")]
 
@@ -61,14 +64,22 @@ def settings_from(config: Path | None, overrides: list[str] | None, **flags: Any
     return settings
 
 
-def selection_from(vehicles: list[str] | None, start: str | None, end: str | None) -> "Selection":
-    from drivenorm.formats.files import Selection
+def source_from(
+    files: list[Path], vehicles: list[str] | None, start: str | None, end: str | None, reading: "Reading"
+) -> "Source":
+    from drivenorm.formats.files import Selection, Source
 
-    return Selection(
+    selection = Selection(
         frozenset(vehicles or []),
         -math.inf if start is None else _moment(start, "--from", days_on=0),
         math.inf if end is None else _moment(end, "--to", days_on=1),
     )
+    return Source(files, selection, reading)
+
+
+def refuse_overwriting(out: Path | None, inputs: list[Path], flag: str) -> None:
+    if out and out.exists() and any(map(out.samefile, inputs)):
+        raise UserError(f"{flag} would overwrite the input {out}")
 
 
 def _moment(text: str, flag: str, days_on: int) -> float:

@@ -66,6 +66,8 @@ def tell_summary(summary: "Summary") -> None:
         f"{total.seconds - total.judged:,} not judged, {total.abnormal:,} abnormal; "
         f"{total.flags:,} flags" + f"; {total.conflicts:,} conflicts" * bool(total.conflicts)
     )
+    if total.windows:
+        tell(f"The model finds {total.dangerous_windows:,} of {total.windows:,} windows dangerous.")
     if unjudged := [name for name, tally in summary.vehicles.items() if not tally.judged]:
         names = ", ".join(map(repr, unjudged[:_MOST_NAMED]))
         more = f" and {len(unjudged) - _MOST_NAMED:,} more" * (len(unjudged) > _MOST_NAMED)

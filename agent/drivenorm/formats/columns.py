@@ -1,7 +1,7 @@
 """Which column of a table holds which field."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from drivenorm.errors import UserError
@@ -12,7 +12,7 @@ SPMD_HEADER = (  # noqa: SIM905 - nineteen lines would be harder to read
     "RxDevice FileId TxDevice Gentime TxRandom MsgCount DSecond Latitude Longitude Elevation "
     "Speed Heading Ax Ay Az Yawrate PathCount RadiusOfCurve Confidence"
 ).split()
-TEXT_FIELDS = ("sender", "transmitter", "id", "driver")
+TEXT_FIELDS = ("sender", "transmitter", "id", "driver", "site", "kind", "verdict")
 
 # By field, the names that it goes by, best first: the paper's, SPMD's, and the native BSM's.
 _NAMES = {
@@ -45,17 +45,20 @@ class Column:
 
 
 def match_columns(
-    header: Sequence[str], reading: Reading, known: Mapping[str, Sequence[str]] = _NAMES
+    header: Sequence[str],
+    reading: Reading,
+    known: Mapping[str, Sequence[str]] = _NAMES,
+    required: Collection[str] = ("sender", "t"),
 ) -> dict[str, Column] | None:
-    """The fields that a header names, or None if it lacks the vehicle or the time."""
+    """The fields that a header names, or None if it lacks one that is required."""
     keys = list(map(_key, header))
     mapped = {field: [_key(name)] for field, name in reading.columns.items()}
     found = {
         field: present[0]
         for field, names in known.items()
-        if (present := [name for name in (*mapped.get(field, ()), *names) if name in keys])
+        if (present := [key for key in (*mapped.get(field, ()), *map(_key, names)) if key in keys])
     }
-    if not {"sender", "t"} <= found.keys():
+    if not found.keys() >= set(required):
         return None
     for field, name in reading.columns.items():
         if field not in found:

@@ -1,6 +1,7 @@
 """Parses a text table into data frames, a block at a time, setting broken lines aside."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
 
@@ -10,7 +11,7 @@ import polars as pl
 from drivenorm.errors import UserError
 from drivenorm.formats.columns import TEXT_FIELDS
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.layout import Layout, NoBsmsError
+from drivenorm.formats.layout import BSM_COLUMNS, Layout, Matcher, NoBsmsError, find_layout
 
 MAX_LINE = 2**20
 _BROKEN = b'?"'  # no row starts so, whatever follows
@@ -32,6 +33,16 @@ def blocks_of_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
             rest = _BROKEN
     if rest:
         yield rest
+
+
+def open_text_table(
+    blocks: Iterable[bytes], match: Matcher, needs: str = BSM_COLUMNS
+) -> tuple[Layout, Iterator[bytes]]:
+    """How the table was saved, and its rows in blocks of whole lines."""
+    lines = blocks_of_lines(blocks)
+    start = next(lines, b"")
+    layout = find_layout(start, match, needs)
+    return layout, itertools.chain([start[layout.skipped_bytes :]], lines)
 
 
 def parse_table(

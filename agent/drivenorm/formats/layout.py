@@ -27,11 +27,15 @@ Matcher = Callable[[Sequence[str]], dict[str, Column] | None]
 @dataclass(frozen=True)
 class Layout:
     separator: str
-    width: int
+    names: Sequence[str]
     columns: dict[str, Column]
     header: str  # the line itself; empty if there is none
     skipped_lines: int  # before the first row
     skipped_bytes: int
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
 
 
 def find_layout(head: bytes, match: Matcher, needs: str = BSM_COLUMNS) -> Layout:
@@ -42,9 +46,7 @@ def find_layout(head: bytes, match: Matcher, needs: str = BSM_COLUMNS) -> Layout
         skipped_bytes = sum(len(line) + 1 for line in lines[:skipped])
         columns = match(names)
         return (
-            Layout(separator, len(names), columns, header, skipped, skipped_bytes)
-            if columns
-            else None
+            Layout(separator, names, columns, header, skipped, skipped_bytes) if columns else None
         )
 
     for number, text in enumerate(texts):

@@ -13,9 +13,9 @@ from drivenorm.formats import parquet
 from drivenorm.formats.cells import is_filled, parse_names, parse_numbers
 from drivenorm.formats.columns import TEXT_FIELDS, Column, match_columns
 from drivenorm.formats.containers import Member
-from drivenorm.formats.delimited import blocks_of_lines, parse_table
+from drivenorm.formats.delimited import open_text_table, parse_table
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.layout import BSM_COLUMNS, NoBsmsError, find_layout
+from drivenorm.formats.layout import BSM_COLUMNS, NoBsmsError
 from drivenorm.formats.plausibility import check_units
 from drivenorm.formats.ranges import screen_rows
 from drivenorm.formats.times import parse_times, spread_whole_seconds, unix_seconds
@@ -47,10 +47,8 @@ def read_table(
             sample = parquet.parse_parquet(table.head(_SAMPLE_ROWS), columns, every)
             frames = parquet.parse_parquet(table, columns, wanted)
         else:
-            lines = blocks_of_lines(blocks)
-            start = b"".join(itertools.islice(lines, 1))
-            layout = find_layout(start, match)
-            columns, start = layout.columns, start[layout.skipped_bytes :]
+            layout, lines = open_text_table(blocks, match)
+            columns, start = layout.columns, next(lines)
             sample = parse_table(
                 iter([start[: start.rfind(b"\n", 0, _SAMPLE_BYTES) + 1]]),
                 layout,
@@ -98,7 +96,8 @@ def clean(
                 frame = refuse(f"{field}_unreadable", unreadable)
             else:  # `scan` does not read this column, and must see the rows that `replay` sends
                 count(f"{field}_unreadable", unreadable)
-    frame = refuse("no_time", frame["t"].is_null())
+    if "t" in frame:
+        frame = refuse("no_time", frame["t"].is_null())
     return refuse("no_vehicle", frame["sender"].fill_null("").str.strip_chars() == "")
 
 
@@ -132,11 +131,11 @@ def _to_batch(frame: pl.DataFrame, fields: Sequence[str], faults: Faults, name: 
         frame = frame.with_columns(
             sender=pl.when(overheard).then(pl.lit(NEIGHBOUR)).otherwise("sender")
         )
-    batch = Batch(values, **{label: _labels(frame[label]) for label in LABELS if label in frame})
+    batch = Batch(values, **{label: to_labels(frame[label]) for label in LABELS if label in frame})
     return screen_rows(batch, faults, lambda row: f"{name}:{frame['line'][row]}")
 
 
-def _labels(texts: pl.Series) -> Labels:
+def to_labels(texts: pl.Series) -> Labels:
     runs = texts.rle().struct.unnest()
     values = parse_names(runs["value"])
     names = values.unique(maintain_order=True)

@@ -16,7 +16,7 @@ class Unit:
 
 
 METRES_PER_DEGREE = 111_195.0  # of latitude, on average
-_FOOT = 0.3048
+FOOT_M = 0.3048
 _TIMES = {
     "s": 1,
     "sec": 1,
@@ -27,10 +27,10 @@ _TIMES = {
     "us": 1e6,
     "ns": 1e9,
 }
-_SPEEDS = {"m/s": 1, "km/h": 3.6, "kph": 3.6, "mph": 1 / 0.44704, "ft/s": 1 / _FOOT}
-_ACCELERATIONS = {"m/s2": 1, "g": 1 / 9.80665, "ft/s2": 1 / _FOOT}
+_SPEEDS = {"m/s": 1, "km/h": 3.6, "kph": 3.6, "mph": 1 / 0.44704, "ft/s": 1 / FOOT_M}
+_ACCELERATIONS = {"m/s2": 1, "g": 1 / 9.80665, "ft/s2": 1 / FOOT_M}
 _ANGLES = {"deg": 1, "degrees": 1, "°": 1, "rad": math.pi / 180}
-_LENGTHS = {"m": 1, "cm": 100, "ft": 1 / _FOOT}
+_LENGTHS = {"m": 1, "cm": 100, "ft": 1 / FOOT_M}
 PER_UNIT: dict[str, dict[str, float]] = {
     "t": _TIMES,
     "speed": _SPEEDS,
@@ -38,7 +38,7 @@ PER_UNIT: dict[str, dict[str, float]] = {
     "ay": _ACCELERATIONS,
     "yaw": {f"{angle}/s": size for angle, size in _ANGLES.items()},
     **dict.fromkeys(("heading", "lat", "lon"), _ANGLES),
-    **dict.fromkeys(("elev", "length", "width"), _LENGTHS),
+    **dict.fromkeys(("elev", "length", "width", "along", "across"), _LENGTHS),
 }
 
 

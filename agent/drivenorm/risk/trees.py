@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from drivenorm.jit import kernel
-from drivenorm.structs import Array, Floats, Records, Struct
+from drivenorm.structs import Array, Floats, Indices, Records, Struct
 
 LEAF = -1
 MAX_NODES = 1_000_000
@@ -49,10 +49,11 @@ class Trees(BaseModel):
     def scores(self, features: Floats) -> Floats:
         margins = np.full(len(features), self.base)
         _add_leaves(*self._arrays, np.ascontiguousarray(features, np.float32), margins)
-        return 0.5 + 0.5 * np.tanh(margins / 2)
+        scores: Floats = 0.5 + 0.5 * np.tanh(margins / 2)
+        return scores
 
     @functools.cached_property
-    def _arrays(self) -> tuple[NDArray[np.int64], Records]:
+    def _arrays(self) -> tuple[Indices, Records]:
         return np.array(self.roots, np.int64), np.array(list(map(tuple, self.nodes)), _Node.dtype)
 
 

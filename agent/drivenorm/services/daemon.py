@@ -10,12 +10,13 @@ import structlog
 
 from drivenorm.bsm import Batch
 from drivenorm.engine import Engine
-from drivenorm.events import AnyEvent, Conflict, Flag, Status, VehicleStatus, to_json
+from drivenorm.events import AnyEvent, Conflict, Flag, Risk, Status, VehicleStatus, to_json
 from drivenorm.links.broker import cloud_broker, local_broker
 from drivenorm.links.feed import Feed
 from drivenorm.links.inbox import Message
 from drivenorm.links.publisher import Publisher
 from drivenorm.links.topics import Topics
+from drivenorm.risk.model import read_live_model
 from drivenorm.services.checkpoints import Checkpoints
 from drivenorm.services.flagged_neighbours import FlaggedNeighbours
 from drivenorm.services.health import FLEET, LAST_WILL, Health
@@ -56,6 +57,7 @@ class Daemon:
             host=self._host,
             capacity=capacity,
             conflicts=bool(self._host) and settings.conflicts,
+            model=read_live_model(settings.risk_model),
         )
         self._intake, self._checkpoints = Intake(self._topics, feed.origin), Checkpoints()
         self._statuses: dict[str, Status] = {}
@@ -136,7 +138,7 @@ class Daemon:
             if isinstance(event, Flag | Conflict):
                 self._local.send(self._topics.warnings(event.vehicle), payload)
         # In the same transaction, so that after a crash every raised flag is still cleared.
-        for vehicle in {event.vehicle for event in events}:
+        for vehicle in {event.vehicle for event in events if not isinstance(event, Risk)}:
             self._engine.save(vehicle, with_day=False)
         self._state.commit()
         self._cloud.wake()

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from drivenorm import events
-from drivenorm.events import AnyEvent, Conflict, Flag, Status, VehicleStatus
+from drivenorm.events import AnyEvent, Conflict, Flag, Risk, Status, VehicleStatus
 from drivenorm.links.broker import Broker
 from drivenorm.links.inbox import Inbox
 from drivenorm.links.subscriber import Subscriber
@@ -150,4 +150,7 @@ def _describe(event: AnyEvent) -> tuple[Text, Text]:
         what = f"{'near-crash' if event.near_crash else 'conflict'} {event.state}"
         how = f"{event.geometry.replace('_', ' ')} with {event.other} in {event.ttc:.1f} s"
         return Text(what, "bold magenta" if event.state == "raised" else "green"), _plain(how)
+    if isinstance(event, Risk):
+        style = "bold yellow" if event.dangerous else "dim"
+        return Text("risk", style), Text(f"the model scores this window {event.score:.2f}")
     return Text("trip"), Text(f"{event.distance_m / 1000:.1f} km in {event.seconds / 60:.0f} min")

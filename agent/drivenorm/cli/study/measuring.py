@@ -1,0 +1,112 @@
+"""The commands that measure driving risk, and label the dangerous cases."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from drivenorm.cli import options
+from drivenorm.cli.progress import progress, tell
+from drivenorm.cli.study import inputs
+from drivenorm.errors import needs_extra
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from drivenorm.study.labelling import Labelling
+
+
+def measures(
+    files: inputs.Files,
+    window: inputs.Window = None,
+    min_frames: inputs.MinFrames = inputs.PAPER_FRAMES,
+    smooth: inputs.Smooth = 0,
+    vehicle: options.Vehicles = None,
+    start: options.From = None,
+    end: options.To = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Print MOR1 to MOR5 for each vehicle as CSV, unscaled, in SI units."""
+    from drivenorm.formats.spreadsheets import to_csv
+    from drivenorm.study.measuring import measures_of
+
+    source = options.source_from(files, vehicle, start, end, options.settings_from(config, overrides))
+    with inputs.studying(source, window, min_frames) as cases:
+        table = measures_of(cases, smooth)
+    for why, count in table["why_empty"].drop_nulls().value_counts(sort=True).rows():
+        tell(f"Empty in {count:,} rows: {why}.")
+    sys.stdout.buffer.write(to_csv(table))
+
+
+def label(
+    files: inputs.Files,
+    labeller: Annotated[
+        str | None, Option(metavar="NAME", help="Use this one, not the one with the best index.")
+    ] = None,
+    share: Annotated[
+        float | None, Option(metavar="X", min=0.001, max=0.5, help="The dangerous share; no sweep.")
+    ] = None,
+    plots: inputs.Plots = None,
+    seed: inputs.Seed = 0,
+    window: inputs.Window = None,
+    min_frames: inputs.MinFrames = inputs.PAPER_FRAMES,
+    smooth: inputs.Smooth = 0,
+    vehicle: options.Vehicles = None,
+    start: options.From = None,
+    end: options.To = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Label the dangerous cases in tracks, or in a table of their measures. Prints CSV."""
+    from drivenorm.formats.spreadsheets import to_csv
+    from drivenorm.study.measure_table import read_measures, scale
+    from drivenorm.study.measuring import measures_of
+
+    with needs_extra("study"):
+        from drivenorm.study import labelling
+        from drivenorm.study.plots import plot_labelling
+
+    if labeller:
+        inputs.check_choice(labeller, labelling.LABELLERS, "--labeller")
+    source = options.source_from(files, vehicle, start, end, options.settings_from(config, overrides))
+    if len(files) > 1 or (table := read_measures(files[0])) is None:
+        with inputs.studying(source, window, min_frames) as cases:
+            table = measures_of(cases, smooth)
+    scaled, results = scale(table), []
+    with progress("labelling", prints=False) as report:
+        for name in labelling.LABELLERS:
+            results.append(labelling.label(scaled.values, name, [share] if share else None, seed))
+            report(len(results) / len(labelling.LABELLERS))
+    chosen = labelling.best([result for result in results if labeller in (None, result.labeller)])
+    labels = scaled.rows.select("^(vehicle|start|class)$").with_columns(
+        dangerous=chosen.dangerous.astype(int), **{r.labeller: r.dangerous.astype(int) for r in results}
+    )
+    for remark in scaled.remarks:
+        tell(remark)
+    _tell_results(results, scaled.names, chosen, labels)
+    if plots:
+        known = "class" in labels and labels["class"].is_not_null().any()
+        classes = labels["class"].fill_null("unknown").to_list() if known else None
+        plot_labelling(plots, results, scaled.values, scaled.names, classes)
+    sys.stdout.buffer.write(to_csv(labels))
+
+
+def _tell_results(
+    results: Sequence["Labelling"], names: Sequence[str], chosen: "Labelling", labels: "pl.DataFrame"
+) -> None:
+    import polars as pl
+
+    rhos = "".join(f"{'rho ' + name:>10}" for name in names)
+    tell(f"{'labeller':18}{'dangerous':>10}{'share':>8}{'effect':>8}{'silhouette':>12}{rhos}")
+    for result in results:
+        rhos = "".join(f"{rho:9.2f}{'*' if p < 0.05 else ' '}" for rho, p in result.correlations)
+        count, share = result.dangerous.sum(), result.dangerous.mean()
+        scores = f"{result.effect:8.3f}{result.silhouette:12.3f}"
+        tell(f"{result.labeller:18}{count:10,}{share:8.1%}{scores} {rhos}")
+    tell(f"* is p < 0.05. The column `dangerous` is {chosen.labeller}'s.")
+    if "class" in labels:
+        by_class = labels.drop_nulls("class").group_by("class").agg(pl.len(), pl.mean("dangerous"))
+        for name, count, share in by_class.sort("len", "class", descending=True).head(20).rows():
+            tell(f"Class {name!r}: {share:.1%} of {count:,} are dangerous.")

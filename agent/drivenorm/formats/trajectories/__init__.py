@@ -1,0 +1,9 @@
+"""Trajectories along a road with lanes, as cameras, drones and simulators record them.
+
+Every dialect comes out as a frame in SI units, with those of these columns that it has:
+
+    sender, t, speed, ax, kind, length
+    road      a number for each carriageway and recording period, on which vehicles can meet
+    identity  tells apart vehicles that share an id
+    lane, along (of the front, growing with travel), across, and centre (of that lane, as surveyed)
+"""

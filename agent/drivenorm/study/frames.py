@@ -1,0 +1,71 @@
+"""Puts tracks on an even 10 Hz clock, which MOR2 and the search for neighbours need."""
+
+import numpy as np
+import polars as pl
+
+from drivenorm.jit import kernel
+from drivenorm.risk.measures import RATE
+from drivenorm.risk.windows import MAX_GAP_S, ON_TIME_S
+from drivenorm.structs import Floats, Indices, Mask
+
+_GRADUAL = ("speed", "ax", "along", "across", "lat", "lon")
+
+
+def resample(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows with `frame` in place of `t`, and `begins` where a frame has none just before it."""
+    t, track = rows["t"].to_numpy(), rows["track"].to_numpy()
+    nearest = np.rint(t * RATE)
+    on_time = np.abs(t * RATE - nearest) <= ON_TIME_S * RATE
+    bridged = np.append((np.diff(track) == 0) & (np.diff(t) <= MAX_GAP_S), False)
+    first = np.where(on_time, nearest, np.ceil(t * RATE)).astype(np.int64)
+    counts = np.where(bridged, np.roll(first, -1) - first, on_time)
+    if on_time.all() and (counts == 1).all():
+        frames = rows.with_columns(frame=first)
+    else:
+        before = np.repeat(np.arange(len(t)), counts)
+        frame = first[before] + np.arange(len(before)) - (np.cumsum(counts) - counts)[before]
+        frames = _interpolate(rows, before, frame).with_columns(frame=frame)
+    follows = (pl.col("track").diff() == 0) & (pl.col("frame").diff() == 1)
+    return frames.drop("t").with_columns(begins=~follows.fill_null(False))
+
+
+def smooth(frames: pl.DataFrame, seconds: float) -> pl.DataFrame:
+    """A centred mean of speed and place. It narrows toward each end, so that nothing lags."""
+    breaks = frames.select(pl.col("begins") | (pl.col("road").diff() != 0)).to_series().to_numpy()
+    for name in {"speed", "along", "across", "lat", "lon"} & set(frames.columns):
+        means = np.empty(frames.height)
+        _centred_means(
+            frames[name].to_numpy(writable=True), breaks, round(seconds * RATE) // 2, means
+        )
+        frames = frames.with_columns(pl.Series(name, means, nan_to_null=True))
+    return frames
+
+
+def _interpolate(rows: pl.DataFrame, before: Indices, frame: Indices) -> pl.DataFrame:
+    earlier, later = rows[before], rows[np.minimum(before + 1, rows.height - 1)]
+    elapsed = pl.Series(frame / RATE) - earlier["t"]
+    on_time = elapsed.abs() <= ON_TIME_S
+    share = elapsed / (later["t"] - earlier["t"])
+    same_road = later["road"] == earlier["road"]
+    for name in set(_GRADUAL) & set(rows.columns):
+        value = earlier[name] + share * (later[name] - earlier[name])
+        if name == "along":
+            value = value.zip_with(same_road, earlier[name] + elapsed * earlier["speed"])
+        elif name == "across" and "centre" in rows:
+            value = value.zip_with(
+                same_road & later["lane"].eq_missing(earlier["lane"]), earlier[name]
+            )
+        earlier = earlier.with_columns(earlier[name].zip_with(on_time, value))
+    return earlier
+
+
+@kernel
+def _centred_means(values: Floats, breaks: Mask, reach: int, means: Floats) -> None:
+    for middle in range(len(values)):
+        total, steps = values[middle], 0
+        while steps < reach and middle + steps + 1 < len(values):
+            if breaks[middle - steps] or breaks[middle + steps + 1]:
+                break
+            steps += 1
+            total += values[middle - steps] + values[middle + steps]
+        means[middle] = total / (2 * steps + 1)

@@ -1,0 +1,80 @@
+"""Which cases count as dangerous: by a labeller, by a file of labels, or by real events."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from drivenorm.errors import UserError
+from drivenorm.formats.labels import Label
+from drivenorm.formats.small_tables import read_small_table
+from drivenorm.formats.spreadsheets import defused
+from drivenorm.risk.measures import RATE
+from drivenorm.settings import Reading
+from drivenorm.structs import Indices, Mask
+from drivenorm.study.cases import Cases
+from drivenorm.study.labelling import LABELLERS, best, label
+from drivenorm.study.measure_table import scale
+from drivenorm.study.measuring import measures_of
+
+_NAMES = {"sender": ("vehicle",), "start": ("start",), "verdict": ("dangerous",)}
+_VERDICTS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_AFTERMATH_S = 10.0
+
+
+class Targets(NamedTuple):
+    places: Indices  # of the cases that have one
+    dangerous: Mask
+    origin: str
+
+
+def by_best_labeller(cases: Cases, seed: int) -> Targets:
+    scaled = scale(measures_of(cases))
+    cases.tracks.remarks += scaled.remarks
+    chosen = best([label(scaled.values, labeller, None, seed) for labeller in LABELLERS])
+    origin = f"{chosen.labeller} on {', '.join(scaled.names)}"
+    return Targets(scaled.rows["place"].to_numpy().astype(np.int64), chosen.dangerous, origin)
+
+
+def from_file(cases: Cases, path: Path) -> Targets:
+    """Labels with a `start` are of single cases, and those without of whole vehicles."""
+    labels = read_small_table(path, _NAMES, ("sender", "verdict"), Reading())
+    spelled = pl.col("verdict").str.strip_chars().str.to_lowercase().str.replace(r"[.,]0+$", "")
+    labels = labels.with_columns(dangerous=spelled.replace_strict(_VERDICTS, default=None))
+    for line in labels.filter(pl.col("dangerous").is_null())["line"]:
+        raise UserError(f"{path}: line {line}: `dangerous` must be 1 or 0")
+    keys = {"vehicle": defused(pl.col("vehicle"))}
+    keys |= {"start": (pl.col("start") * RATE).round()} if "start" in labels else {}
+    labels = labels.rename({"sender": "vehicle"}).select("dangerous", **keys).unique()
+    if labels.select(*keys).is_duplicated().any():
+        raise UserError(f"{path} gives one case two labels")
+    own = cases.table.with_row_index("place").with_columns(**keys)
+    found = own.join(labels, on=list(keys), maintain_order="left")
+    # A track and its first window share a start, so a few matches prove nothing.
+    if found.is_empty() or labels.join(own, on=list(keys), how="anti").height > labels.height / 10:
+        raise UserError(
+            f"{path} labels other cases than these: give both commands the same files and --window"
+        )
+    if "start" in keys and found.height < own.height * 0.5:
+        raise UserError(f"{path} labels under half of these cases: was it made with this --window?")
+    return Targets(found["place"].to_numpy().astype(np.int64), found["dangerous"].to_numpy(), path.name)
+
+
+def by_events(cases: Cases, events: Sequence[Label]) -> Targets:
+    """The window with an event's middle is dangerous. The others that it touches are neither."""
+    if not cases.window_frames:
+        raise UserError("--events labels windows of driving: add --window SECONDS")
+    windows = cases.table.with_row_index("place")
+    windows = windows.with_columns(end=pl.col("start") + cases.window_frames / RATE)
+    happened = pl.DataFrame(events, ["vehicle", "first", "last"], orient="row")
+    touched = windows.join(happened, on="vehicle").filter(
+        pl.col("first") < pl.col("end"), pl.col("start") < pl.col("last") + _AFTERMATH_S
+    )
+    middle = (pl.col("first") + pl.col("last")) / 2
+    holding = touched.filter(middle.is_between("start", "end", "left"))["place"].to_numpy()
+    if not len(holding):
+        raise UserError("no event falls within a window: check its vehicle names and its time zone")
+    places = np.union1d(np.setdiff1d(np.arange(windows.height), touched["place"]), holding)
+    return Targets(places, np.isin(places, holding), "real events")
