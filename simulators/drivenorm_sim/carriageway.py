@@ -55,7 +55,7 @@ def drive(vehicles: Vehicles) -> Floats:
     vehicles = vehicles.copy()
     vehicles["position"], vehicles["since_change_s"] = ENTRY_M, math.inf
     position, arrival_s = vehicles["position"], vehicles["arrival_s"]
-    frames = []
+    frames: list[Floats] = []
     first = entered = 0
     while first < len(vehicles):
         frame = len(frames) + 1

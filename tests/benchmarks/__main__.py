@@ -5,13 +5,15 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import conflicts, detection, junctions, vehicle
+from benchmarks import conflicts, detection, junctions, study, vehicle
 
 BENCHMARKS = {
     "vehicle": vehicle.run,
     "detection": detection.run,
     "conflicts": conflicts.run,
     "junctions": junctions.run,
+    "measures": study.measures,
+    "outcomes": study.outcomes,
 }
 
 names = sys.argv[1:] or list(BENCHMARKS)

@@ -65,7 +65,11 @@ def settings_from(config: Path | None, overrides: list[str] | None, **flags: Any
 
 
 def source_from(
-    files: list[Path], vehicles: list[str] | None, start: str | None, end: str | None, reading: "Reading"
+    files: list[Path],
+    vehicles: list[str] | None,
+    start: str | None,
+    end: str | None,
+    reading: "Reading",
 ) -> "Source":
     from drivenorm.formats.files import Selection, Source
 

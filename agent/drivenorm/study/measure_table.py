@@ -45,8 +45,12 @@ def scale(table: pl.DataFrame) -> ScaledMeasures:
     rows = table.with_row_index("place").drop_nulls(names)
     if not names or rows.is_empty():
         raise UserError("most measures are empty; 'drivenorm study measures' says why")
-    remarks = [f"{name} is mostly empty, and plays no part." for name in MEASURES if name not in names]
-    remarks += [f"{name} is constant, and counts as 0." for name in names if rows[name].n_unique() < 2]
+    remarks = [
+        f"{name} is mostly empty, and plays no part." for name in MEASURES if name not in names
+    ]
+    remarks += [
+        f"{name} is constant, and counts as 0." for name in names if rows[name].n_unique() < 2
+    ]
     if lacking := table.height - rows.height:
         remarks.append(f"Left out {lacking:,} rows with an empty measure.")
     values = rows[names].to_numpy()

@@ -59,7 +59,9 @@ def from_file(cases: Cases, path: Path) -> Targets:
         )
     if "start" in keys and found.height < own.height * 0.5:
         raise UserError(f"{path} labels under half of these cases: was it made with this --window?")
-    return Targets(found["place"].to_numpy().astype(np.int64), found["dangerous"].to_numpy(), path.name)
+    return Targets(
+        found["place"].to_numpy().astype(np.int64), found["dangerous"].to_numpy(), path.name
+    )
 
 
 def by_events(cases: Cases, events: Sequence[Label]) -> Targets:

@@ -8,7 +8,9 @@ from drivenorm.study.classifiers import fit
 from drivenorm.study.targets import Targets
 
 
-def train(cases: Cases, targets: Targets, classifier: str, features: FeatureName, seed: int) -> Model:
+def train(
+    cases: Cases, targets: Targets, classifier: str, features: FeatureName, seed: int
+) -> Model:
     values = cases.features(features)[targets.places]
     scaling = Scaling.of(values)
     groups = cases.groups(targets.places)

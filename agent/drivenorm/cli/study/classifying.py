@@ -55,10 +55,15 @@ def compare(
         from drivenorm.study.classifiers import CLASSIFIERS
         from drivenorm.study.plots import plot_precision_recall
 
-    keys = [inputs.check_choice(key, CLASSIFIERS, "--classifier") for key in classifier or CLASSIFIERS]
+    keys = [
+        inputs.check_choice(key, CLASSIFIERS, "--classifier") for key in classifier or CLASSIFIERS
+    ]
     settings = options.settings_from(config, overrides)
     source = options.source_from(files, vehicle, start, end, settings)
-    with inputs.studying(source, window, min_frames) as cases, progress("comparing", False) as report:
+    with (
+        inputs.studying(source, window, min_frames) as cases,
+        progress("comparing", False) as report,
+    ):
         places, dangerous, origin = _targets(cases, labels, events, settings, seed)
         values = cases.features(features)[places]
         results = comparison.compare(values, dangerous, keys, seed, cases.groups(places), report)
@@ -71,7 +76,7 @@ def compare(
         return
     print(f"{'classifier':20}" + "".join(f"{name:16}{'paper':8}" for name in _METRICS).rstrip())
     for result in results:
-        paper = CLASSIFIERS[result.key].paper
+        paper = CLASSIFIERS[result.key]
         cells = (
             "{:.3f} ± {:.3f}   {:<8.3f}".format(*getattr(result, name), getattr(paper, name))
             for name in _METRICS
@@ -136,7 +141,9 @@ def predict(
     from drivenorm.risk.model import DANGEROUS_ABOVE, read_model
 
     trained = read_model(model)
-    source = options.source_from(files, vehicle, start, end, options.settings_from(config, overrides))
+    source = options.source_from(
+        files, vehicle, start, end, options.settings_from(config, overrides)
+    )
     window = trained.window_frames and trained.window_frames / RATE
     with inputs.studying(source, window, min_frames) as cases:
         scores = trained.scores(cases.features(trained.features))

@@ -42,7 +42,11 @@ def studying(source: "Source", window_s: float | None, min_frames: int) -> Itera
     yield cases
     tell_faults(source)
     unit = f"windows of {window_s:g} s" if window_s else "tracks"
-    tell(f"{cases.table.height:,} {unit}, read as {cases.tracks.dialect}.", *cases.tracks.remarks, sep="\n")
+    tell(
+        f"{cases.table.height:,} {unit}, read as {cases.tracks.dialect}.",
+        *cases.tracks.remarks,
+        sep="\n",
+    )
 
 
 def check_choice(given: str, choices: Collection[str], flag: str) -> str:

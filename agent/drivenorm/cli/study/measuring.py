@@ -32,7 +32,9 @@ def measures(
     from drivenorm.formats.spreadsheets import to_csv
     from drivenorm.study.measuring import measures_of
 
-    source = options.source_from(files, vehicle, start, end, options.settings_from(config, overrides))
+    source = options.source_from(
+        files, vehicle, start, end, options.settings_from(config, overrides)
+    )
     with inputs.studying(source, window, min_frames) as cases:
         table = measures_of(cases, smooth)
     for why, count in table["why_empty"].drop_nulls().value_counts(sort=True).rows():
@@ -70,7 +72,9 @@ def label(
 
     if labeller:
         inputs.check_choice(labeller, labelling.LABELLERS, "--labeller")
-    source = options.source_from(files, vehicle, start, end, options.settings_from(config, overrides))
+    source = options.source_from(
+        files, vehicle, start, end, options.settings_from(config, overrides)
+    )
     if len(files) > 1 or (table := read_measures(files[0])) is None:
         with inputs.studying(source, window, min_frames) as cases:
             table = measures_of(cases, smooth)
@@ -81,7 +85,8 @@ def label(
             report(len(results) / len(labelling.LABELLERS))
     chosen = labelling.best([result for result in results if labeller in (None, result.labeller)])
     labels = scaled.rows.select("^(vehicle|start|class)$").with_columns(
-        dangerous=chosen.dangerous.astype(int), **{r.labeller: r.dangerous.astype(int) for r in results}
+        dangerous=chosen.dangerous.astype(int),
+        **{r.labeller: r.dangerous.astype(int) for r in results},
     )
     for remark in scaled.remarks:
         tell(remark)
@@ -94,7 +99,10 @@ def label(
 
 
 def _tell_results(
-    results: Sequence["Labelling"], names: Sequence[str], chosen: "Labelling", labels: "pl.DataFrame"
+    results: Sequence["Labelling"],
+    names: Sequence[str],
+    chosen: "Labelling",
+    labels: "pl.DataFrame",
 ) -> None:
     import polars as pl
 

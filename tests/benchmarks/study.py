@@ -1,0 +1,61 @@
+import sys
+
+import numpy as np
+from drivenorm.study.classifiers import CLASSIFIERS
+from drivenorm.study.comparison import compare
+from sklearn.metrics import average_precision_score
+
+from benchmarks.detection import DATA
+from benchmarks.timing import cost
+from drivenorm.formats.files import Source
+from drivenorm.formats.labels import read_labels
+from drivenorm.settings import Reading
+from drivenorm.study.cases import Cases
+from drivenorm.study.targets import by_events
+from drivenorm.study.tracks import read_tracks
+from support.processes import COMMAND, printed
+
+WINDOW_S = 10
+
+
+def measures(folder):
+    """the five measures on simulated tracks, as whole processes"""
+    for vehicles in (900, 9000, 36_000):
+        path = folder / "highway.csv"
+        cost([*COMMAND, "study", "simulate", "--vehicles", vehicles], path, repeat=1)
+        ours = cost([*COMMAND, "study", "measures", path])
+        peer = cost([sys.executable, "-m", "benchmarks.pandas_measures", path])
+        times = f"{ours.seconds:.1f} s against {peer.seconds:.1f} s for pandas"
+        yield f"{vehicles:,} tracks", f"{times}: {ours.seconds / peer.seconds:.2f}"
+
+
+def outcomes(folder):
+    """100-Car events against ordinary windows of the same clips, folds split by driver"""
+    if not DATA.is_dir():
+        yield "skipped", "the public data sets are not in ../shared/data"
+        return
+    clips = DATA / "100car" / "clips.csv.gz"
+    cases = Cases(read_tracks(Source([clips])), WINDOW_S * 10, 0)
+    places, real, _ = by_events(cases, read_labels(clips.with_name("events.csv"), Reading()))
+    windows = cases.table[places]
+    drivers = np.array([name.split("-")[1] for name in windows["vehicle"]])  # vehicle-driver
+    yield "windows with an event", f"{real.sum()} of {len(real)}, {len(set(drivers))} drivers"
+
+    def scores(said, ranks):
+        hits = (said & real).sum()
+        precision, recall = hits / said.sum(), hits / real.sum()
+        auprc = "" if ranks is None else f"{average_precision_score(real, ranks):.2f}"
+        return f"{precision:.2f} {recall:.2f} {2 * hits / (said.sum() + real.sum()):.2f} {auprc}"
+
+    yield "", "precision, recall, F1, AUPRC"
+    for name in ("dft", "time"):
+        for result in compare(cases.features(name)[places], real, list(CLASSIFIERS), 0, drivers):
+            yield f"{name}, {result.key}", scores(result.scores > 0.5, result.scores)
+    raised = [
+        e for e in printed("scan", clips) if e.get("kind") == "acute" and e["state"] == "raised"
+    ]
+    flagged = [
+        any(e["vehicle"] == vehicle and 0 <= e["t"] - start < WINDOW_S for e in raised)
+        for vehicle, start in windows["vehicle", "start"].rows()
+    ]
+    yield "the default detector's acute flags", scores(np.array(flagged), None)
