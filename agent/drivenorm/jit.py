@@ -15,7 +15,8 @@ from numba.core.caching import FunctionCache
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
-_SHARED_SOURCES = [_PACKAGE / name for name in ("bsm.py", "jit.py", "prior.py", "structs.py")]
+_SHARED = ("bsm.py", "jit.py", "prior.py", "structs.py")
+_DRAWS_ON = {"study": ("conflict", "formats", "risk")}  # other packages' helpers and constants
 # Kernels allocate nothing, so they need no reference counting, which would triple their time.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
@@ -42,9 +43,9 @@ def _cache_folder(package: str) -> str:
 
     numba looks only at the kernel's own file, and would miss a change to a helper in another.
     """
-    sources = b"".join(
-        p.read_bytes() for p in [*_SHARED_SOURCES, *sorted((_PACKAGE / package).rglob("*.py"))]
-    )
+    folders = [_PACKAGE / name for name in (package, *_DRAWS_ON.get(package, ()))]
+    paths = [_PACKAGE / name for name in _SHARED] + [p for f in folders for p in f.rglob("*.py")]
+    sources = b"".join(path.read_bytes() for path in sorted(paths))
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("drivenorm")
     return str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
 

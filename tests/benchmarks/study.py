@@ -1,16 +1,20 @@
+import functools
 import sys
+import timeit
 
 import numpy as np
-from drivenorm.study.classifiers import CLASSIFIERS
-from drivenorm.study.comparison import compare
 from sklearn.metrics import average_precision_score
 
+from benchmarks import pandas_measures
 from benchmarks.detection import DATA
-from benchmarks.timing import cost
+from benchmarks.timing import against, cost
 from drivenorm.formats.files import Source
 from drivenorm.formats.labels import read_labels
 from drivenorm.settings import Reading
 from drivenorm.study.cases import Cases
+from drivenorm.study.classifiers import CLASSIFIERS
+from drivenorm.study.comparison import compare
+from drivenorm.study.measuring import measures_of
 from drivenorm.study.targets import by_events
 from drivenorm.study.tracks import read_tracks
 from support.processes import COMMAND, printed
@@ -18,15 +22,23 @@ from support.processes import COMMAND, printed
 WINDOW_S = 10
 
 
+def our_measures(path):
+    return measures_of(Cases(read_tracks(Source([path])), None, 300))
+
+
 def measures(folder):
-    """the five measures on simulated tracks, as whole processes"""
+    """the five measures on simulated tracks"""
     for vehicles in (900, 9000, 36_000):
         path = folder / "highway.csv"
         cost([*COMMAND, "study", "simulate", "--vehicles", vehicles], path, repeat=1)
         ours = cost([*COMMAND, "study", "measures", path])
         peer = cost([sys.executable, "-m", "benchmarks.pandas_measures", path])
-        times = f"{ours.seconds:.1f} s against {peer.seconds:.1f} s for pandas"
-        yield f"{vehicles:,} tracks", f"{times}: {ours.seconds / peer.seconds:.2f}"
+        yield f"{vehicles:,} tracks, whole process", against(ours.seconds, peer.seconds, "pandas")
+        times = (
+            min(timeit.repeat(functools.partial(measure, path), number=1, repeat=3))
+            for measure in (our_measures, pandas_measures.measures)
+        )
+        yield f"{vehicles:,} tracks, from file to table", against(*times, "pandas")
 
 
 def outcomes(folder):

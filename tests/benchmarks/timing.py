@@ -26,3 +26,7 @@ def cost(command, out=os.devnull, repeat=3):
         assert status == 0, errors.decode()
         costs.append(Cost(time.perf_counter() - began, usage.ru_maxrss / 1024))
     return Cost(min(c.seconds for c in costs), max(c.megabytes for c in costs))
+
+
+def against(ours, theirs, peer):
+    return f"{ours:.2f} s against {theirs:.2f} s for {peer}: {ours / theirs:.2f}"

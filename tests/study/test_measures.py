@@ -189,9 +189,8 @@ def test_bsms_give_following_and_speed_and_say_what_they_cannot(tmp_path):
 
 def test_simulated_traffic_in_any_order_equals_plain_pandas(tmp_path):
     path = tmp_path / "highway.csv"
-    simulate_highway(200, seed=1).sample(fraction=1, shuffle=True, seed=0).write_csv(path)
+    simulate_highway(600, seed=1).sample(fraction=1, shuffle=True, seed=0).write_csv(path)
     found, plain = study(path)[0], pandas_measures.measures(path)
-    plain = plain if "vehicle" in plain else plain.reset_index()
     ours = [[found[str(vehicle)][name] for name in MEASURES] for vehicle in plain["vehicle"]]
     assert len(found) == len(plain)
     assert plain["mor5"].max() > 0

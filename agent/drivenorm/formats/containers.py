@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import IO, cast
 from drivenorm.errors import UserError
 from drivenorm.formats.faults import Faults
 
-BLOCK = 16 * 2**20
+BLOCK = 8 * 2**20
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
 
@@ -35,6 +36,9 @@ class Member:
 
     def blocks(self, faults: Faults) -> Iterator[bytes]:
         """The content, as far as a damaged archive goes."""
+        if self.plain_path:
+            yield from _blocks_to_line_ends(self.stream)
+            return
         pieces: list[bytes] = []
         size = 0
         try:
@@ -47,6 +51,15 @@ class Member:
             faults.add("damaged_archive", f"{self.name} ({error})")
         if pieces:
             yield b"".join(pieces)
+
+
+def _blocks_to_line_ends(file: IO[bytes]) -> Iterator[bytes]:
+    """Blocks that end with a line can be parsed as they are, with no copy."""
+    while True:
+        beyond = os.pread(file.fileno(), io.DEFAULT_BUFFER_SIZE, file.tell() + BLOCK)
+        if not (block := file.read(BLOCK + beyond.find(b"\n") + 1)):
+            return
+        yield block
 
 
 def members(paths: Sequence[Path]) -> Iterator[Member]:

@@ -7,11 +7,14 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from drivenorm.ahead import map_ahead
 from drivenorm.errors import UserError
 from drivenorm.formats.columns import TEXT_FIELDS
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.layout import BSM_COLUMNS, Layout, Matcher, NoBsmsError, find_layout
+from drivenorm.jit import kernel
 
 MAX_LINE = 2**20
 _BROKEN = b'?"'  # no row starts so, whatever follows
@@ -24,7 +27,7 @@ def blocks_of_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
         if b"\n" not in block and b"\r" in block[:-1]:  # as old Macs end their lines
             block = block.replace(b"\r", b"\n")
         if end := block.rfind(b"\n") + 1:
-            yield b"".join([rest, memoryview(block)[:end]])
+            yield rest + block[:end]
             rest, has_lines = b"", True
         rest += block[end:]
         if len(rest) > MAX_LINE:
@@ -51,8 +54,7 @@ def parse_table(
     """Frames with a column for each field, as numbers or as text, and the `line` number."""
     positions = dict(sorted((c.index, f) for f, c in layout.columns.items() if f in fields))
     line = layout.skipped_lines + 1
-    for block in blocks:
-        frame = _parse_tidy(block, layout, positions)
+    for block, frame in map_ahead(lambda b: (b, _parse_tidy(b, layout, positions)), blocks):
         if frame is None:
             yield _parse_untidy(block, layout, positions, line, faults, name)
             line += block.count(b"\n")
@@ -65,10 +67,22 @@ def _parse_tidy(block: bytes, layout: Layout, positions: dict[int, str]) -> pl.D
     """The quick way, for a block in which every line is whole and every number plain."""
     with contextlib.suppress(pl.exceptions.PolarsError):
         frame = _read(block, layout, positions, pl.Float64)
-        separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(layout.separator))
+        separators = _count(np.frombuffer(block, np.uint8), np.uint8(ord(layout.separator)))
         if separators == frame.height * (layout.width - 1):
             return frame
     return None
+
+
+@kernel
+def _count(content: NDArray[np.uint8], wanted: np.uint8) -> int:
+    """Sums that fit a byte let the processor compare a whole vector at a time."""
+    total = 0
+    for first in range(0, len(content), 128):
+        part, subtotal = content[first : first + 128], np.uint8(0)
+        for place in range(len(part)):
+            subtotal = np.uint8(subtotal + (part[place] == wanted))
+        total += int(subtotal)
+    return total
 
 
 def _parse_untidy(
@@ -119,6 +133,7 @@ def _read(
         has_header=False,
         separator=layout.separator,
         schema=schema,
+        quote_char='"' if b'"' in content else None,
         truncate_ragged_lines=True,
         extra_columns="ignore",
     )

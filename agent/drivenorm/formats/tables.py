@@ -89,19 +89,25 @@ def clean(
 
     for field in [field for field in frame.columns if field not in (*TEXT_FIELDS, "line")]:
         saved = frame[field]
-        frame = frame.with_columns(_numbers(saved, columns[field].unit, reading))
+        if (numbers := _numbers(saved, columns[field].unit, reading)) is not saved:
+            frame = frame.with_columns(numbers)
         if saved.dtype == pl.String:
             unreadable = is_filled(saved) & frame[field].is_null()
             if field in MOTION_FIELDS:
                 frame = refuse(f"{field}_unreadable", unreadable)
             else:  # `scan` does not read this column, and must see the rows that `replay` sends
                 count(f"{field}_unreadable", unreadable)
-    if "t" in frame:
+    if "t" in frame and frame["t"].has_nulls():
         frame = refuse("no_time", frame["t"].is_null())
-    return refuse("no_vehicle", frame["sender"].fill_null("").str.strip_chars() == "")
+    senders = frame["sender"]
+    if senders.has_nulls() or str(senders.min()) < "!":  # a blank sorts before any name
+        frame = refuse("no_vehicle", senders.fill_null("").str.strip_chars() == "")
+    return frame
 
 
 def _numbers(saved: pl.Series, unit: Unit, reading: Reading) -> pl.Series:
+    if saved.dtype == pl.Float64:
+        return _convert(saved, unit)
     if saved.dtype == pl.Datetime:
         return unix_seconds(saved, reading)
     if saved.dtype == pl.Duration:

@@ -38,13 +38,13 @@ def _measure(signals: Signals, spans: Indices, measures: Floats) -> None:
         following, insertion = math.nan, 0.0
         offsets = distance = changes = 0.0
         for frame in range(first, end):
-            following = np.fmax(following, signals.closing[frame])
+            following = _larger(following, signals.closing[frame])
             offsets += abs(signals.offset[frame])
             distance += signals.travelled[frame] * (frame > first)
             if signals.changes_lane[frame]:
                 changes += 1
-                squeeze = np.fmax(signals.closing[frame], signals.pressed[frame])
-                insertion = np.fmax(insertion, squeeze)
+                squeeze = _larger(signals.closing[frame], signals.pressed[frame])
+                insertion = _larger(insertion, squeeze)
         measures[span, 0], measures[span, 4] = following, insertion
         if distance >= LEAST_DISTANCE_M:
             measures[span, 1] = offsets / distance
@@ -55,4 +55,21 @@ def _measure(signals: Signals, spans: Indices, measures: Floats) -> None:
 @helper
 def speed_variation(speeds: Floats) -> float:
     """MOR3: the population standard deviation of speed, over its mean."""
-    return float(speeds.std() / speeds.mean())
+    mean, squares = total(speeds) / len(speeds), 0.0
+    for speed in speeds:
+        squares += (speed - mean) ** 2
+    return math.sqrt(squares / len(speeds)) / mean
+
+
+@helper
+def total(values: Floats) -> float:
+    """numpy's own functions would make numba load its compiler at every start."""
+    result = 0.0
+    for value in values:
+        result += value
+    return result
+
+
+@helper
+def _larger(a: float, b: float) -> float:
+    return b if math.isnan(a) or b > a else a

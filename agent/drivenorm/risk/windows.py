@@ -12,7 +12,7 @@ import numpy as np
 
 from drivenorm.bsm import Motion
 from drivenorm.jit import helper, kernel
-from drivenorm.risk.measures import LEAST_DISTANCE_M, RATE, speed_variation
+from drivenorm.risk.measures import LEAST_DISTANCE_M, RATE, speed_variation, total
 from drivenorm.structs import Array, Floats, Ints, Records, Struct
 
 MAX_GAP_S = 2.0  # shorter ones are bridged by straight lines
@@ -109,11 +109,12 @@ def _take(streams: _Streams, slot: int, now: Motion, finished: _Finished) -> Non
 @helper
 def _finish(streams: _Streams, slot: int, t: float, finished: _Finished) -> None:
     series = streams.series[slot]
-    if series[0].sum() / RATE < LEAST_DISTANCE_M:
+    if total(series[0]) / RATE < LEAST_DISTANCE_M:
         return
     window = finished.windows[finished.count]
     window.slot, window.start, window.t = slot, streams.cursors[slot].start, t
     window.mor3 = speed_variation(series[0])
-    for place, value in np.ndenumerate(series):
-        streams.finished_series[finished.count][place] = value
+    for channel in range(2):
+        for frame in range(series.shape[1]):
+            streams.finished_series[finished.count, channel, frame] = series[channel, frame]
     finished.count += 1

@@ -1,12 +1,14 @@
 """Puts tracks on an even 10 Hz clock, which MOR2 and the search for neighbours need."""
 
+import math
+
 import numpy as np
 import polars as pl
 
 from drivenorm.jit import kernel
 from drivenorm.risk.measures import RATE
 from drivenorm.risk.windows import MAX_GAP_S, ON_TIME_S
-from drivenorm.structs import Floats, Indices, Mask
+from drivenorm.structs import Array, Floats, Indices, Ints, Mask
 
 _GRADUAL = ("speed", "ax", "along", "across", "lat", "lon")
 
@@ -14,12 +16,8 @@ _GRADUAL = ("speed", "ax", "along", "across", "lat", "lon")
 def resample(rows: pl.DataFrame) -> pl.DataFrame:
     """The rows with `frame` in place of `t`, and `begins` where a frame has none just before it."""
     t, track = rows["t"].to_numpy(), rows["track"].to_numpy()
-    nearest = np.rint(t * RATE)
-    on_time = np.abs(t * RATE - nearest) <= ON_TIME_S * RATE
-    bridged = np.append((np.diff(track) == 0) & (np.diff(t) <= MAX_GAP_S), False)
-    first = np.where(on_time, nearest, np.ceil(t * RATE)).astype(np.int64)
-    counts = np.where(bridged, np.roll(first, -1) - first, on_time)
-    if on_time.all() and (counts == 1).all():
+    first, counts = np.empty(len(t), np.int64), np.empty(len(t), np.int8)
+    if _count_frames(t, track, first, counts):
         frames = rows.with_columns(frame=first)
     else:
         before = np.repeat(np.arange(len(t)), counts)
@@ -57,6 +55,21 @@ def _interpolate(rows: pl.DataFrame, before: Indices, frame: Indices) -> pl.Data
             )
         earlier = earlier.with_columns(earlier[name].zip_with(on_time, value))
     return earlier
+
+
+@kernel
+def _count_frames(t: Floats, track: Ints, first: Indices, counts: Array[int]) -> bool:
+    """Note the frames from each row up to the next, and say whether the rows are the frames."""
+    are_frames = True
+    for row in range(len(t) - 1, -1, -1):
+        first[row] = math.ceil((t[row] - ON_TIME_S) * RATE)
+        on_time = first[row] <= (t[row] + ON_TIME_S) * RATE
+        bridged = (
+            row + 1 < len(t) and track[row + 1] == track[row] and t[row + 1] - t[row] <= MAX_GAP_S
+        )
+        counts[row] = first[row + 1] - first[row] if bridged else int(on_time)
+        are_frames &= on_time and counts[row] == 1
+    return are_frames
 
 
 @kernel

@@ -9,10 +9,11 @@ import polars as pl
 from drivenorm.conflict.earth import between, dot, locate
 from drivenorm.errors import UserError
 from drivenorm.formats.units import METRES_PER_DEGREE
-from drivenorm.jit import kernel
-from drivenorm.structs import Floats, Indices, Mask
+from drivenorm.jit import helper, kernel
+from drivenorm.structs import Floats, Indices, Ints, Mask
 
 USUAL_LENGTH_M = 4.5
+NOBODY = -1
 _LEAST_GAP_M = 0.5
 _LARGEST_JOLT_M = 1.0  # of position from its course, within one frame
 _LARGEST_JOLT_MS = 5.0  # of speed
@@ -21,9 +22,8 @@ _RANGE_M, _HALF_LANE_M, _SAME_WAY = 150.0, 1.8, math.cos(math.radians(30))
 
 
 class Pairs(NamedTuple):
-    """Frames of followers and of their leaders, with the net gap between each two."""
+    """For each frame, that of its leader, and the net gap to it."""
 
-    follower: Indices
     leader: Indices
     gap: Floats
 
@@ -36,54 +36,38 @@ class Closing(NamedTuple):
 
 def pairs_in_lanes(frames: pl.DataFrame, lane: Indices) -> Pairs:
     along = frames["along"].to_numpy()
-    keys = [
-        frames["road"].to_numpy(),
-        lane,
-        frames["frame"].to_numpy(),
-        (along * 10).astype(np.int64),
-    ]
-    keys = [key - key.min() for key in keys]
-    sizes = [int(key.max()) + 1 for key in keys]
+    keys = frames["road"].to_numpy(), lane, frames["frame"].to_numpy(), (along * 10).astype(int)
+    sizes = [int(np.ptp(key)) + 1 for key in keys]
     if math.prod(sizes) >= 2**63:
         raise UserError("the frames, lanes or positions lie too far apart to be of one recording")
-    places = np.ravel_multi_index(keys, sizes)
+    places = np.zeros(len(along), np.int64)
+    for key, size in zip(keys, sizes, strict=True):  # in place, since fresh memory is what costs
+        places *= size
+        places += key
+        places -= key.min()
     order = np.argsort(places)
-    share_a_lane = np.flatnonzero(np.diff(places[order] // sizes[-1]) == 0)
-    follower, leader = order[share_a_lane], order[share_a_lane + 1]
-    return Pairs(follower, leader, (along - _lengths(frames))[leader] - along[follower])
+    places //= sizes[-1]
+    pairs = Pairs(np.full(len(order), NOBODY), np.empty(len(order)))
+    _pair_successive(order, places, along, _lengths(frames), pairs)
+    return pairs
 
 
 def pairs_on_earth(frames: pl.DataFrame) -> tuple[Pairs, Mask]:
     """For BSMs, which give centres and no lanes. Also, which frames have any vehicle in range."""
     placed = frames.with_row_index().drop_nulls(["lat", "lon", "heading"]).sort("frame", "lat")
     rows = placed["index"].to_numpy().astype(np.int64)
-    ahead, distance = np.full(len(rows), -1), np.full(len(rows), _RANGE_M)
-    in_company = np.zeros(frames.height, bool)
+    pairs = Pairs(np.full(frames.height, NOBODY), np.full(frames.height, _RANGE_M))
+    in_company, lengths = np.zeros(frames.height, bool), _lengths(frames)
     poses = placed["frame", "lat", "lon", "heading"].cast(pl.Float64).to_numpy(order="c")
-    _look_ahead(poses, rows, ahead, distance, in_company)
-    follower, leader, lengths = rows[ahead >= 0], ahead[ahead >= 0], _lengths(frames)
-    gap = distance[ahead >= 0] - (lengths[follower] + lengths[leader]) / 2
-    return Pairs(follower, leader, gap), in_company
+    _look_ahead(poses, rows, pairs, in_company)
+    return Pairs(pairs.leader, pairs.gap - (lengths + lengths[pairs.leader]) / 2), in_company
 
 
 def closing_rates(frames: pl.DataFrame, pairs: Pairs) -> Closing:
     """Speed difference over gap: 0 where that is negative or absent, NaN where it is doubted."""
-    speed, jolted = frames["speed"].to_numpy(), _jolted(frames)
-    impossible = ~(pairs.gap >= _LEAST_GAP_M)
-    rates = np.maximum(speed[pairs.follower] - speed[pairs.leader], 0)
-    rates /= np.maximum(pairs.gap, _LEAST_GAP_M)
-    rates[jolted[pairs.follower] | jolted[pairs.leader]] = np.nan
-
-    def by_frame(own: Indices) -> Floats:
-        spread = np.zeros(frames.height)
-        spread[own] = rates
-        track, wrong = frames["track"].to_numpy(), own[impossible]
-        for step in range(-_DOUBTED_FRAMES, _DOUBTED_FRAMES + 1):
-            near = np.clip(wrong + step, 0, len(track) - 1)
-            spread[near[track[near] == track[wrong]]] = np.nan
-        return spread
-
-    return Closing(by_frame(pairs.follower), by_frame(pairs.leader), int(impossible.sum()))
+    rates = np.zeros(frames.height), np.zeros(frames.height)
+    track, speed = frames["track"].to_numpy(), frames["speed"].to_numpy()
+    return Closing(*rates, _close(pairs, track, speed, _jolted(frames), *rates))
 
 
 def _lengths(frames: pl.DataFrame) -> Floats:
@@ -107,9 +91,46 @@ def _jolted(frames: pl.DataFrame) -> Mask:
 
 
 @kernel
-def _look_ahead(
-    poses: Floats, rows: Indices, ahead: Indices, distance: Floats, in_company: Mask
+def _pair_successive(
+    order: Indices, lanes: Indices, along: Floats, lengths: Floats, pairs: Pairs
 ) -> None:
+    """`lanes` has a number for each lane of each road in each frame."""
+    for place in range(len(order) - 1):
+        own, ahead = order[place], order[place + 1]
+        if lanes[own] == lanes[ahead]:
+            pairs.leader[own], pairs.gap[own] = ahead, along[ahead] - lengths[ahead] - along[own]
+
+
+@kernel
+def _close(
+    pairs: Pairs, track: Ints, speed: Floats, jolted: Mask, on_leader: Floats, of_follower: Floats
+) -> int:
+    impossible = 0
+    for own, leader in enumerate(pairs.leader):
+        if leader == NOBODY:
+            continue
+        if not pairs.gap[own] >= _LEAST_GAP_M:
+            impossible += 1
+            _doubt_around(own, track, on_leader)
+            _doubt_around(leader, track, of_follower)
+        rate = max(speed[own] - speed[leader], 0) / pairs.gap[own]
+        rate = math.nan if jolted[own] or jolted[leader] else rate
+        on_leader[own] += rate  # a sum, so that what is doubted stays so
+        of_follower[leader] += rate
+    return impossible
+
+
+@helper
+def _doubt_around(frame: int, track: Ints, rates: Floats) -> None:
+    for near in range(
+        max(frame - _DOUBTED_FRAMES, 0), min(frame + _DOUBTED_FRAMES + 1, len(rates))
+    ):
+        if track[near] == track[frame]:
+            rates[near] = math.nan
+
+
+@kernel
+def _look_ahead(poses: Floats, rows: Indices, pairs: Pairs, in_company: Mask) -> None:
     """`poses` are frame, latitude, longitude and heading, sorted, so the near ones are adjacent."""
     first, reach = 0, _RANGE_M / METRES_PER_DEGREE
     for own in range(len(poses)):
@@ -124,5 +145,5 @@ def _look_ahead(
             away = between(place, there)
             in_company[rows[own]] |= other != own and dot(away, away) < _RANGE_M**2
             in_lane = abs(dot(away, right)) < _HALF_LANE_M and dot(forward, its_forward) > _SAME_WAY
-            if in_lane and 0 < dot(away, forward) < distance[own]:
-                ahead[own], distance[own] = rows[other], dot(away, forward)
+            if in_lane and 0 < dot(away, forward) < pairs.gap[rows[own]]:
+                pairs.leader[rows[own]], pairs.gap[rows[own]] = rows[other], dot(away, forward)

@@ -8,10 +8,12 @@ import polars as pl
 
 from drivenorm.bsm import Batch
 from drivenorm.errors import UserError
+from drivenorm.formats.cells import parse_names
 from drivenorm.formats.containers import members
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.files import Selection, Source
 from drivenorm.formats.tables import to_frame, to_labels
+from drivenorm.formats.trajectories import ngsim
 from drivenorm.formats.trajectories.files import Trajectories, read_trajectories, whole
 from drivenorm.risk.windows import MAX_GAP_S
 from drivenorm.settings import NEIGHBOUR
@@ -31,30 +33,27 @@ class Tracks:
 
 def read_tracks(source: Source) -> Tracks:
     dialect, rows = _read(source)
-    labels = to_labels(rows["sender"])
-    rows = rows.with_columns(code=labels.codes, road=_group(rows, _PLACES))
     if source.selection != Selection():
-        rows = rows.filter(source.selection.admits(labels, rows["t"].to_numpy()))
+        rows = rows.filter(source.selection.admits(to_labels(rows["sender"]), rows["t"].to_numpy()))
     kept = rows.filter(pl.all_horizontal(pl.col("^(t|speed|along)$").is_finite()))
     if kept.is_empty():
         raise UserError("no row that was selected has a time and a speed")
     remarks = _remark(rows.height - kept.height, "lack a time, a speed or a position")
 
-    # SUMO's vehicles go from road to road. On cameras, an id on another road is another vehicle.
-    keys = ("code", "file") if dialect == "SUMO" else ("code", "road", "identity")
-    rows = _in_order(kept.with_columns(group=_group(kept, keys)))
+    runs = _runs(kept, dialect)
+    numbers = {key: np.repeat(runs[key].to_numpy(), runs["rows"]) for key in ("road", "group")}
+    rows = kept.select(name for name in _KEPT if name in kept).rechunk()
+    rows = _in_order(rows.with_columns(**numbers))
     rows = rows.filter(_begins("group") | _begins("t"))
     remarks += _remark(kept.height - rows.height, "are doubled")
-    reused = (pl.col("t").diff() > MAX_GAP_S) & (dialect != BSM)
-    rows = rows.with_columns(begins=_begins("group") | reused)
 
-    firsts = rows.filter("begins")
-    names = pl.Series("vehicle", labels.names).gather(firsts["code"])
-    kinds = firsts["kind"] if "kind" in rows else pl.repeat(None, len(names), dtype=pl.String)
-    vehicles = names.to_frame().with_columns(_numbered(pl.col("vehicle")), **{"class": kinds})
-    track = pl.col("begins").cum_sum().cast(pl.Int32) - 1
-    columns = [name for name in _KEPT if name in rows]
-    return Tracks(dialect, vehicles, rows.select("road", *columns, track=track), remarks)
+    begins = _begins("group") | ((pl.col("t").diff() > MAX_GAP_S) & (dialect != BSM))
+    named = runs.unique("group", keep="first").sort("group")
+    vehicles = named[rows.select(pl.col("group").filter(begins)).to_series()]
+    kinds = pl.col("kind").replace(ngsim.CLASSES if dialect == "NGSIM" else {})
+    vehicles = vehicles.select(_numbered(pl.col("sender")).alias("vehicle"), kinds.alias("class"))
+    rows = rows.with_columns(track=begins.cum_sum().cast(pl.Int32) - 1).drop("group")
+    return Tracks(dialect, vehicles, rows.rechunk(), remarks)
 
 
 def _read(source: Source) -> Trajectories:
@@ -86,13 +85,27 @@ def _bsm_frames(batches: Iterator[Batch]) -> Iterator[pl.DataFrame]:
         yield frame.select("sender", *(name for name in _KEPT if name in frame))
 
 
-def _group(rows: pl.DataFrame, keys: tuple[str, ...]) -> pl.Series:
-    """Numbers the combinations of the keys, in order of their first appearance."""
-    varied = [key for key in keys if key in rows and rows[key].n_unique() > 1]
-    if not varied:
-        return pl.zeros(rows.height, pl.UInt32, eager=True)
-    first = rows.with_row_index().select(pl.col("index").min().over(varied)).to_series().to_numpy()
-    return pl.Series((np.cumsum(first == np.arange(len(first)), dtype=np.uint32) - 1)[first])
+def _runs(rows: pl.DataFrame, dialect: str) -> pl.DataFrame:
+    """Each stretch of rows about one vehicle on one road, with a number for both."""
+    given = [key for key in ("sender", "identity", *_PLACES) if key in rows]
+    firsts = rows.select(pl.arg_where(pl.any_horizontal(map(_begins, given)))).to_series()
+    runs = rows.select(pl.col(*given, "^kind$").gather(firsts)).with_row_index("run")
+    runs = runs.with_columns(
+        parse_names(runs["sender"]),
+        *(
+            pl.lit(None, pl.String).alias(key)
+            for key in ("kind", "identity", *_PLACES)
+            if key not in runs
+        ),
+        rows=np.diff(firsts.to_numpy(), append=rows.height),
+    )
+
+    def number(*keys: str) -> pl.Expr:
+        return pl.col("run").min().over(keys).rank("dense") - 1
+
+    # SUMO's vehicles go from road to road. On cameras, an id on another road is another vehicle.
+    places = ("file",) if dialect == "SUMO" else _PLACES
+    return runs.with_columns(road=number(*_PLACES), group=number("sender", "identity", *places))
 
 
 def _in_order(rows: pl.DataFrame) -> pl.DataFrame:

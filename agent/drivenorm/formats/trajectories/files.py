@@ -45,12 +45,15 @@ def read_trajectories(member: Member, faults: Faults) -> Trajectories | None:
             return None
         dialect, columns = _dialect_of(layout.names), layout.columns
         parsed = parse_table(lines, layout, columns, faults, member.name)
-    frame = whole(clean(part, columns, Reading(), faults, member.name) for part in parsed)
-    if frame.is_empty():
-        raise UserError("there is no usable row")
-    frame = frame.drop(name for name in frame.columns if _is_blank(frame, name, dialect))
+    parts = (clean(part, columns, Reading(), faults, member.name).drop("line") for part in parsed)
     if dialect == "NGSIM":
-        frame = ngsim.standardise(frame, [field for field, c in columns.items() if c.unit.stated])
+        in_si = [field for field, column in columns.items() if column.unit.stated]
+        parts = (ngsim.standardise(part, in_si) for part in parts)
+    if (frame := whole(parts)).is_empty():
+        raise UserError("there is no usable row")
+    frame = frame[[name for name in frame.columns if not _is_blank(frame, name, dialect)]]
+    if dialect == "NGSIM":
+        frame = ngsim.join_periods(frame)
     elif dialect == "highD":
         frame = highd.standardise(frame, Path(member.name))
     else:
@@ -71,8 +74,10 @@ def whole(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
 
 def _is_blank(frame: pl.DataFrame, name: str, dialect: str) -> bool:
     blank = frame[name].null_count() == frame.height
-    if blank and name in _DIALECTS[dialect].REQUIRED:
-        raise UserError(f"the column {_DIALECTS[dialect].NAMES[name][0]} is empty")
+    if blank and name in ("t", *_DIALECTS[dialect].REQUIRED):
+        raise UserError(
+            f"the column {_DIALECTS[dialect].NAMES.get(name, ['of times'])[0]} is empty"
+        )
     return blank
 
 

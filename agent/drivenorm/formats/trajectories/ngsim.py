@@ -35,7 +35,7 @@ _HEADERS = {
     24: f"{_START}O_Zone,D_Zone,Int_ID,Section_ID,Direction,Movement,{_END}",
 }
 _SPACED_NUMBERS = re.compile(rb"[ \t]*[\d.]+([ \t]+-?[\d.]+)+\s*\n")
-_CLASSES = {"1": "motorcycle", "2": "car", "3": "truck"}
+CLASSES = {"1": "motorcycle", "2": "car", "3": "truck"}
 _PERIODS_APART_MS = 10_000
 
 
@@ -51,19 +51,20 @@ def with_header(head: bytes, lines: Iterator[bytes]) -> Iterator[bytes]:
         header = ""
 
 
-def standardise(frame: pl.DataFrame, in_si: Collection[str]) -> pl.DataFrame:
-    in_feet = {"along", "across", "speed", "ax", "length"} & set(frame.columns) - set(in_si)
-    frame = frame.with_columns(pl.col(in_feet) * FOOT_M)
-    if "kind" in frame:
-        frame = frame.with_columns(pl.col("kind").replace(_CLASSES))
-    if {"frame", "clock"} <= set(frame.columns):
-        frame = frame.with_columns(period=_periods(frame["clock"] - 100 * frame["frame"]))
-    time = pl.col("frame") / 10 if "frame" in frame else pl.col("clock") / 1000
-    return frame.with_columns(t=time)
+def standardise(part: pl.DataFrame, in_si: Collection[str]) -> pl.DataFrame:
+    in_feet = {"along", "across", "speed", "ax", "length"} & set(part.columns) - set(in_si)
+    has_frames = "frame" in part and part["frame"].null_count() < part.height
+    part = part.with_columns(pl.col(in_feet) * FOOT_M)
+    if has_frames and "clock" in part:
+        part = part.with_columns(period=pl.col("clock") - 100 * pl.col("frame"))
+    time = pl.col("frame") / 10 if has_frames or "clock" not in part else pl.col("clock") / 1000
+    return part.with_columns(t=time).drop("frame", "clock", strict=False)
 
 
-def _periods(origins: pl.Series) -> pl.Series:
-    """Periods overlap in time, but each counts its frames from an origin of its own."""
-    distinct = origins.drop_nulls().unique().sort()
-    firsts = distinct.filter((distinct.diff() > _PERIODS_APART_MS).fill_null(True))
-    return firsts.search_sorted(origins, side="right")
+def join_periods(frame: pl.DataFrame) -> pl.DataFrame:
+    """Periods overlap in time, but each counts frames from its own origin, which may waver."""
+    origins = frame["period"].drop_nulls().unique().sort() if "period" in frame else pl.Series()
+    if len(origins) < 2:
+        return frame
+    numbers = (origins.diff() > _PERIODS_APART_MS).fill_null(True).cum_sum()
+    return frame.with_columns(pl.col("period").replace_strict(origins, numbers, default=None))

@@ -1,0 +1,22 @@
+"""Does work in threads, a little ahead of whoever wants the results."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+_A = TypeVar("_A")
+_B = TypeVar("_B")
+_THREADS, _AHEAD = 2, 4
+
+
+def map_ahead(function: Callable[[_A], _B], items: Iterable[_A]) -> Iterator[_B]:
+    """As `map`, for a function that releases the GIL. Few results wait, so memory is bounded."""
+    waiting: deque[Future[_B]] = deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > _AHEAD:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
