@@ -22,13 +22,12 @@ def closing_rates(rows):
     return rows[["ahead", "behind"]].clip(lower=0).fillna(0)
 
 
-def lane_changes(rows):
-    """True at the first frame in a new lane. A short stay counts as the lane before."""
+def settled_lanes(rows):
+    """A short stay counts as the lane before."""
     first = rows["Vehicle_ID"].diff() != 0
     stay = (first | (rows["Lane_ID"].diff() != 0)).cumsum()
     lasting = stay.groupby(stay).transform("size") >= SHORTEST_STAY_FRAMES
-    lane = rows["Lane_ID"].where(first | lasting).ffill()
-    return ~first & (lane.diff() != 0)
+    return rows["Lane_ID"].where(first | lasting).ffill()
 
 
 def lane_offsets(rows):
@@ -41,9 +40,10 @@ def measures(path):
     rows = pd.read_csv(path, usecols=["Vehicle_ID", "Frame_ID", "Lane_ID", "Direction", *IN_FEET])
     rows[IN_FEET] *= FOOT_M
     rows = rows.sort_values(["Vehicle_ID", "Frame_ID"], ignore_index=True)
+    rows["Lane_ID"] = settled_lanes(rows)
     rows[["ahead", "behind"]] = closing_rates(rows)
     rows["offset"] = lane_offsets(rows)
-    rows["change"] = lane_changes(rows)
+    rows["change"] = (rows["Vehicle_ID"].diff() == 0) & (rows["Lane_ID"].diff() != 0)
     rows["insertion"] = rows.loc[rows["change"], ["ahead", "behind"]].max(axis=1)
     tracks = rows.groupby("Vehicle_ID")
     distance = tracks["Local_Y"].last() - tracks["Local_Y"].first()

@@ -99,7 +99,22 @@ def test_one_tracking_error_does_not_set_the_scale(measured, error):
     leader = track(2, 415, 50).with_columns(pl.col(column) + pl.Series((FRAME == 50) * size))
     found, remarks = measured(track(1, 0, 60), leader)
     assert found["1"]["mor1"] == pytest.approx(0.1)
-    assert ("1 impossible gaps" in remarks) == (size == -349.9)
+    assert "Mended 1 wild" in remarks
+
+
+def test_an_overlap_is_left_out_with_its_approach(measured):
+    found, remarks = measured(track(1, 0, 60), track(2, 215, 50).head(210))
+    assert found["1"]["mor1"] == pytest.approx(10 / 22)
+    assert "11 impossible gaps" in remarks
+
+
+def test_blank_and_infinite_cells_and_a_falling_axis_change_nothing(measured):
+    def spoil(name, value, frame):
+        return pl.when(pl.col("Frame_ID") == frame).then(value).otherwise(name).alias(name)
+
+    spoiled = spoil("Lane_ID", None, 0), spoil("Local_X", np.inf, 9), spoil("Global_Time", None, 7)
+    changed = (each.with_columns(-pl.col("Local_Y"), *spoiled) for each in cut_in())
+    assert measured(*changed)[0] == measured(*cut_in())[0]
 
 
 def test_smoothing_takes_out_noise_and_shifts_nothing(measured):

@@ -12,7 +12,7 @@ SPMD_HEADER = (  # noqa: SIM905 - nineteen lines would be harder to read
     "RxDevice FileId TxDevice Gentime TxRandom MsgCount DSecond Latitude Longitude Elevation "
     "Speed Heading Ax Ay Az Yawrate PathCount RadiusOfCurve Confidence"
 ).split()
-TEXT_FIELDS = ("sender", "transmitter", "id", "driver", "site", "kind", "verdict")
+TEXT_FIELDS = ("sender", "transmitter", "id", "driver", "site", "kind", "verdict", "upper", "lower")
 
 # By field, the names that it goes by, best first: the paper's, SPMD's, and the native BSM's.
 _NAMES = {

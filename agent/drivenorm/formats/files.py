@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from drivenorm.bsm import Batch, Labels
+from drivenorm.bsm import Batch
 from drivenorm.errors import UserError
 from drivenorm.formats import recordings, tables
 from drivenorm.formats.containers import Member, members
@@ -17,7 +17,6 @@ from drivenorm.formats.faults import Faults
 from drivenorm.formats.j2735.readers import HEAD_BYTES, reader_for
 from drivenorm.formats.layout import NoBsmsError
 from drivenorm.settings import Reading
-from drivenorm.structs import Floats, Mask
 
 # The first line may be the end of a record, as `split` and log rotation leave it.
 _JSON = re.compile(rb'(\xef\xbb\xbf|[^\0\n]*+\n)?\s*+(\[\s*+)?\{\s*+"')
@@ -33,12 +32,11 @@ class Selection:
     end: float = math.inf
 
     def apply(self, batch: Batch) -> Batch:
-        return batch if self == Selection() else batch[self.admits(batch.sender, batch.t)]
-
-    def admits(self, senders: Labels, t: Floats) -> Mask:
-        wanted = [not self.vehicles or name in self.vehicles for name in senders.names]
-        admitted: Mask = np.array(wanted, bool)[senders.codes] & (self.start <= t) & (t < self.end)
-        return admitted
+        if self == Selection():
+            return batch
+        wanted = [not self.vehicles or name in self.vehicles for name in batch.sender.names]
+        in_time = (self.start <= batch.t) & (batch.t < self.end)
+        return batch[np.array(wanted, bool)[batch.sender.codes] & in_time]
 
 
 @dataclass

@@ -33,4 +33,4 @@ def read_small_table(
     if faults.examples or not sum(map(len, frames)):
         raise UserError(f"{path}: {faults.examples[0] if faults.examples else 'it has no rows'}")
     table = pl.concat(frames, how="diagonal")
-    return table.with_columns(parse_names(table["sender"]))
+    return table.with_columns(parse_names(table["sender"])) if "sender" in table else table

@@ -99,7 +99,7 @@ def clean(
                 count(f"{field}_unreadable", unreadable)
     if "t" in frame and frame["t"].has_nulls():
         frame = refuse("no_time", frame["t"].is_null())
-    senders = frame["sender"]
+    senders = frame.get_column("sender", default=pl.Series(dtype=pl.String))
     if senders.has_nulls() or str(senders.min()) < "!":  # a blank sorts before any name
         frame = refuse("no_vehicle", senders.fill_null("").str.strip_chars() == "")
     return frame
@@ -137,11 +137,11 @@ def _to_batch(frame: pl.DataFrame, fields: Sequence[str], faults: Faults, name: 
         frame = frame.with_columns(
             sender=pl.when(overheard).then(pl.lit(NEIGHBOUR)).otherwise("sender")
         )
-    batch = Batch(values, **{label: to_labels(frame[label]) for label in LABELS if label in frame})
+    batch = Batch(values, **{label: _labels(frame[label]) for label in LABELS if label in frame})
     return screen_rows(batch, faults, lambda row: f"{name}:{frame['line'][row]}")
 
 
-def to_labels(texts: pl.Series) -> Labels:
+def _labels(texts: pl.Series) -> Labels:
     runs = texts.rle().struct.unnest()
     values = parse_names(runs["value"])
     names = values.unique(maintain_order=True)

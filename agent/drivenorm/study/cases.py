@@ -30,7 +30,9 @@ class Cases:
     def table(self) -> pl.DataFrame:
         """Each case's `track`, `vehicle`, `class` and `start`."""
         found = self._windows[0] if self.window_frames else self._whole_tracks
-        return found.select("track", "start").hstack(self.tracks.vehicles[found["track"]])
+        return found.select("track", "start").hstack(
+            self.tracks.vehicles[found["track"]].drop("wanted")
+        )
 
     @functools.cached_property
     def spans(self) -> Indices:
@@ -65,13 +67,14 @@ class Cases:
         runs = self.frames["track"].rle().struct.rename_fields(["frames", "track"]).struct.unnest()
         end = pl.col("frames").cast(pl.Int64).cum_sum()
         runs = runs.with_columns(first=end - pl.col("frames"), end=end)
+        runs = runs.filter(self.tracks.vehicles["wanted"].gather(runs["track"]))
         kept = runs.filter(pl.col("frames") >= self.least_frames)
         if kept.is_empty():
             raise UserError(
                 f"no track has {self.least_frames} frames at 10 Hz, and the longest has "
                 f"{runs['frames'].max() or 0!s}: lower --min-frames"
             )
-        if short := self.tracks.vehicles.height - kept.height:
+        if short := runs.height - kept.height:
             self.tracks.remarks.append(
                 f"Left out {short:,} tracks of under {self.least_frames} frames (--min-frames)."
             )
@@ -85,7 +88,9 @@ class Cases:
         for name in ("t", "speed", "ax"):
             motion[name] = rows[name].to_numpy() if name in rows else np.nan
         cutter = Cutter(self.window_frames, self.tracks.vehicles.height)
-        if not (parts := list(cutter.cut(rows["track"].to_numpy(writable=True), motion))):
+        track = rows["track"].to_numpy()
+        slots = np.where(self.tracks.vehicles["wanted"].to_numpy()[track], track, -1)
+        if not (parts := list(cutter.cut(slots, motion))):
             raise UserError(
                 f"no vehicle drives for {self.window_frames / RATE:g} s on end, which is one window"
             )

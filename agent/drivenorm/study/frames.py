@@ -8,7 +8,7 @@ import polars as pl
 from drivenorm.jit import kernel
 from drivenorm.risk.measures import RATE
 from drivenorm.risk.windows import MAX_GAP_S, ON_TIME_S
-from drivenorm.structs import Array, Floats, Indices, Ints, Mask
+from drivenorm.structs import Array, Floats, Indices, Ints
 
 _GRADUAL = ("speed", "ax", "along", "across", "lat", "lon")
 
@@ -25,18 +25,6 @@ def resample(rows: pl.DataFrame) -> pl.DataFrame:
         frames = _interpolate(rows, before, frame).with_columns(frame=frame)
     follows = (pl.col("track").diff() == 0) & (pl.col("frame").diff() == 1)
     return frames.drop("t").with_columns(begins=~follows.fill_null(False))
-
-
-def smooth(frames: pl.DataFrame, seconds: float) -> pl.DataFrame:
-    """A centred mean of speed and place. It narrows toward each end, so that nothing lags."""
-    breaks = frames.select(pl.col("begins") | (pl.col("road").diff() != 0)).to_series().to_numpy()
-    for name in {"speed", "along", "across", "lat", "lon"} & set(frames.columns):
-        means = np.empty(frames.height)
-        _centred_means(
-            frames[name].to_numpy(writable=True), breaks, round(seconds * RATE) // 2, means
-        )
-        frames = frames.with_columns(pl.Series(name, means, nan_to_null=True))
-    return frames
 
 
 def _interpolate(rows: pl.DataFrame, before: Indices, frame: Indices) -> pl.DataFrame:
@@ -70,15 +58,3 @@ def _count_frames(t: Floats, track: Ints, first: Indices, counts: Array[int]) ->
         counts[row] = first[row + 1] - first[row] if bridged else int(on_time)
         are_frames &= on_time and counts[row] == 1
     return are_frames
-
-
-@kernel
-def _centred_means(values: Floats, breaks: Mask, reach: int, means: Floats) -> None:
-    for middle in range(len(values)):
-        total, steps = values[middle], 0
-        while steps < reach and middle + steps + 1 < len(values):
-            if breaks[middle - steps] or breaks[middle + steps + 1]:
-                break
-            steps += 1
-            total += values[middle - steps] + values[middle + steps]
-        means[middle] = total / (2 * steps + 1)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from drivenorm.structs import Floats, Indices, Mask
+from drivenorm.study.repairs import breaks_in
 
 _LEAST_STAY = 10  # frames in a new lane, before that is a lane change
 _CLEAR_OF_LINE_M = 0.3
@@ -22,10 +23,10 @@ class Lanes(NamedTuple):
 def find_lanes(frames: pl.DataFrame, width: float | None) -> Lanes | None:
     """`width` is that of lanes which count from 1 at `across` = 0, if they do."""
     if "lane" in frames:
-        stated = frames["lane"].fill_nan(None).forward_fill().backward_fill().to_numpy()
-        lane, changes = _settle(frames, stated.astype(np.int64), np.ones(frames.height, bool))
+        stated = frames["lane"].to_numpy().astype(np.int64)
+        lane, changes = _settle(frames, stated, np.ones(frames.height, bool))
     elif width and "across" in frames:
-        strip, into = np.divmod(frames["across"].forward_fill().backward_fill().to_numpy(), width)
+        strip, into = np.divmod(frames["across"].to_numpy(), width)
         clear = np.minimum(into, width - into) > _CLEAR_OF_LINE_M
         lane, changes = _settle(frames, strip.astype(np.int64) + 1, clear)
     else:
@@ -38,7 +39,7 @@ def find_lanes(frames: pl.DataFrame, width: float | None) -> Lanes | None:
 
 def _settle(frames: pl.DataFrame, lane: Indices, clear: Mask) -> tuple[Indices, Mask]:
     """A stay that is brief, or never clear of the line, still belongs to the lane before."""
-    enters = frames["begins"].to_numpy() | _differs(frames["road"].to_numpy())
+    enters = breaks_in(frames)
     starts = np.flatnonzero(enters | _differs(lane))
     lengths = np.diff(starts, append=len(lane))
     counts = enters[starts] | ((lengths >= _LEAST_STAY) & np.logical_or.reduceat(clear, starts))

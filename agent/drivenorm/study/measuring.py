@@ -3,19 +3,20 @@
 import numpy as np
 import polars as pl
 
-from drivenorm.formats.trajectories import ngsim
+from drivenorm.formats.trajectories import ngsim, sumo
 from drivenorm.risk.measures import LEAST_DISTANCE_M, MEASURES, RATE, Signals, measure
 from drivenorm.structs import Floats
 from drivenorm.study.cases import Cases
-from drivenorm.study.frames import smooth
 from drivenorm.study.lanes import Lanes, find_lanes
 from drivenorm.study.neighbours import (
+    NOBODY,
     USUAL_LENGTH_M,
     Closing,
     closing_rates,
     pairs_in_lanes,
     pairs_on_earth,
 )
+from drivenorm.study.repairs import mend, smooth
 from drivenorm.study.tracks import BSM, Tracks
 
 _STANDING = f"it moved less than {LEAST_DISTANCE_M:g} m"
@@ -25,7 +26,10 @@ _DIGITS = 8  # so that rounding error cannot give a constant measure a range
 def measures_of(cases: Cases, smooth_s: float = 0.0) -> pl.DataFrame:
     """`vehicle`, MOR1 to MOR5, `class`, `start` and `why_empty`."""
     tracks = cases.tracks
-    frames = smooth(cases.frames, smooth_s) if smooth_s else cases.frames
+    frames, mended = mend(cases.frames)
+    if mended:
+        tracks.remarks.append(f"Mended {mended:,} wild values, each of a single frame.")
+    frames = smooth(frames, smooth_s) if smooth_s else frames
     lanes = find_lanes(frames, ngsim.LANE_WIDTH_M if tracks.dialect == "NGSIM" else None)
     closing = _closing(tracks, frames, lanes)
     signals = Signals(
@@ -50,11 +54,19 @@ def _closing(tracks: Tracks, frames: pl.DataFrame, lanes: Lanes | None) -> Closi
         closing = closing_rates(frames, pairs)
         closing.on_leader[~in_company] = np.nan  # an empty road, or one of vehicles with no unit
     elif lanes and "along" in frames:
-        closing = closing_rates(frames, pairs_in_lanes(frames, lanes.lane))
+        pairs = pairs_in_lanes(frames, lanes.lane)
+        if "heading" in frames:  # the leader may be on the next road already
+            further, alone = pairs_on_earth(frames)[0], pairs.leader == NOBODY
+            pairs.leader[alone], pairs.gap[alone] = further.leader[alone], further.gap[alone]
+        closing = closing_rates(frames, pairs)
     else:
         unknown = np.full(frames.height, np.nan)
         return Closing(unknown, unknown, impossible=0)
-    if "length" not in frames:
+    if tracks.dialect == "SUMO":
+        tracks.remarks.append(f"SUMO gives no lengths: gaps take each as {sumo.LENGTH_M:g} m.")
+        if "heading" not in frames:
+            tracks.remarks.append("Without x, y and angle, a leader on the next edge is not seen.")
+    elif "length" not in frames:
         tracks.remarks.append(f"The input has no lengths: gaps take each as {USUAL_LENGTH_M} m.")
     if lanes and "lane" not in frames:
         tracks.remarks.append("The input has no lanes: they are taken as 12 ft strips of Local_X.")

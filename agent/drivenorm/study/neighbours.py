@@ -11,12 +11,11 @@ from drivenorm.errors import UserError
 from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm.jit import helper, kernel
 from drivenorm.structs import Floats, Indices, Ints, Mask
+from drivenorm.study.repairs import LARGEST_JOLTS, breaks_in
 
 USUAL_LENGTH_M = 4.5
 NOBODY = -1
 _LEAST_GAP_M = 0.5
-_LARGEST_JOLT_M = 1.0  # of position from its course, within one frame
-_LARGEST_JOLT_MS = 5.0  # of speed
 _DOUBTED_FRAMES = 20  # on either side of an impossible gap, whose approach is as wrong as it is
 _RANGE_M, _HALF_LANE_M, _SAME_WAY = 150.0, 1.8, math.cos(math.radians(30))
 
@@ -82,10 +81,8 @@ def _jolted(frames: pl.DataFrame) -> Mask:
     def jolt(name: str) -> pl.Expr:
         return (pl.col(name) - (pl.col(name).shift(1) + pl.col(name).shift(-1)) / 2).abs()
 
-    breaks = pl.col("begins") | (pl.col("road") != pl.col("road").shift())
-    wild = jolt("speed") > _LARGEST_JOLT_MS
-    if "along" in frames:
-        wild |= jolt("along") > _LARGEST_JOLT_M
+    breaks = pl.lit(pl.Series(breaks_in(frames)))
+    wild = pl.any_horizontal(jolt(n) > LARGEST_JOLTS[n] for n in ("speed", "along") if n in frames)
     jolted = frames.select((wild & ~breaks & ~breaks.shift(-1)).fill_null(False))
     return jolted.to_series().to_numpy()
 
@@ -116,7 +113,8 @@ def _close(
         rate = max(speed[own] - speed[leader], 0) / pairs.gap[own]
         rate = math.nan if jolted[own] or jolted[leader] else rate
         on_leader[own] += rate  # a sum, so that what is doubted stays so
-        of_follower[leader] += rate
+        if not (rate <= of_follower[leader] or math.isnan(of_follower[leader])):
+            of_follower[leader] = rate
     return impossible
 
 

@@ -19,7 +19,11 @@ from drivenorm.study.labelling import LABELLERS, best, label
 from drivenorm.study.measure_table import scale
 from drivenorm.study.measuring import measures_of
 
-_NAMES = {"sender": ("vehicle",), "start": ("start",), "verdict": ("dangerous",)}
+_NAMES = {
+    "sender": ("vehicle", "Vehicle_ID", "DevID", "id"),
+    "start": ("start",),
+    "verdict": ("dangerous",),
+}
 _VERDICTS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _AFTERMATH_S = 10.0
 
@@ -46,22 +50,29 @@ def from_file(cases: Cases, path: Path) -> Targets:
     for line in labels.filter(pl.col("dangerous").is_null())["line"]:
         raise UserError(f"{path}: line {line}: `dangerous` must be 1 or 0")
     keys = {"vehicle": defused(pl.col("vehicle"))}
-    keys |= {"start": (pl.col("start") * RATE).round()} if "start" in labels else {}
+    keys |= {"start": (pl.col("start") * RATE).round()} if _has_starts(labels) else {}
     labels = labels.rename({"sender": "vehicle"}).select("dangerous", **keys).unique()
     if labels.select(*keys).is_duplicated().any():
         raise UserError(f"{path} gives one case two labels")
     own = cases.table.with_row_index("place").with_columns(**keys)
     found = own.join(labels, on=list(keys), maintain_order="left")
+    unmatched = labels.join(own, on=list(keys), how="anti").height
     # A track and its first window share a start, so a few matches prove nothing.
-    if found.is_empty() or labels.join(own, on=list(keys), how="anti").height > labels.height / 10:
+    if found.is_empty() or unmatched > labels.height / 10:
         raise UserError(
             f"{path} labels other cases than these: give both commands the same files and --window"
         )
+    if unmatched:
+        cases.tracks.remarks.append(f"Left out {unmatched:,} labels that match no case.")
     if "start" in keys and found.height < own.height * 0.5:
         raise UserError(f"{path} labels under half of these cases: was it made with this --window?")
     return Targets(
         found["place"].to_numpy().astype(np.int64), found["dangerous"].to_numpy(), path.name
     )
+
+
+def _has_starts(labels: pl.DataFrame) -> bool:
+    return "start" in labels and labels["start"].is_not_null().any()
 
 
 def by_events(cases: Cases, events: Sequence[Label]) -> Targets:

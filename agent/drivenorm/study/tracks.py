@@ -12,7 +12,7 @@ from drivenorm.formats.cells import parse_names
 from drivenorm.formats.containers import members
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.files import Selection, Source
-from drivenorm.formats.tables import to_frame, to_labels
+from drivenorm.formats.tables import to_frame
 from drivenorm.formats.trajectories import ngsim
 from drivenorm.formats.trajectories.files import Trajectories, read_trajectories, whole
 from drivenorm.risk.windows import MAX_GAP_S
@@ -26,18 +26,14 @@ _KEPT = ("t", "speed", "ax", "length", "lane", "along", "across", "centre", "lat
 @dataclass
 class Tracks:
     dialect: str
-    vehicles: pl.DataFrame  # a `vehicle` and a `class` for each track
+    vehicles: pl.DataFrame  # a `vehicle`, a `class` and whether it is `wanted`, for each track
     rows: pl.DataFrame  # `track`, `road`, and those of _KEPT that the input has
     remarks: list[str] = field(default_factory=list)
 
 
 def read_tracks(source: Source) -> Tracks:
     dialect, rows = _read(source)
-    if source.selection != Selection():
-        rows = rows.filter(source.selection.admits(to_labels(rows["sender"]), rows["t"].to_numpy()))
-    kept = rows.filter(pl.all_horizontal(pl.col("^(t|speed|along)$").is_finite()))
-    if kept.is_empty():
-        raise UserError("no row that was selected has a time and a speed")
+    kept = _usable(rows, source.selection)
     remarks = _remark(rows.height - kept.height, "lack a time, a speed or a position")
 
     runs = _runs(kept, dialect)
@@ -51,9 +47,58 @@ def read_tracks(source: Source) -> Tracks:
     named = runs.unique("group", keep="first").sort("group")
     vehicles = named[rows.select(pl.col("group").filter(begins)).to_series()]
     kinds = pl.col("kind").replace(ngsim.CLASSES if dialect == "NGSIM" else {})
-    vehicles = vehicles.select(_numbered(pl.col("sender")).alias("vehicle"), kinds.alias("class"))
+    wanted = pl.col("sender").is_in(chosen) if (chosen := source.selection.vehicles) else True
+    vehicles = vehicles.select(
+        _numbered(pl.col("sender")).alias("vehicle"), kinds.alias("class"), wanted=wanted
+    )
+    if not vehicles["wanted"].any():
+        raise UserError("no track matches --vehicle")
     rows = rows.with_columns(track=begins.cum_sum().cast(pl.Int32) - 1).drop("group")
-    return Tracks(dialect, vehicles, rows.rechunk(), remarks)
+    if dialect != BSM:
+        rows = _fill_blanks(rows, remarks)
+    return Tracks(
+        dialect, vehicles, (_face_forward(rows) if dialect == "NGSIM" else rows).rechunk(), remarks
+    )
+
+
+def _usable(rows: pl.DataFrame, selection: Selection) -> pl.DataFrame:
+    """Other vehicles than those selected stay, since they are their neighbours."""
+    numbers = pl.col(pl.Float64)
+    unsound = rows.select(~numbers.is_finite().all()).row(0, named=True)
+    rows = rows.with_columns(pl.when(pl.col(n).is_finite()).then(n) for n in unsound if unsound[n])
+    usable = (pl.col("speed") >= 0) & pl.all_horizontal(pl.col("^(t|along)$").is_not_null())
+    rows = rows.filter(usable, pl.col("t").is_between(selection.start, selection.end, "left"))
+    if rows.is_empty():
+        raise UserError("no row that was selected has a time and a speed")
+    return rows
+
+
+def _fill_blanks(rows: pl.DataFrame, remarks: list[str]) -> pl.DataFrame:
+    """From the same track. One that is in no lane at all can be nobody's neighbour."""
+    if "length" in rows and (rows["length"] <= 0).any():
+        rows = rows.with_columns(pl.when(pl.col("length") > 0).then("length"))
+    gappy = [
+        name for name in ("lane", "across", "length") if name in rows and rows[name].has_nulls()
+    ]
+    if not gappy:
+        return rows
+    filled = rows.with_columns(pl.col(gappy).forward_fill().backward_fill().over("track"))
+    placed = filled.drop_nulls([name for name in ("lane", "across") if name in rows][:1])
+    remarks += _remark(rows.height - placed.height, "are of tracks with no lane")
+    return placed
+
+
+def _face_forward(rows: pl.DataFrame) -> pl.DataFrame:
+    """On NGSIM's streets, one direction drives toward a lower Local_Y."""
+    ends = pl.last("along") - pl.first("along")
+    travel = rows.group_by("track").agg(pl.first("road"), metres=ends)
+    against = travel.group_by("road").agg(pl.sum("metres")).filter(pl.col("metres") < 0)["road"]
+    if against.is_empty():
+        return rows
+    along = pl.col("along")
+    return rows.with_columns(
+        along=pl.when(pl.col("road").is_in(against.to_list())).then(-along).otherwise(along)
+    )
 
 
 def _read(source: Source) -> Trajectories:
@@ -99,6 +144,12 @@ def _runs(rows: pl.DataFrame, dialect: str) -> pl.DataFrame:
         ),
         rows=np.diff(firsts.to_numpy(), append=rows.height),
     )
+
+    keys = pl.col("identity", *_PLACES)
+    runs = runs.with_columns(keys.forward_fill().backward_fill().over("sender"))
+    runs = runs.with_columns(parse_names(runs["kind"]).replace("", None))
+    if dialect == "NGSIM":
+        runs = runs.with_columns(pl.col("site").str.strip_chars().str.to_lowercase())
 
     def number(*keys: str) -> pl.Expr:
         return pl.col("run").min().over(keys).rank("dense") - 1

@@ -9,7 +9,7 @@ from typer import Option
 from drivenorm.cli import options
 from drivenorm.cli.progress import progress, tell
 from drivenorm.cli.study import inputs
-from drivenorm.errors import needs_extra
+from drivenorm.errors import UserError, needs_extra
 
 if TYPE_CHECKING:
     import polars as pl
@@ -78,6 +78,8 @@ def label(
     if len(files) > 1 or (table := read_measures(files[0])) is None:
         with inputs.studying(source, window, min_frames) as cases:
             table = measures_of(cases, smooth)
+    elif window or smooth or vehicle or start or end:
+        raise UserError("these cases are measured already: choose them in 'study measures'")
     scaled, results = scale(table), []
     with progress("labelling", prints=False) as report:
         for name in labelling.LABELLERS:

@@ -1,11 +1,13 @@
 """highD's track files, with the two files of metadata beside them if they are there."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from drivenorm.errors import UserError
+from drivenorm.formats.small_tables import read_small_table
+from drivenorm.settings import Reading
 
 NAMES = {
     "sender": ("id", "trackId"),
@@ -20,14 +22,24 @@ NAMES = {
     "kind": ("class",),
 }
 REQUIRED = ("sender", "frame", "along", "speed")
+_RECORDING = {
+    "rate": ("frameRate",),
+    "upper": ("upperLaneMarkings",),
+    "lower": ("lowerLaneMarkings",),
+}
+_VEHICLES = {"sender": ("id",), "kind": ("class",)}
 _RATES = np.array([10, 12.5, 15, 20, 24, 25, 30, 50, 60])
 _USUAL_RATE = 25.0
 
 
 def standardise(frame: pl.DataFrame, path: Path) -> pl.DataFrame:
     """Positions are of a box's upper left corner, and one carriageway drives toward lower x."""
-    recording, vehicles = (_beside(path, name) for name in ("recordingMeta", "tracksMeta"))
-    rate = float(recording["frameRate"][0]) if "frameRate" in recording else _frame_rate(frame)
+    recording = _beside(path, "recordingMeta", _RECORDING).head(1)
+    vehicles = _beside(path, "tracksMeta", _VEHICLES)
+    stated = recording["rate"].fill_null(0)[0] if "rate" in recording else 0
+    rate = stated if stated > 0 else _frame_rate(frame)
+    if "width" not in frame:  # so the middle of the vehicle is unknown
+        frame = frame.drop("across", strict=False)
     sign = pl.col("direction")
     length, width = (pl.col(size) if size in frame else pl.lit(0.0) for size in ("length", "width"))
     frame = frame.with_columns(
@@ -39,11 +51,12 @@ def standardise(frame: pl.DataFrame, path: Path) -> pl.DataFrame:
         speed=pl.col("speed").abs(),
         along=pl.when(sign > 0).then(pl.col("along") + length).otherwise(-pl.col("along")),
     )
-    if {"id", "class"} <= set(vehicles.columns):
-        kinds = pl.col("sender").replace_strict(vehicles["id"], vehicles["class"], default=None)
-        frame = frame.with_columns(kind=kinds.str.to_lowercase())
-    if "lane" in frame and {"upperLaneMarkings", "lowerLaneMarkings"} <= set(recording.columns):
-        lines = ";".join(recording["upperLaneMarkings", "lowerLaneMarkings"].row(0)).split(";")
+    if "kind" in vehicles:
+        kinds = dict(vehicles.select("sender", pl.col("kind").str.to_lowercase()).rows())
+        frame = frame.with_columns(kind=pl.col("sender").replace_strict(kinds, default=None))
+    markings = recording.select("^(upper|lower)$").drop_nulls()
+    if "lane" in frame and markings.shape == (1, 2):
+        lines = ";".join(markings["upper", "lower"].row(0)).split(";")
         centres = pl.Series(lines).cast(pl.Float64, strict=False).rolling_mean(2)
         lanes = range(1, len(centres) + 1)  # the first lies above the first marking
         frame = frame.with_columns(
@@ -52,13 +65,10 @@ def standardise(frame: pl.DataFrame, path: Path) -> pl.DataFrame:
     return frame
 
 
-def _beside(path: Path, name: str) -> pl.DataFrame:
+def _beside(path: Path, name: str, columns: Mapping[str, Sequence[str]]) -> pl.DataFrame:
     other = path.with_name(path.name.replace("tracks", name))
-    try:
-        found = other != path and other.is_file()
-        return pl.read_csv(other, infer_schema=False, glob=False) if found else pl.DataFrame()
-    except pl.exceptions.PolarsError as error:
-        raise UserError(f"{other}: {str(error).splitlines()[0]}") from None
+    found = other != path and other.is_file()
+    return read_small_table(other, columns, (), Reading()) if found else pl.DataFrame()
 
 
 def _frame_rate(frame: pl.DataFrame) -> float:

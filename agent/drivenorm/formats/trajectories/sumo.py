@@ -8,6 +8,7 @@ import polars as pl
 from drivenorm.errors import UserError
 
 LENGTH_M = 5.0  # SUMO's default; its output does not say
+_METRES_PER_DEGREE = {"lat": 110_574.3, "lon": 111_319.5}
 _ATTRIBUTES = {
     "sender": "id",
     "speed": "speed",
@@ -16,6 +17,9 @@ _ATTRIBUTES = {
     "across": "posLat",
     "site": "lane",
     "kind": "type",
+    "lon": "x",
+    "lat": "y",
+    "heading": "angle",
 }
 NAMES = {"t": ("timestep_time",)} | {
     field: (f"vehicle_{attribute}",) for field, attribute in _ATTRIBUTES.items()
@@ -54,4 +58,11 @@ def standardise(frame: pl.DataFrame) -> pl.DataFrame:
     if "site" in frame:
         edge_and_lane = pl.col("site").str.extract_groups(r"^(?<site>.*)_(?<lane>\d+)$")
         frame = frame.with_columns(edge_and_lane.struct.unnest()).cast({"lane": pl.Float64})
+    places = {"lat", "lon", "heading"}
+    if not places <= set(frame.columns):
+        frame = frame.drop(places, strict=False)
+    elif max(frame.select(pl.col("lat", "lon").max() - pl.col("lat", "lon").min()).row(0)) > 2:
+        # Metres, not the degrees of --fcd-output.geo: lay the net on the equator.
+        frame = frame.with_columns(pl.col(c) - pl.mean(c) for c in _METRES_PER_DEGREE)
+        frame = frame.with_columns(pl.col(c) / size for c, size in _METRES_PER_DEGREE.items())
     return frame.with_columns(centre=0.0, length=LENGTH_M)
