@@ -4,6 +4,7 @@
 # --- Whom `run` judges: set one of the first two ---
 vehicle:             # the host's sender name; every other sender is a neighbour
 fleet: false         # a profile for every sender
+shard:               # with `fleet`, I/N: judge only this share of the senders
 conflicts: true      # with `vehicle`, warn of conflicts with its neighbours
 risk_model:          # a file from `drivenorm study train`; adds risk events to `run` and `scan`
 max_vehicles: 10000  # in memory at once; messages of further ones are counted as dropped

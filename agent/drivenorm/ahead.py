@@ -1,5 +1,6 @@
 """Does work in threads, a little ahead of whoever wants the results."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,7 +8,7 @@ from typing import TypeVar
 
 _A = TypeVar("_A")
 _B = TypeVar("_B")
-_THREADS, _AHEAD = 2, 4
+_THREADS, _AHEAD = 2, 3
 
 
 def map_ahead(function: Callable[[_A], _B], items: Iterable[_A]) -> Iterator[_B]:
@@ -20,3 +21,17 @@ def map_ahead(function: Callable[[_A], _B], items: Iterable[_A]) -> Iterator[_B]
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def made_ahead(items: Iterable[_A]) -> Iterator[_A]:
+    """The same items, made by another thread while this one uses those before."""
+    iterator = iter(items)
+    with ThreadPoolExecutor(1) as maker:
+        waiting = deque(maker.submit(_next_of, iterator) for _ in range(_AHEAD))
+        while made := waiting.popleft().result():
+            waiting.append(maker.submit(_next_of, iterator))
+            yield made[0]
+
+
+def _next_of(iterator: Iterator[_A]) -> list[_A]:
+    return list(itertools.islice(iterator, 1))

@@ -1,13 +1,13 @@
 """What goes into the engine: batches of Basic Safety Messages, whatever format they came in."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from drivenorm.structs import Floats, Ints, Records, Struct
+from drivenorm.structs import Floats, Indices, Ints, Records, Struct
 
 
 class Motion(Struct):
@@ -46,17 +46,18 @@ class Labels:
 
     def compact(self) -> "Labels":
         """The same column, without the names that no row has."""
+        if len(self.codes) and (self.codes == self.codes[0]).all():
+            return Labels.repeat(self.first, len(self.codes))
         used, codes = np.unique(self.codes, return_inverse=True)
         return Labels(codes.astype(np.int32), [self.names[code] for code in used.tolist()])
 
-    def runs(self) -> list[tuple[str, slice]]:
-        """Each stretch of rows with one name."""
-        changes = np.flatnonzero(self.codes[1:] != self.codes[:-1]) + 1
-        bounds = itertools.pairwise([0, *changes.tolist(), len(self.codes)])
-        return [(self.names[self.codes[first]], slice(first, end)) for first, end in bounds]
+    @property
+    def first(self) -> str:
+        name: str = self.names[self.codes[0]]
+        return name
 
     def tolist(self) -> list[str]:
-        return [self.names[code] for code in self.codes.tolist()]
+        return list(map(self.names.__getitem__, self.codes.tolist()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,12 +76,28 @@ class Batch:
         labels = {name: column[rows] for name, column in self.labels().items()}
         return Batch(self.values[rows], **labels)
 
+    def take(self, rows: Indices) -> "Batch":
+        """Three times as quick as indexing with an array."""
+        labels = {name: column[rows] for name, column in self.labels().items()}
+        return Batch(self.values.take(rows, axis=0), **labels)
+
     def labels(self) -> dict[str, Labels]:
         """The columns of text that this batch has."""
         return {name: column for name in LABELS if (column := getattr(self, name)) is not None}
 
+    def runs(self) -> Iterator["Batch"]:
+        """Each stretch of rows with one sender."""
+        changes = np.flatnonzero(self.sender.codes[1:] != self.sender.codes[:-1]) + 1
+        return (self[a:b] for a, b in itertools.pairwise([0, *changes.tolist(), len(self)]))
+
+    def by_sender(self) -> Iterator["Batch"]:
+        """Each sender's rows, in order of its first."""
+        _, firsts, codes = np.unique(self.sender.codes, return_index=True, return_inverse=True)
+        return self.take(np.argsort(firsts[codes], kind="stable")).runs()
+
     def motion_only(self) -> "Batch":
-        return Batch(self.values[:, : len(MOTION_FIELDS)], self.sender, driver=self.driver)
+        values = np.ascontiguousarray(self.values[:, : len(MOTION_FIELDS)])
+        return Batch(values, self.sender, driver=self.driver)
 
     def column(self, field: str) -> Floats:
         return self.values[:, FIELDS.index(field)]

@@ -55,12 +55,11 @@ class Engine:
         return list(self._detector.slots)
 
     def feed(self, batch: Batch, now: float = 0.0) -> list[AnyEvent]:
-        known = self._detector.slots
+        known, senders = self._detector.slots, batch.sender.compact()
         by_name = [
-            known[name] if name in known else self._slot_for(name, now)
-            for name in batch.sender.names
+            known[name] if name in known else self._slot_for(name, now) for name in senders.names
         ]
-        slots = np.array(by_name, np.int32)[batch.sender.codes]
+        slots = np.array(by_name, np.int32)[senders.codes]
         if _NO_ROOM in by_name:
             self.dropped += int(np.count_nonzero(slots == _NO_ROOM))
         motion = batch.motion

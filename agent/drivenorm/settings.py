@@ -25,6 +25,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from drivenorm.errors import UserError
 from drivenorm.prior import Prior
+from drivenorm.shards import Shard
 
 NEIGHBOUR = "-"  # the sender of a message overheard from an unknown vehicle; it gets no profile
 KEPT_DAYS = 60
@@ -153,6 +154,7 @@ class Settings(Method, Reading):
     prior: Annotated[Prior | None, BeforeValidator(_read_prior)] = None
     vehicle: Annotated[Name, AfterValidator(_check_host)] | None = None
     fleet: bool = False
+    shard: Shard | None = None
     conflicts: bool = True
     risk_model: UserPath | None = None
     max_vehicles: int = Field(10_000, ge=1, le=100_000)

@@ -10,6 +10,7 @@ All zeros is the initial state of every structure.
 
 import inspect
 from collections.abc import Iterator
+from operator import itemgetter, setitem
 from typing import Annotated, Any, ClassVar, Protocol, Self, TypeVar, get_args, get_origin
 
 import numpy as np
@@ -38,10 +39,11 @@ class Struct:
     _record: ClassVar[np.dtype[Any]]
 
     def __init_subclass__(cls) -> None:
-        fields = [(name, _layout(hint)) for name, hint in inspect.get_annotations(cls).items()]
-        cls.dtype = np.dtype(fields, align=True)
-        # np.record lets Python, too, reach the fields as attributes.
-        cls._record = np.dtype((np.record, cls.dtype))
+        hints = inspect.get_annotations(cls)
+        cls.dtype = np.dtype([(name, _layout(hint)) for name, hint in hints.items()], align=True)
+        # Python, too, reaches the fields as attributes, at a tenth of the cost of np.record's.
+        attributes = {name: _attribute(name, hint) for name, hint in hints.items()}
+        cls._record = np.dtype((type(cls.__name__, (np.void,), attributes), cls.dtype))
 
     @classmethod
     def zeros(cls, shape: int | tuple[int, ...]) -> Records:
@@ -53,6 +55,13 @@ class Struct:
         for name, value in fields.items():
             setattr(record, name, value)
         return record
+
+
+def _attribute(name: str, hint: Any) -> property:
+    inner = get_args(get_args(hint)[0]) if get_origin(hint) is Annotated else [hint]
+    nested = getattr(inner[0], "_record", None) if inner else None
+    get = (lambda record: record[name].view(nested)) if nested else itemgetter(name)
+    return property(get, lambda record, value: setitem(record, name, value))
 
 
 def _layout(hint: Any) -> np.dtype[Any]:

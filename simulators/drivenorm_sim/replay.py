@@ -38,8 +38,8 @@ class Pace:
         return self._deadline - now
 
 
-def check_senders(senders: Iterable[str]) -> None:
-    for sender in senders:
+def _check_senders(senders: Iterable[str]) -> None:
+    for sender in filter(None, senders):
         try:
             check_name(sender)
         except ValueError as error:
@@ -73,7 +73,10 @@ async def replay(
 def _messages(
     batches: Iterable[Batch], wire_format: str
 ) -> Iterator[tuple[float, str, str, bytes]]:
+    checked = None
     for batch in batches:
+        if batch.sender.names is not checked:  # a file's first batch names all its senders
+            _check_senders(checked := batch.sender.names)
         for first in range(0, len(batch), _LONGEST_BURST):  # a whole batch would cause a pause
             part = batch[first : first + _LONGEST_BURST]
             drivers = part.driver.tolist() if part.driver else [""] * len(part)

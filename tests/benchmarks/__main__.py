@@ -5,10 +5,12 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import conflicts, detection, junctions, study, vehicle
+from benchmarks import conflicts, detection, files, fleet, junctions, study, vehicle
 
 BENCHMARKS = {
     "vehicle": vehicle.run,
+    "fleet": fleet.run,
+    "files": files.run,
     "detection": detection.run,
     "conflicts": conflicts.run,
     "junctions": junctions.run,

@@ -9,7 +9,7 @@ import polars as pl
 from drivenorm.analysis.population import derive_prior
 from drivenorm.analysis.scan import scan
 from drivenorm.anomaly.days import DAY_S
-from drivenorm.bsm import Batch, Labels
+from drivenorm.bsm import MOTION_FIELDS, Batch, Labels
 from drivenorm.engine import Engine
 from drivenorm.events import SEVERITIES
 from drivenorm.formats.files import Source
@@ -28,7 +28,7 @@ def vehicles(name):
     """Each vehicle's rows in a file."""
     found = {}
     with SortedRows(by_vehicle=True) as rows:
-        rows.extend(Source([DATA / name]).batches(motion_only=True))
+        rows.extend(Source([DATA / name]).batches(fields=MOTION_FIELDS))
         for batch in rows:
             found.setdefault(batch.sender.tolist()[0], []).append(batch.values)
     return {name: named(np.concatenate(parts), name) for name, parts in found.items()}

@@ -80,7 +80,7 @@ WRITERS = {
 def test_every_file_format_gives_the_same_rows(name, motion_only, tmp_path):
     WRITERS[name](path := tmp_path / "drive")
     source = Source([path])
-    batches = list(source.batches(motion_only=motion_only))
+    batches = list(source.batches(fields=MOTION_FIELDS if motion_only else FIELDS))
     assert all(isinstance(batch, Batch) and batch.sender.tolist()[0] for batch in batches)
     values = np.concatenate([batch.values for batch in batches])
     expected = DRIVE.values[:, : len(MOTION_FIELDS if motion_only else FIELDS)]

@@ -30,6 +30,6 @@ def test_rows_come_back_whole_and_in_stable_order(by_vehicle, chunks):
             columns = [
                 (b.sender.tolist(), b.t, b.column("speed"), b.id.tolist()) for b in rows_in_order
             ]
-            order = rows_in_order.senders
+    order = [row[0] for row in given_rows]
     expected = sorted(given_rows, key=lambda row: (by_vehicle * order.index(row[0]), row[1]))
     assert [row for batch in columns for row in zip(*batch, strict=True)] == expected

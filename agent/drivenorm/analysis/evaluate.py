@@ -50,7 +50,7 @@ class FixedRule:
 
     def feed(self, batch: Batch) -> None:
         """`batch` is of one vehicle."""
-        vehicle, ay = batch.sender.names[batch.sender.codes[0]], batch.column("ay")
+        vehicle, ay = batch.sender.first, batch.column("ay")
         # A constant is a dead sensor, which no fleet would leave in service.
         if not np.nanmax(ay, initial=-math.inf) > np.nanmin(ay, initial=math.inf):
             ay = batch.column("speed") * np.radians(batch.column("yaw"))

@@ -35,7 +35,7 @@ class Samples(Struct):
 
     count: int
     judged: int
-    items: Annotated[Array[Sample], 1024]
+    items: Annotated[Array[Sample], 4096]
 
 
 class Sequence(Struct):

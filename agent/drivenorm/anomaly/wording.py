@@ -1,6 +1,7 @@
 """Turns the kernels' notes into events and statuses that a person can read."""
 
 import bisect
+import functools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,6 +14,7 @@ from drivenorm.anomaly.journal import What
 from drivenorm.anomaly.kernels import Code
 from drivenorm.anomaly.kpis import KPIS, MPH, SIGNS
 from drivenorm.anomaly.profile import Profile
+from drivenorm.anomaly.seconds import Trip
 from drivenorm.anomaly.sensors import CHANNELS
 from drivenorm.anomaly.vehicle import Vehicle
 from drivenorm.events import SEVERITIES, AnyEvent, Flag, Reason, Status, VehicleStatus, stable_id
@@ -21,6 +23,7 @@ from drivenorm.structs import Floats, Records
 
 _SEVERITY_SCORES = {Kind.ACUTE: acute.SEVERITY_SCORES, Kind.SUSTAINED: sustained.SEVERITY_SCORES}
 _KINDS = [kind.name.lower() for kind in Kind]
+_RAISED, _TRIP = What.RAISED.value, What.TRIP.value
 _WORDS = (
     ("accelerating", "m/s²"),
     ("braking", "m/s²"),
@@ -35,47 +38,63 @@ _WORDS = (
 
 class Narrator:
     def __init__(self, method: Method) -> None:
-        sensitivity = None if method.preset == "paper" else method.sensitivity
-        self._stamp = {"schema": events.SCHEMA, "release": __version__, "sensitivity": sensitivity}
+        self._sensitivity = None if method.preset == "paper" else method.sensitivity
 
     def events(self, notes: Records, profiles: Mapping[int, Profile]) -> Iterator[AnyEvent]:
         # Whole columns go to Python at once: a field of a single record costs a microsecond.
-        peaks = notes["episode"]["peaks"]
-        columns = (
-            notes[["slot", "what", "t"]],
-            notes["episode"][["kind", "start", "score", "learning"]],
-            (peaks["value"] * SIGNS).round(3),
-            (peaks["limit"] * SIGNS).round(3),
-            peaks["speed"].round(2),
+        episodes = notes["episode"]
+        rows = zip(
+            notes[["slot", "what", "t"]].tolist(),
+            episodes[["kind", "start", "score", "learning"]].tolist(),
+            _reasons(episodes),
+            strict=True,
         )
-        rows = zip(*(column.tolist() for column in columns), strict=True)
-        for place, ((slot, what, t), (kind, start, score, learning), *worst) in enumerate(rows):
+        for place, ((slot, what, t), (kind, start, score, learning), reasons) in enumerate(rows):
             profile = profiles[slot]
-            common: dict[str, Any] = {
-                "vehicle": profile.name,
-                "driver": profile.driver or None,
-                **self._stamp,
-            }
-            if what == What.TRIP:
-                yield _trip(notes["trip"][place], t, common)
+            if what == _TRIP:
+                yield self._trip(notes[place].trip, t, profile)
                 continue
-            state: events.State = "raised" if what == What.RAISED else "cleared"
+            state: events.State = "raised" if what == _RAISED else "cleared"
             episode_id = stable_id(profile.name, _KINDS[kind], start)
             flag = Flag(
+                schema=events.SCHEMA,
                 event_id=f"{episode_id}-{state}",
+                vehicle=profile.name,
+                driver=profile.driver or None,
+                t=start if what == _RAISED else t,
+                release=__version__,
+                sensitivity=self._sensitivity,
                 episode_id=episode_id,
-                t=start if what == What.RAISED else t,
                 state=state,
                 kind=_KINDS[kind],
                 start=start,
-                reasons=_reasons(kind, *worst),
-                **common,
+                reasons=reasons,
             )
             if kind in _SEVERITY_SCORES:
                 flag.severity = SEVERITIES[bisect.bisect(_SEVERITY_SCORES[kind], score)]
                 flag.score, flag.learning = round(score, 2), learning
-                flag.trace = _trace(notes["trace"][place]) if what == What.CLEARED else None
+                flag.trace = None if what == _RAISED else _trace(notes["trace"][place])
             yield flag
+
+    def _trip(self, trip: Trip, t: float, profile: Profile) -> AnyEvent:
+        start, end = float(trip.start), float(trip.end)
+        return events.Trip(
+            schema=events.SCHEMA,
+            event_id=stable_id(profile.name, f"trip to {end:.6f}", start),
+            vehicle=profile.name,
+            driver=profile.driver or None,
+            t=t,
+            release=__version__,
+            sensitivity=self._sensitivity,
+            start=start,
+            end=end,
+            distance_m=round(float(trip.distance), 1),
+            seconds=int(trip.seconds),
+            judged_s=int(trip.judged),
+            abnormal_s=int(trip.abnormal),
+            learning_s=int(trip.learning),
+            fault_s=int(trip.fault),
+        )
 
 
 def describe_status(vehicle: Vehicle, profile: Profile) -> VehicleStatus:
@@ -89,20 +108,36 @@ def describe_status(vehicle: Vehicle, profile: Profile) -> VehicleStatus:
     )
 
 
-def _reasons(
-    kind: int, values: list[float], limits: list[float], speeds: list[float]
-) -> list[Reason]:
-    how = " again and again, up to" if kind == Kind.SUSTAINED else ""
-    reasons = []
-    for kpi, (what, unit), value, limit, speed in zip(
-        KPIS, _WORDS, values, limits, speeds, strict=True
+def _reasons(episodes: Records) -> list[list[Reason]]:
+    peaks = episodes["peaks"]
+    values = (peaks["value"] * SIGNS).round(3)
+    found = places, kpis = values.nonzero()
+    columns = (
+        values[found],
+        (peaks["limit"] * SIGNS)[found].round(3),
+        peaks["speed"][found].round(2),
+    )
+    lasting = episodes["kind"][places] == Kind.SUSTAINED
+    reasons: list[list[Reason]] = [[] for _ in episodes["kind"]]
+    for place, kpi, again, value, limit, speed in zip(
+        *(column.tolist() for column in (places, kpis, lasting, *columns)), strict=True
     ):
-        if value:
-            known = not math.isnan(speed)
-            at = f"{speed / MPH:.0f} mph" if known else "an unknown speed"
-            text = f"{what}{how} {abs(value):.1f} {unit} at {at}, limit {abs(limit):.1f}"
-            reasons.append(Reason(kpi, value, limit, speed if known else None, text))
+        (what, unit), how = _WORDS[kpi], " again and again, up to" if again else ""
+        speed = None if math.isnan(speed) else speed
+        text = f"{what}{how} {_size(value)} {unit} at {_mph(speed)}, limit {_size(limit)}"
+        reasons[place].append(Reason(KPIS[kpi], value, limit, speed, text))
     return reasons
+
+
+# Spelling out a float is a third of the cost of an event, and the same ones come again and again.
+@functools.lru_cache(2**15)
+def _size(value: float) -> str:
+    return f"{abs(value):.1f}"
+
+
+@functools.lru_cache(2**13)
+def _mph(speed: float | None) -> str:
+    return "an unknown speed" if speed is None else f"{speed / MPH:.0f} mph"
 
 
 def _trace(trace: Records) -> events.Trace:
@@ -116,20 +151,3 @@ def _listed(values: Floats) -> list[Any]:
     return [
         None if math.isnan(value) else value for value in values.astype(float).round(2).tolist()
     ]
-
-
-def _trip(trip: Records, t: float, common: dict[str, Any]) -> events.Trip:
-    start, end = float(trip["start"]), float(trip["end"])
-    return events.Trip(
-        event_id=stable_id(common["vehicle"], f"trip to {end:.6f}", start),
-        t=t,
-        start=start,
-        end=end,
-        distance_m=round(float(trip["distance"]), 1),
-        seconds=int(trip["seconds"]),
-        judged_s=int(trip["judged"]),
-        abnormal_s=int(trip["abnormal"]),
-        learning_s=int(trip["learning"]),
-        fault_s=int(trip["fault"]),
-        **common,
-    )

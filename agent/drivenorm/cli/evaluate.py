@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from drivenorm.cli import options
-from drivenorm.cli.progress import tell, tell_faults
-from drivenorm.cli.reading import in_order, tracked
+from drivenorm.cli.progress import progress, tell, tell_faults
 
 if TYPE_CHECKING:
     from drivenorm.analysis.intervals import Estimate
@@ -26,9 +25,11 @@ def evaluate(
 ) -> None:
     """Score the detector on labelled events, beside fixed thresholds."""
     from drivenorm.analysis.evaluate import evaluate
+    from drivenorm.bsm import MOTION_FIELDS
     from drivenorm.engine import Engine
     from drivenorm.events import to_json
     from drivenorm.formats.labels import read_labels
+    from drivenorm.formats.sorting import in_order
     from drivenorm.store.state import scratch_state
 
     settings = options.settings_from(config, overrides, preset=preset)
@@ -36,8 +37,11 @@ def evaluate(
         options.source_from(files, vehicle, start, end, settings),
         read_labels(labels, settings),
     )
-    with scratch_state(settings) as store, in_order(source, by_vehicle=True) as rows:
-        result = evaluate(tracked(rows, "judging"), Engine(settings, store.history), labelled)
+    with (
+        scratch_state(settings) as store,
+        in_order(source, MOTION_FIELDS, progress, "judging", by_vehicle=True) as rows,
+    ):
+        result = evaluate(rows, Engine(settings, store.history), labelled)
     tell_faults(source)
     if result.events_without_data:
         tell(f"Labels outside the data, left out: {result.events_without_data:,}")

@@ -10,8 +10,7 @@ from typer import Option
 
 from drivenorm.cli import options
 from drivenorm.cli.progress import progress, tell, tell_faults, tell_summary
-from drivenorm.cli.reading import in_order, tracked
-from drivenorm.errors import UserError
+from drivenorm.errors import UserError, needs_extra
 
 
 class WireFormat(enum.StrEnum):
@@ -28,6 +27,9 @@ def scan(
     preset: options.Preset = None,
     conflicts: Annotated[bool, Option("--conflicts", help="Every vehicle is also a host.")] = False,
     model: options.RiskModel = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers see the files.")
+    ] = None,
     learn: Annotated[bool, Option(help="With --no-learn, judge against --state unchanged.")] = True,
     seconds: Annotated[
         Path | None, Option(metavar="FILE", help="Write every second's KPIs and verdict as CSV.")
@@ -39,45 +41,38 @@ def scan(
     overrides: options.Overrides = None,
 ) -> None:
     """Judge recorded BSMs with no broker, and print the events as JSON Lines."""
-    from drivenorm.analysis.scan import Summary, scan, scan_together
-    from drivenorm.analysis.seconds import SecondsWriter
-    from drivenorm.engine import Engine
-    from drivenorm.events import to_json_lines
+    from drivenorm.analysis.scanner import Output, Scanner
     from drivenorm.risk.model import read_live_model
     from drivenorm.store.history import FrozenHistory, SharedHistory
     from drivenorm.store.state import open_state, read_state, scratch_state
 
     settings = options.settings_from(config, overrides, preset=preset, risk_model=model)
     source = options.source_from(files, vehicle, start, end, settings)
-    risk_model = read_live_model(settings.risk_model)
+    scanner = Scanner(
+        settings, read_live_model(settings.risk_model), conflicts, settings.max_vehicles
+    )
     if not (learn or state):
         raise UserError("--no-learn needs --state, with the tables to judge against")
+    if cluster and conflicts:
+        raise UserError("a cluster judges vehicles apart, so it cannot find --conflicts")
     options.refuse_overwriting(seconds, files, "--seconds")
-    summary = Summary()
     with contextlib.ExitStack() as stack:
         opener = open_state if learn else read_state
         store = stack.enter_context(opener(state, settings) if state else scratch_state(settings))
-        writer = SecondsWriter(stack.enter_context(seconds.open("wb"))) if seconds else None
-        rows = stack.enter_context(in_order(source, by_vehicle=not conflicts))
         history = SharedHistory(store.db) if learn else FrozenHistory(store.db)
-        engine = Engine(
-            settings,
-            history,
-            capacity=settings.max_vehicles if conflicts else 1,
-            conflicts=conflicts,
-            model=risk_model,
-            on_seconds=writer,
-        )
-        for events in (scan_together if conflicts else scan)(tracked(rows, "judging"), engine):
-            sys.stdout.buffer.write(to_json_lines(events))
-            summary.add(events)
-        if engine.dropped:
-            raise UserError("too many vehicles drive at once: raise the setting max_vehicles")
-        sys.stdout.flush()
+        seconds_file = stack.enter_context(seconds.open("wb")) if seconds else None
+        output = Output(wants_seconds=bool(seconds))
+        if cluster:
+            with needs_extra("cluster"):
+                from drivenorm.analysis.cluster import scan_on_cluster
+            scan_on_cluster(cluster, scanner, source, history, output, progress)
+        else:
+            scanner.run(source, store, history, output, progress)
+        output.deliver(sys.stdout.buffer, seconds_file)
         store.commit()
     tell_faults(source)
-    tell_summary(summary)
-    for absent in sorted(source.selection.vehicles - summary.vehicles.keys()):
+    tell_summary(output.summary)
+    for absent in sorted(source.selection.vehicles - output.summary.judged_s.keys()):
         tell(f"There is no message of {absent!r}.")
 
 
@@ -95,20 +90,21 @@ def replay(
     """Publish recorded BSMs to a broker, vehicles merged by time, skipping idle gaps."""
     import asyncio
 
+    from drivenorm.bsm import FIELDS
+    from drivenorm.formats.sorting import in_order
     from drivenorm.links.broker import local_broker
     from drivenorm.links.topics import Topics
-    from drivenorm_sim.replay import check_senders, replay
+    from drivenorm_sim.replay import replay
 
     if not speed > 0:
         raise UserError("--speed must be above 0")
     settings = options.settings_from(config, overrides, broker=broker)
     source = options.source_from(files, vehicle, start, end, settings)
-    with in_order(source, by_vehicle=False) as rows:
-        check_senders(rows.senders)
-        batches, topics = tracked(rows, "replaying", prints=False), Topics(settings.prefix)
+    with in_order(source, FIELDS, progress, "replaying", by_vehicle=False) as batches:
+        topics = Topics(settings.prefix)
         asyncio.run(replay(batches, local_broker(settings), topics, speed, wire_format))
     tell_faults(source)
-    tell(f"Published {len(rows):,} messages.")
+    tell(f"Published {source.rows['selected']:,} messages.")
 
 
 def convert(

@@ -18,6 +18,7 @@ def run(
         str | None, Option(metavar="ID", help="Judge this sender; the others are neighbours.")
     ] = None,
     fleet: Annotated[bool, Option("--fleet", help="Judge every sender.")] = False,
+    shard: options.Shard = None,
     broker: options.BrokerUrl = None,
     cloud: options.CloudUrl = None,
     state: Annotated[
@@ -33,11 +34,15 @@ def run(
     """Run the daemon. Without --broker it starts an embedded one on loopback."""
     _exit_on_sigterm()
     flags = {"broker": broker, "cloud": cloud, "state": state, "preset": preset, "region": region}
-    settings = options.settings_from(config, overrides, vehicle=vehicle, risk_model=model, **flags)
+    settings = options.settings_from(
+        config, overrides, vehicle=vehicle, shard=shard, risk_model=model, **flags
+    )
     if fleet or vehicle:  # either flag outranks both settings
         settings = settings.model_copy(update={"vehicle": vehicle, "fleet": fleet})
     if settings.fleet == bool(settings.vehicle):
         raise UserError("pass either --vehicle ID or --fleet")
+    if settings.shard and not settings.fleet:
+        raise UserError("--shard shares out a fleet, so it needs --fleet")
     if settings.fleet and (settings.host_topic or settings.host_udp_port):
         raise UserError("host_topic and host_udp_port need --vehicle, to name the host")
 

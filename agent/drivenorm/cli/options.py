@@ -45,6 +45,7 @@ CloudUrl = Annotated[
 RiskModel = Annotated[
     Path | None, Option("--model", metavar="FILE", help="From 'study train': adds risk events.")
 ]
+Shard = Annotated[str | None, Option(metavar="I/N", help="Only this share of the vehicles.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Region = Annotated[str | None, Option(metavar="NAME", help="The region in the cloud topics.")]
 

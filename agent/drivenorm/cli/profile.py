@@ -121,11 +121,29 @@ def import_(
     with open_state(_folder(state, config), profile.method, keep_method=True) as store:
         if store.history.days(vehicle) and not replace:
             raise UserError(f"{vehicle!r} already has a table here; --replace would erase it")
-        store.history.erase_days(vehicle)
-        for day in profile.days:
-            store.history.save_day(vehicle, day.to_day())
+        store.history.replace_days(vehicle, (day.to_day() for day in profile.days))
         store.commit()
     tell(f"Imported {len(profile.days)} days of {vehicle!r}.")
+
+
+@app.command()
+def gather(
+    sources: Annotated[list[Path], Argument(metavar="DIR...", help="The states to copy from.")],
+    state: Folder = None,
+    shard: options.Shard = None,
+    config: options.Config = None,
+) -> None:
+    """Copy the vehicles of other states into this one, as when the number of shards changes."""
+    from drivenorm.store.gathering import gather
+    from drivenorm.store.state import open_state, read_state
+
+    settings = options.settings_from(config, None, state=state, shard=shard)
+    with read_state(sources[0]) as first, contextlib.ExitStack() as stack:
+        origins = [stack.enter_context(read_state(source, first.method)) for source in sources]
+        target = stack.enter_context(open_state(settings.state, first.method, keep_method=True))
+        count = gather(origins, target, settings.shard.holds if settings.shard else bool)
+        target.commit()
+    tell(f"Copied {count:,} vehicles.")
 
 
 @app.command()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from drivenorm.analysis.scan import Summary
+    from drivenorm.analysis.summary import Summary
     from drivenorm.formats.files import Source
 
 _LOG_EVERY_S = 10.0
@@ -18,7 +18,7 @@ tell = functools.partial(print, file=sys.stderr)
 
 
 @contextlib.contextmanager
-def progress(task: str, prints: bool) -> Iterator[Callable[[float], None]]:
+def progress(task: str, prints: bool = False) -> Iterator[Callable[[float], None]]:
     """Takes the share done. A bar in a terminal; a line now and then in a log."""
     if sys.stderr.isatty():
         from rich.console import Console
@@ -60,17 +60,19 @@ def tell_faults(source: "Source") -> None:
 
 
 def tell_summary(summary: "Summary") -> None:
-    total = summary.total
+    counts = summary.counts
+    seconds, judged = counts["seconds"], counts["judged"]
+    conflicts = f"; {counts['conflicts']:,} conflicts" * bool(counts["conflicts"])
     tell(
-        f"{len(summary.vehicles):,} vehicles, {total.seconds:,} seconds: {total.judged:,} judged, "
-        f"{total.seconds - total.judged:,} not judged, {total.abnormal:,} abnormal; "
-        f"{total.flags:,} flags" + f"; {total.conflicts:,} conflicts" * bool(total.conflicts)
+        f"{len(summary.judged_s):,} vehicles, {seconds:,} seconds: {judged:,} judged, "
+        f"{seconds - judged:,} not judged, {counts['abnormal']:,} abnormal; "
+        f"{counts['flags']:,} flags{conflicts}"
     )
-    if total.windows:
-        tell(f"The model finds {total.dangerous_windows:,} of {total.windows:,} windows dangerous.")
-    if unjudged := [name for name, tally in summary.vehicles.items() if not tally.judged]:
+    if counts["windows"]:
+        tell(f"The model finds {counts['dangerous']:,} of {counts['windows']:,} windows dangerous.")
+    if unjudged := [name for name, own in summary.judged_s.items() if not own]:
         names = ", ".join(map(repr, unjudged[:_MOST_NAMED]))
         more = f" and {len(unjudged) - _MOST_NAMED:,} more" * (len(unjudged) > _MOST_NAMED)
         tell(f"Not judged at all, so not known to be normal: {names}{more}.")
-    if total.judged < total.seconds:
+    if judged < seconds:
         tell("Judging needs a healthy sensor and, under --preset paper, limits from earlier days.")

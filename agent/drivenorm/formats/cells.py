@@ -40,4 +40,5 @@ def _parse_unusual(texts: pl.Series) -> pl.Series:
 
 def parse_names(texts: pl.Series) -> pl.Series:
     """A data frame with one empty cell saves the vehicle 51 as 51.0."""
-    return texts.fill_null("").str.strip_chars().str.replace(r"^(-?\d+)[.,]0$", "$1")
+    name = pl.first().fill_null("").str.strip_chars().str.replace(r"^(-?\d+)[.,]0$", "$1")
+    return texts.to_frame().select(name).to_series()

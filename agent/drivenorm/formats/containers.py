@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -13,17 +14,25 @@ from typing import IO, cast
 from drivenorm.errors import UserError
 from drivenorm.formats.faults import Faults
 
-BLOCK = 8 * 2**20
+BLOCK = 16 * 2**20
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
+
+
+@dataclass(frozen=True)
+class Piece:
+    path: Path
+    named: bool  # by the user, not merely found beside others
+    span: tuple[int, int] = (0, sys.maxsize)  # of bytes; only a text table is ever read in part
 
 
 @dataclass(frozen=True)
 class Member:
     name: str
     stream: IO[bytes]
-    named: bool  # by the user, not merely found beside others
+    named: bool
     share_read: Callable[[], float]  # of all the input
+    span: tuple[int, int] = Piece.span
 
     @property
     def plain_path(self) -> Path | None:
@@ -34,10 +43,14 @@ class Member:
             else None
         )
 
+    def head(self) -> bytes:
+        """The first whole lines of an ordinary file, wherever its span lies."""
+        return next(_blocks_to_line_ends(self.stream, *Piece.span), b"")
+
     def blocks(self, faults: Faults) -> Iterator[bytes]:
         """The content, as far as a damaged archive goes."""
         if self.plain_path:
-            yield from _blocks_to_line_ends(self.stream)
+            yield from _blocks_to_line_ends(self.stream, *self.span)
             return
         pieces: list[bytes] = []
         size = 0
@@ -53,20 +66,30 @@ class Member:
             yield b"".join(pieces)
 
 
-def _blocks_to_line_ends(file: IO[bytes]) -> Iterator[bytes]:
+def _blocks_to_line_ends(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
     """Blocks that end with a line can be parsed as they are, with no copy."""
+    file.seek(start)
     while True:
         beyond = os.pread(file.fileno(), io.DEFAULT_BUFFER_SIZE, file.tell() + BLOCK)
-        if not (block := file.read(BLOCK + beyond.find(b"\n") + 1)):
+        if not (block := file.read(min(BLOCK + beyond.find(b"\n") + 1, end - file.tell()))):
             return
         yield block
 
 
-def members(paths: Sequence[Path]) -> Iterator[Member]:
-    files = [(file, file == path) for path in paths for file in _files_in(path)]
-    sizes = [file.stat().st_size for file, _ in files]
+def pieces_of(paths: Sequence[Path | Piece]) -> Iterator[Piece]:
+    for path in paths:
+        if isinstance(path, Piece):
+            yield path
+        else:
+            yield from (Piece(file, file == path) for file in _files_in(path))
+
+
+def members(paths: Sequence[Path | Piece]) -> Iterator[Member]:
+    pieces = list(pieces_of(paths))
+    sizes = [piece.path.stat().st_size for piece in pieces]
     total, done = sum(sizes), 0
-    for (path, named), size in zip(files, sizes, strict=True):
+    for piece, size in zip(pieces, sizes, strict=True):
+        path = piece.path
         with path.open("rb") as file:
 
             def share_read(file: IO[bytes] = file, done: int = done) -> float:
@@ -76,7 +99,7 @@ def members(paths: Sequence[Path]) -> Iterator[Member]:
                 for name, stream in _unzipped(file, path):
                     yield Member(name, _ungzipped(stream), False, share_read)
             else:
-                yield Member(str(path), _ungzipped(file), named, share_read)
+                yield Member(str(path), _ungzipped(file), piece.named, share_read, piece.span)
         done += size
 
 

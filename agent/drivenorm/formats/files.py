@@ -3,18 +3,19 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from drivenorm.bsm import Batch
+from drivenorm.bsm import FIELDS, MOTION_FIELDS, Batch
 from drivenorm.errors import UserError
 from drivenorm.formats import recordings, tables
-from drivenorm.formats.containers import Member, members
+from drivenorm.formats.containers import Member, Piece, members, pieces_of
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.j2735.readers import HEAD_BYTES, reader_for
+from drivenorm.formats.j2735.readers import HEAD_BYTES, Reader, reader_for
 from drivenorm.formats.layout import NoBsmsError
 from drivenorm.settings import Reading
 
@@ -43,57 +44,84 @@ class Selection:
 class Source:
     """Some files or folders, and what was wrong with them once they have been read."""
 
-    paths: Sequence[Path]
+    paths: Sequence[Path | Piece]
     selection: Selection = field(default_factory=Selection)
     reading: Reading = field(default_factory=Reading)
     faults: Faults = field(default_factory=Faults)
     passed_over: list[str] = field(default_factory=list)  # why, for each file that holds no BSMs
+    rows: Counter[str] = field(default_factory=Counter)  # those `read`, and those `selected`
+
+    @property
+    def can_be_read_again(self) -> bool:
+        return all(piece.path.is_file() for piece in pieces_of(self.paths))
 
     def batches(
         self,
-        on_progress: Callable[[float], None] = lambda share: None,
-        *,
-        motion_only: bool = False,
+        on_progress: Callable[[float], None] = lambda _: None,
+        fields: Collection[str] = FIELDS,
     ) -> Iterator[Batch]:
-        read = selected = 0
+        yield from self.read(fields, on_progress)
+        self.check_found()
+
+    def read(
+        self, fields: Collection[str], on_progress: Callable[[float], None] = lambda _: None
+    ) -> Iterator[Batch]:
+        """Other fields than these may be left unavailable, or out."""
+        self.faults, self.passed_over, self.rows = Faults(), [], Counter()
         for member in members(self.paths):
             try:
-                for batch in self._read(member, motion_only):
+                for batch in self._read(member, fields):
                     on_progress(member.share_read())
-                    read += len(batch)
-                    if chosen := self.selection.apply(batch):
-                        selected += len(chosen)
+                    chosen = self.selection.apply(batch)
+                    self.rows.update(read=len(batch), selected=len(chosen))
+                    if chosen:
                         yield chosen
             except UserError as error:
                 if member.named or not isinstance(error, NoBsmsError):
                     raise UserError(f"{member.name}: {error}") from None
                 self.passed_over.append(f"{member.name}: {error}")
-        if not read:
+
+    def add_counts(self, part: "Source") -> None:
+        self.faults.merge(part.faults)
+        self.passed_over += part.passed_over
+        self.rows += part.rows
+
+    def check_found(self) -> None:
+        if not self.rows["read"]:
             raise UserError(
                 self.passed_over[0] if self.passed_over else f"{self.paths[0]} holds no file"
             )
-        if not selected:
+        if not self.rows["selected"]:
             raise UserError("no message matches --vehicle, --from and --to")
 
-    def _read(self, member: Member, motion_only: bool) -> Iterator[Batch]:
-        faults, usable = Faults(), False
+    def _read(self, member: Member, fields: Collection[str]) -> Iterator[Batch]:
+        faults, usable = Faults(), member.span[0] > 0
         blocks = member.blocks(faults)
-        first = next(blocks, b"")
-        if first.startswith(_TAR, _TAR_AT):
+        head = member.head() if member.span[0] else next(blocks, b"")
+        if head.startswith(_TAR, _TAR_AT):
             raise NoBsmsError("this is a tar archive: unpack it, and name the folder")
-        blocks = itertools.chain([first], blocks)
-        if reader := recordings.read_json if _JSON.match(first) else reader_for(first[:HEAD_BYTES]):
+        blocks = itertools.chain([head], blocks)
+        if reader := _message_reader(head):
             parts = reader(blocks, faults, member.name)
             batches = recordings.to_batches(parts, self.reading.host_name, faults, member.name)
         else:
-            batches = tables.read_table(member, first, blocks, self.reading, motion_only, faults)
-        del first
+            batches = tables.read_table(member, head, blocks, self.reading, fields, faults)
+        del head
+        motion_only = set(fields) <= set(MOTION_FIELDS)
         for batch in filter(len, batches):
             usable = True
             yield batch.motion_only() if motion_only else batch
         if not usable:
             raise NoBsmsError(_why_unusable(faults))
         self.faults.merge(faults)
+
+
+def is_table(head: bytes) -> bool:
+    return not (head.startswith(_TAR, _TAR_AT) or _message_reader(head))
+
+
+def _message_reader(head: bytes) -> Reader | None:
+    return recordings.read_json if _JSON.match(head) else reader_for(head[:HEAD_BYTES])
 
 
 def _why_unusable(faults: Faults) -> str:

@@ -4,20 +4,86 @@ Each row belongs to a bucket, such as one hour of one vehicle. Rows are written 
 an index of where each bucket's pieces lie; then the buckets are read back and sorted one by one.
 """
 
+import contextlib
 import itertools
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import IO, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from drivenorm.bsm import LABELS, Batch, Labels
+from drivenorm.formats.files import Source
+from drivenorm.settings import NEIGHBOUR
 
 _IN_MEMORY = 64 * 2**20
 _BATCH_ROWS = 2**17
 _PIECE = np.dtype([("bucket", np.int64), ("first", np.int64), ("count", np.int64)])
 _SENDER_SHIFT = 32
+
+
+Progress = Callable[[str], AbstractContextManager[Callable[[float], None]]]
+"""Starts a named task, and gives a function that takes the share of it that is done."""
+
+
+class MixedVehiclesError(Exception):
+    """A vehicle's rows do not all stand together."""
+
+
+def silently(task: str) -> AbstractContextManager[Callable[[float], None]]:
+    return contextlib.nullcontext(lambda share: None)
+
+
+@contextlib.contextmanager
+def in_order(
+    source: Source, fields: Collection[str], progress: Progress, task: str, *, by_vehicle: bool
+) -> Iterator[Iterator[Batch]]:
+    """Read all the rows, and then give them in order for `task`."""
+
+    def tracked(report: Callable[[float], None]) -> Iterator[Batch]:
+        done = 0
+        for batch in rows:
+            yield batch
+            report((done := done + len(batch)) / len(rows))
+
+    with SortedRows(by_vehicle=by_vehicle) as rows:
+        with progress("reading") as report:
+            rows.extend(source.batches(report, fields))
+        with progress(task) as report:
+            yield tracked(report)
+
+
+def by_runs(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """As `SortedRows(by_vehicle=True)`, holding one vehicle at a time, if each comes only once."""
+    seen: set[str] = set()
+    runs = (run for batch in batches for run in _without_neighbours(batch).runs() if run)
+    for vehicle, own in itertools.groupby(runs, lambda run: run.sender.first):
+        if vehicle in seen:
+            raise MixedVehiclesError
+        seen.add(vehicle)
+        yield from _one_vehicle_by_time(own)
+
+
+def _without_neighbours(batch: Batch) -> Batch:
+    known = np.array([name != NEIGHBOUR for name in batch.sender.names])
+    return batch if known.all() else batch[known[batch.sender.codes]]
+
+
+def _one_vehicle_by_time(runs: Iterator[Batch]) -> Iterator[Batch]:
+    first, second = next(runs), next(runs, None)
+    if second is None:
+        yield _by_time(first)
+        return
+    with SortedRows(by_vehicle=True) as rows:
+        rows.extend(itertools.chain([first, second], runs))
+        yield from rows
+
+
+def _by_time(batch: Batch) -> Batch:
+    is_sorted = (batch.t[1:] >= batch.t[:-1]).all()
+    return batch if is_sorted else batch.take(np.argsort(batch.t, kind="stable"))
 
 
 class SortedRows:
@@ -45,10 +111,6 @@ class SortedRows:
     def __len__(self) -> int:
         return self._rows
 
-    @property
-    def senders(self) -> list[str]:
-        return list(self._names["sender"])[1:]
-
     def extend(self, batches: Iterable[Batch]) -> None:
         for batch in batches:
             self._append(batch)
@@ -63,10 +125,7 @@ class SortedRows:
                 for label, spool in self._codes.items()
                 if len(names[label]) > 1
             }
-            batch = Batch(self._values.read(group), **labels)
-            if (batch.t[1:] < batch.t[:-1]).any():
-                batch = batch[np.argsort(batch.t, kind="stable")]
-            yield batch
+            yield _by_time(Batch(self._values.read(group), **labels))
 
     def _append(self, batch: Batch) -> None:
         codes = {label: self._intern(label, column) for label, column in batch.labels().items()}

@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,7 @@ from drivenorm.settings import NEIGHBOUR, Reading
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 2 * 2**20  # of the start, in which to look for other units
 _TIMES = ("t", "end")
+_ESSENTIAL = ("t", "speed", "ax", "ay")
 
 
 def read_table(
@@ -31,11 +33,11 @@ def read_table(
     head: bytes,
     blocks: Iterator[bytes],
     reading: Reading,
-    motion_only: bool,
+    fields: Collection[str],
     faults: Faults,
 ) -> Iterator[Batch]:
-    """`head` is the first of the blocks."""
-    fields, name = MOTION_FIELDS if motion_only else FIELDS, member.name
+    """`head` is the first of the blocks, and the start of the file even if the rest is not."""
+    motion_only, name = set(fields) <= set(MOTION_FIELDS), member.name
     every = {*FIELDS, *TEXT_FIELDS}
     wanted = {*fields, *TEXT_FIELDS} - ({"id"} if motion_only else set())
     match = functools.partial(match_columns, reading=reading)
@@ -56,13 +58,33 @@ def read_table(
                 Faults(),
                 name,
             )
-            frames = parse_table(itertools.chain([start], lines), layout, wanted, faults, name)
+            if member.span[0]:
+                layout, name = (
+                    replace(layout, skipped_lines=0),
+                    f"{name} from byte {member.span[0]}",
+                )
+            else:
+                lines = itertools.chain([start], lines)
+            frames = parse_table(lines, layout, wanted, faults, name)
         for frame in sample:
             check_units(clean(frame, columns, reading, Faults(), name), columns)
         cleaned = (clean(frame, columns, reading, faults, name) for frame in frames)
         for frame in spread_whole_seconds(cleaned):
             if frame.height:
-                yield _to_batch(frame, fields, faults, name)
+                yield _to_batch(frame, MOTION_FIELDS if motion_only else FIELDS, faults, name)
+
+
+def can_be_cut(head: bytes, reading: Reading) -> bool:
+    """Whether this starts a text table whose rows stand alone, as those in whole seconds do not."""
+    if head.startswith(parquet.MAGIC) or not head.endswith(b"\n"):
+        return False
+    try:
+        layout, lines = open_text_table([head], functools.partial(match_columns, reading=reading))
+    except NoBsmsError:
+        return False
+    frames = parse_table(lines, layout, ("t", "sender"), Faults(), "")
+    times = clean(next(frames), layout.columns, reading, Faults(), "")["t"]
+    return bool((times != times.floor()).any())
 
 
 def to_frame(batch: Batch) -> pl.DataFrame:
@@ -93,9 +115,9 @@ def clean(
             frame = frame.with_columns(numbers)
         if saved.dtype == pl.String:
             unreadable = is_filled(saved) & frame[field].is_null()
-            if field in MOTION_FIELDS:
+            if field in _ESSENTIAL:
                 frame = refuse(f"{field}_unreadable", unreadable)
-            else:  # `scan` does not read this column, and must see the rows that `replay` sends
+            else:  # `scan` may not read this column, and must see the rows that `replay` sends
                 count(f"{field}_unreadable", unreadable)
     if "t" in frame and frame["t"].has_nulls():
         frame = refuse("no_time", frame["t"].is_null())

@@ -9,6 +9,7 @@ from typing import Protocol
 
 REST_S = 0.02
 _BUSY = 500  # messages in a batch; at this rate, resting would fill the broker's queue
+_MOST = 10_000
 
 Message = tuple[str, bytes, bool]
 """Topic, payload, and whether the broker had it retained from before we subscribed."""
@@ -36,7 +37,8 @@ class Inbox:
         self._woken.set()
 
     async def receive(self, timeout: float) -> list[Message]:
-        """The messages since the last call; none if `timeout` passes first."""
+        """The messages since the last call; none if `timeout` passes first. At 0, nothing rests."""
+        self._busy |= not timeout
         resting = [] if self._busy else list(self.readers)
         for reader in resting:
             reader.pause_reading()
@@ -45,11 +47,20 @@ class Inbox:
         finally:
             for reader in resting:
                 reader.resume_reading()
+        if self._busy:
+            await self._catch_up()
         if not self._messages:
             alarm = asyncio.get_running_loop().call_later(timeout, self._woken.set)
             await self._woken.wait()
             alarm.cancel()
         return self.take()
+
+    async def _catch_up(self) -> None:
+        """The loop reads only so much of a socket in one turn."""
+        seen = -1
+        while seen < len(self._messages) < _MOST:
+            seen = len(self._messages)
+            await asyncio.sleep(0)
 
     def take(self) -> list[Message]:
         """What has arrived, without waiting."""

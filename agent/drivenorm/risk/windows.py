@@ -61,7 +61,7 @@ class Cutter:
             done = _cut(self._streams, slots, rows, done, finished)
             if count := finished.count:
                 yield (
-                    np.array(finished.windows[:count]).view(np.recarray),
+                    np.array(finished.windows[:count]),
                     self._streams.finished_series[:count].copy(),
                 )
             if done == len(rows):

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import structlog
@@ -17,16 +18,18 @@ from drivenorm.links.inbox import Message
 from drivenorm.links.publisher import Publisher
 from drivenorm.links.topics import Topics
 from drivenorm.risk.model import read_live_model
+from drivenorm.services.backlog import Backlog
 from drivenorm.services.checkpoints import Checkpoints
 from drivenorm.services.flagged_neighbours import FlaggedNeighbours
-from drivenorm.services.health import FLEET, LAST_WILL, Health
-from drivenorm.services.intake import Intake
+from drivenorm.services.health import LAST_WILL, Health, daemon_name
+from drivenorm.services.intake import Intake, SignOn
 from drivenorm.services.lease_holder import LeaseHolder
 from drivenorm.services.listening import own_broker
 from drivenorm.settings import Settings
 from drivenorm.store.state import State, open_state
 
 TICK_S = 0.5
+BUSY_S = 0.05  # the longest that the engine keeps the links waiting
 HEALTH_EVERY_S = 5.0
 CLOUD_HEALTH_EVERY_S = 900.0
 GOODBYE_S = 2.0
@@ -49,7 +52,7 @@ class Daemon:
     def __init__(self, settings: Settings, state: State, feed: Feed) -> None:
         self._host, self._state = settings.vehicle, state
         self._topics = Topics(settings.prefix, settings.region)
-        self._health_topic = self._topics.health(self._host or FLEET)
+        self._health_topic = self._topics.health(daemon_name(settings))
         capacity = 1 if self._host else settings.max_vehicles
         self._engine = Engine(
             settings,
@@ -59,7 +62,8 @@ class Daemon:
             conflicts=bool(self._host) and settings.conflicts,
             model=read_live_model(settings.risk_model),
         )
-        self._intake, self._checkpoints = Intake(self._topics, feed.origin), Checkpoints()
+        self._intake = Intake(self._topics, feed.origin, settings.shard)
+        self._backlog, self._checkpoints = Backlog(), Checkpoints()
         self._statuses: dict[str, Status] = {}
         self._next_tick = self._next_health = self._next_cloud_health = 0.0
         self._reported_links = (False, False)
@@ -84,7 +88,7 @@ class Daemon:
         links = list(map(asyncio.create_task, runs))
         try:
             while not (failed := [link for link in links if link.done()]):
-                self._step(await self._feed.inbox.receive(TICK_S))
+                self._step(await self._feed.inbox.receive(0 if self._backlog else TICK_S))
             failed[0].result()
         finally:
             self._stop()
@@ -101,18 +105,20 @@ class Daemon:
             self._engine.admit(vehicle, time.monotonic())
             self._set_status(VehicleStatus(vehicle, Status.NO_DATA))
 
-    def _step(self, messages: Sequence[Message]) -> None:
+    def _step(self, messages: Sequence[Message], busy_s: float = BUSY_S) -> None:
         now = time.monotonic()
         if self._host:
             self._engine.flagged_ids = self._flagged.ids(now) - {self._leases.latest_id(self._host)}
-        events = self._take_in(messages, now)
+        self._backlog.add(self._take_in(messages, now), now)
+        events = self._work_off(time.monotonic() + busy_s)
+        caught_up = self._backlog.clock(now)
         if ticks := now >= self._next_tick:
             self._next_tick = now + TICK_S
-            events += self._engine.tick(now)
+            events += self._engine.tick(caught_up)
         if events:
             self._publish(events)
         if events or ticks:
-            self._follow_statuses(now)
+            self._follow_statuses(caught_up)
             self._save(self._checkpoints.take_due(now))
             self._leases.prune_ids(self._statuses)
         self._leases.renew(now)
@@ -120,15 +126,22 @@ class Daemon:
         if now >= self._next_health or links != self._reported_links:
             self._report_health(self._feed.subscriber.subscribed, now)
 
-    def _take_in(self, messages: Sequence[Message], now: float) -> list[AnyEvent]:
-        events = []
+    def _take_in(self, messages: Sequence[Message], now: float) -> Iterator[Batch | SignOn]:
         for item in self._intake.read(messages, now):
             if isinstance(item, Batch):
                 self._leases.note_ids(item)
-                events += self._engine.feed(item, now)
+                yield item if self._host else item.motion_only()
+            else:
+                yield item
+
+    def _work_off(self, until: float) -> list[AnyEvent]:
+        events = []
+        for item, arrived in self._backlog.take(until):
+            if isinstance(item, Batch):
+                events += self._engine.feed(item, arrived)
             # A retained key comes again after each reconnect, long after its driver has left.
-            elif not (item.retained and self._engine.is_last_key(item.vehicle, item.key, now)):
-                events += self._engine.sign_on(item.vehicle, item.key, now)
+            elif not (item.retained and self._engine.is_last_key(item.vehicle, item.key, arrived)):
+                events += self._engine.sign_on(item.vehicle, item.key, arrived)
         return events
 
     def _publish(self, events: Sequence[AnyEvent]) -> None:
@@ -175,7 +188,7 @@ class Daemon:
             rejected=intake.rejected.total(),
             rejected_by_reason=intake.rejected,
             skipped=intake.skipped,
-            dropped=self._engine.dropped,
+            dropped=self._engine.dropped + self._backlog.dropped,
             last_bsm_age_s=intake.last_bsm_at and round(now - intake.last_bsm_at, 1),
             vehicles=len(self._engine.vehicles),
             flagged_neighbours=len(self._engine.flagged_ids),
@@ -195,7 +208,7 @@ class Daemon:
         self._next_health, self._reported_links = now + HEALTH_EVERY_S, links
 
     def _stop(self) -> None:
-        self._step(self._feed.inbox.take())
+        self._step(self._feed.inbox.take(), math.inf)
         if self._host:
             self._publish(self._engine.clear_conflicts(self._host))
         self._save(self._engine.vehicles)

@@ -4,8 +4,12 @@ import msgspec
 
 from drivenorm import __version__
 from drivenorm.events import Status
+from drivenorm.settings import Settings
 
-FLEET = "fleet"
+
+def daemon_name(settings: Settings) -> str:
+    shard = settings.shard
+    return settings.vehicle or (f"fleet-{shard.number}-of-{shard.of}" if shard else "fleet")
 
 
 class Health(msgspec.Struct, kw_only=True):

@@ -1,10 +1,13 @@
 """Turns what arrives from the links into batches and sign-ons, and keeps count of it."""
 
+import functools
 import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from itertools import compress
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import structlog
 
@@ -18,6 +21,7 @@ from drivenorm.links.inbox import Message
 from drivenorm.links.topics import Topics, subject
 from drivenorm.services.sign_ons import driver_key
 from drivenorm.settings import is_name
+from drivenorm.shards import Shard
 
 LOG_EVERY_S = 10.0
 
@@ -31,7 +35,10 @@ class SignOn(NamedTuple):
 
 
 class Intake:
-    def __init__(self, topics: Topics, origin_of: Callable[[str], Origin | None]) -> None:
+    def __init__(
+        self, topics: Topics, origin_of: Callable[[str], Origin | None], shard: Shard | None = None
+    ) -> None:
+        self._holds = functools.lru_cache(2**16)(shard.holds) if shard else None
         self.received = self.skipped = 0
         self.rejected: Counter[str] = Counter()
         self.first_fault = ""
@@ -49,7 +56,8 @@ class Intake:
         faults, first, prefix = Faults(), 0, self._driver_prefix
         for place in [i for i, message in enumerate(messages) if message[0].startswith(prefix)]:
             yield from self._decode(messages[first:place], faults, now)
-            yield from _sign_on(messages[place], faults)
+            if not self._holds or self._holds(subject(messages[place][0])):
+                yield from _sign_on(messages[place], faults)
             first = place + 1
         yield from self._decode(messages[first:], faults, now)
         self.received += len(messages)
@@ -59,14 +67,16 @@ class Intake:
 
     def _decode(self, messages: Sequence[Message], faults: Faults, now: float) -> Iterator[Batch]:
         """A message with any fault leaves no trace but its count."""
-        topics, origins, payloads = [], [], []
-        for topic, payload, _ in messages:
-            if origin := self._origin_of(topic):
-                topics.append(topic)
-                origins.append(origin)
-                payloads.append(payload)
-            else:
-                faults.add("bad_sender", topic)
+        topics, payloads = (list(map(itemgetter(place), messages)) for place in (0, 1))
+        origins: list[Any] = list(map(self._origin_of, topics))
+        if self._holds or None in origins:
+            kept = list(map(self._is_ours, origins))
+            faults.add_all(
+                "bad_sender", [i for i, o in enumerate(origins) if not o], topics.__getitem__
+            )
+            topics, payloads, origins = (
+                list(compress(c, kept)) for c in (topics, payloads, origins)
+            )
         if not (decoded := formats.decode(payloads, faults, topics.__getitem__)):
             return
         if len(decoded) < len(payloads):
@@ -78,7 +88,13 @@ class Intake:
         sound = screen(batch.values, faults, lambda row: topics[decoded.places[row]])
         if batch := batch if sound is None else batch[sound]:
             self.last_bsm_at = now
-            yield batch
+            yield batch[list(map(self._holds, batch.sender.tolist()))] if self._holds else batch
+
+    def _is_ours(self, origin: Origin | None) -> bool:
+        """Another shard's message is not even decoded, if its topic says whose it is."""
+        if not origin or not self._holds:
+            return bool(origin)
+        return not origin.sender or self._holds(origin.sender)
 
     def _reject(self, faults: Faults, now: float) -> None:
         self.rejected += faults.counts

@@ -3,6 +3,7 @@
 import datetime
 import json
 import sqlite3
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgpack
@@ -14,6 +15,7 @@ from drivenorm.anomaly.table import Cell
 from drivenorm.settings import KEPT_DAYS
 
 _ANY_DAY = 2**31
+_WRITE = "REPLACE INTO days VALUES (?, ?, ?, ?, ?, ?, ?)"
 
 # Days dated later than the one being saved are counted apart. Whichever of the two clocks was
 # wrong, it cannot push out the days of the right one.
@@ -23,6 +25,14 @@ _PRUNE = """
         AND day < (SELECT day FROM own ORDER BY day DESC LIMIT 1 OFFSET :kept - 1)
         AND day NOT IN (SELECT day FROM own WHERE day <= :day ORDER BY day DESC LIMIT :kept + 1)
 """
+
+
+DayRow = tuple[int, str, float, float, bytes, bytes]
+
+
+def _row_of(day: Day) -> DayRow:
+    coverage = msgpack.packb(day.coverage.intervals)
+    return day.number, day.driver, day.moving_s, day.excess, coverage, day.table.tobytes()
 
 
 class Holding(NamedTuple):
@@ -54,10 +64,8 @@ class StoredHistory:
         ]
 
     def save_day(self, vehicle: str, day: Day) -> None:
+        self._db.execute(_WRITE, [vehicle, *_row_of(day)])
         key = {"vehicle": vehicle, "day": day.number, "driver": day.driver}
-        blobs = msgpack.packb(day.coverage.intervals), day.table.tobytes()
-        row = [*key.values(), day.moving_s, day.excess, *blobs]
-        self._db.execute("REPLACE INTO days VALUES (?, ?, ?, ?, ?, ?, ?)", row)
         self._db.execute(_PRUNE, key | {"kept": KEPT_DAYS})
 
     def bookmark(self, vehicle: str) -> Bookmark | None:
@@ -78,12 +86,25 @@ class StoredHistory:
             for vehicle, days, last, drivers in rows
         ]
 
+    def vehicles(self) -> list[str]:
+        query = "SELECT vehicle FROM days UNION SELECT vehicle FROM bookmarks"
+        return [name for (name,) in self._db.execute(query)]
+
     def on_trip(self) -> list[str]:
         """The vehicles that were left with a trip, and perhaps a flag, still open."""
         return [name for (name,) in self._db.execute("SELECT vehicle FROM bookmarks WHERE on_trip")]
 
-    def erase_days(self, vehicle: str) -> None:
+    def replace_days(self, vehicle: str, days: Iterable[Day]) -> None:
+        self.replace_rows(vehicle, map(_row_of, days))
+
+    def day_rows(self, vehicle: str) -> list[DayRow]:
+        """The days as they are stored, to be moved to another state."""
+        rows = self._db.execute("SELECT * FROM days WHERE vehicle = ?", [vehicle])
+        return [row[1:] for row in rows]
+
+    def replace_rows(self, vehicle: str, rows: Iterable[DayRow]) -> None:
         self._db.execute("DELETE FROM days WHERE vehicle = ?", [vehicle])
+        self._db.executemany(_WRITE, ([vehicle, *row] for row in rows))
 
     def erase_driver(self, vehicle: str, driver: str) -> None:
         key = [vehicle, driver]
@@ -94,7 +115,7 @@ class StoredHistory:
         )
 
     def erase(self, vehicle: str) -> None:
-        self.erase_days(vehicle)
+        self.replace_days(vehicle, [])
         self._db.execute("DELETE FROM bookmarks WHERE vehicle = ?", [vehicle])
 
 

@@ -35,6 +35,19 @@ class State:
     def commit(self) -> None:
         self.db.commit()
 
+    @contextlib.contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Undo what was written inside, if an exception ends it."""
+        if not self.db.in_transaction:
+            self.db.execute("BEGIN")
+        self.db.execute("SAVEPOINT attempt")
+        try:
+            yield
+        except Exception:
+            if self.db.in_transaction:
+                self.db.execute("ROLLBACK TO attempt")
+            raise
+
     def scrub(self) -> None:
         """Commit, and leave no trace of deleted rows in the files."""
         self.db.commit()

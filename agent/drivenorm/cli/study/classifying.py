@@ -62,7 +62,7 @@ def compare(
     source = options.source_from(files, vehicle, start, end, settings)
     with (
         inputs.studying(source, window, min_frames) as cases,
-        progress("comparing", False) as report,
+        progress("comparing") as report,
     ):
         places, dangerous, origin = _targets(cases, labels, events, settings, seed)
         values = cases.features(features)[places]

@@ -81,7 +81,7 @@ def label(
     elif window or smooth or vehicle or start or end:
         raise UserError("these cases are measured already: choose them in 'study measures'")
     scaled, results = scale(table), []
-    with progress("labelling", prints=False) as report:
+    with progress("labelling") as report:
         for name in labelling.LABELLERS:
             results.append(labelling.label(scaled.values, name, [share] if share else None, seed))
             report(len(results) / len(labelling.LABELLERS))
