@@ -8,7 +8,9 @@ mypy checks a kernel against the class, and numba compiles it against `Peak.dtyp
 All zeros is the initial state of every structure.
 """
 
+import contextlib
 import inspect
+import mmap
 from collections.abc import Iterator
 from operator import itemgetter, setitem
 from typing import Annotated, Any, ClassVar, Protocol, Self, TypeVar, get_args, get_origin
@@ -50,11 +52,26 @@ class Struct:
         return np.zeros(shape, cls._record)
 
     @classmethod
+    def sparse(cls, count: int) -> Records:
+        """Zeros that take memory only in the pages that are written, unlike numpy's huge ones."""
+        pages = mmap.mmap(-1, count * cls.dtype.itemsize, mmap.MAP_PRIVATE)
+        with contextlib.suppress(AttributeError, OSError):  # where there are no huge pages
+            pages.madvise(mmap.MADV_NOHUGEPAGE)
+        return np.frombuffer(pages, cls._record)
+
+    @classmethod
     def new(cls, **fields: Any) -> Self:
         record: Self = cls.zeros(1)[0]
         for name, value in fields.items():
             setattr(record, name, value)
         return record
+
+
+def overwrite(target: Records, source: Records | None = None) -> None:
+    """Copy, or else zero, without touching the pages that would not change."""
+    old = target.reshape(-1).view(np.uint64)
+    new = np.uint64(0) if source is None else source.reshape(-1).view(np.uint64)
+    np.copyto(old, new, where=old != new)
 
 
 def _attribute(name: str, hint: Any) -> property:

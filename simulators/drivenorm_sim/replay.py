@@ -1,6 +1,7 @@
 """Publishes batches of BSMs to a broker at a chosen pace."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Iterable, Iterator
 
@@ -53,9 +54,11 @@ async def replay(
     if wire_format == "uper":
         batches = _without_long_gaps(batches)
     shifts: dict[str, tuple[str, float]] = {}
+    messages = _messages(batches, wire_format)
+    first = list(itertools.islice(messages, 1))  # a fault in the input comes before any in the link
     try:
         async with open_stream(broker) as stream:
-            for number, (t, sender, driver, payload) in enumerate(_messages(batches, wire_format)):
+            for number, (t, sender, driver, payload) in enumerate(itertools.chain(first, messages)):
                 if (wait := pace.wait_before(t, time.monotonic())) > _SHORTEST_SLEEP_S:
                     await asyncio.sleep(wait)
                 last_driver, signed_at = shifts.get(sender, ("", 0.0))

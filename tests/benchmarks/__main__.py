@@ -5,12 +5,13 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import conflicts, detection, files, fleet, junctions, study, vehicle
+from benchmarks import commands, conflicts, detection, files, fleet, junctions, study, vehicle
 
 BENCHMARKS = {
     "vehicle": vehicle.run,
     "fleet": fleet.run,
     "files": files.run,
+    "commands": commands.run,
     "detection": detection.run,
     "conflicts": conflicts.run,
     "junctions": junctions.run,

@@ -19,7 +19,7 @@ from drivenorm.anomaly.wording import Narrator, describe_status
 from drivenorm.bsm import Motion
 from drivenorm.events import AnyEvent, VehicleStatus
 from drivenorm.settings import Method
-from drivenorm.structs import Ints, Mask, Records
+from drivenorm.structs import Ints, Mask, Records, overwrite
 
 SecondsSink = Callable[[list[str], Records], None]
 """Takes finished seconds: each one's vehicle, and its `Second` record."""
@@ -38,7 +38,7 @@ class Detector:
         self._method, self._history = method, history
         self._on_seconds = on_seconds
         # Untouched pages cost nothing, so slots are handed out from the low end.
-        self._vehicles = Vehicle.zeros(capacity)
+        self._vehicles = Vehicle.sparse(capacity)
         self._free = list(reversed(range(capacity)))
         self._reach = 0  # one past the highest slot ever used
         self._changed = np.zeros(capacity, np.int32)
@@ -78,7 +78,7 @@ class Detector:
         self.save(name)
         slot = self.slots.pop(name)
         del self._profiles[slot]
-        self._vehicles[slot : slot + 1].view(np.uint8).fill(0)
+        overwrite(self._vehicles[slot : slot + 1])
         self._free.append(slot)
 
     def save(self, name: str, with_day: bool = True) -> None:

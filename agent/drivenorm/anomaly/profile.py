@@ -13,7 +13,7 @@ from drivenorm.anomaly.norms import MATURE_S, norms_of, window_of
 from drivenorm.anomaly.table import merged, occupied
 from drivenorm.anomaly.vehicle import Memory, Vehicle
 from drivenorm.settings import Method
-from drivenorm.structs import Records
+from drivenorm.structs import Records, overwrite
 
 
 class Profile:
@@ -99,7 +99,7 @@ class Profile:
             self._coverage.add(*interval)  # whoever drove then, it must not be learned twice
         own = [day for day in today if day.driver == self.driver]
         vehicle = self._vehicle
-        self._slot["today"] = merged(day.table for day in own)
+        overwrite(self._slot["today"][0], merged(day.table for day in own))
         vehicle.moving_s, vehicle.excess = sum(d.moving_s for d in own), sum(d.excess for d in own)
 
         window = window_of(self._history, self.name, self.driver, number - 1, self._method)

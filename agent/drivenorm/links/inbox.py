@@ -9,7 +9,8 @@ from typing import Protocol
 
 REST_S = 0.02
 _BUSY = 500  # messages in a batch; at this rate, resting would fill the broker's queue
-_MOST = 10_000
+_MOST = 30_000
+_TURNS_PER_READ = 3
 
 Message = tuple[str, bytes, bool]
 """Topic, payload, and whether the broker had it retained from before we subscribed."""
@@ -56,11 +57,12 @@ class Inbox:
         return self.take()
 
     async def _catch_up(self) -> None:
-        """The loop reads only so much of a socket in one turn."""
-        seen = -1
-        while seen < len(self._messages) < _MOST:
+        """A read takes some turns of the loop, and only so much. A short one empties the socket."""
+        seen = -_BUSY
+        while seen + _BUSY <= len(self._messages) < _MOST:
             seen = len(self._messages)
-            await asyncio.sleep(0)
+            for _ in range(_TURNS_PER_READ):
+                await asyncio.sleep(0)
 
     def take(self) -> list[Message]:
         """What has arrived, without waiting."""

@@ -5,14 +5,17 @@ It uses gmqtt, which takes a tenth of aiomqtt's CPU for each message.
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any
 
 import gmqtt
 from gmqtt.mqtt.constants import MQTTv311
 
 from drivenorm.links.broker import KEEPALIVE_S, TIMEOUT_S, Broker, LinkError, client_id
+from drivenorm.links.inbox import Message
 
 _REFUSED = 0x80
+_PUBLISH, _RETAINED = 0x30, 0x01  # at QoS 0
 
 
 class Stream(gmqtt.Client):  # type: ignore[misc]
@@ -28,6 +31,21 @@ class Stream(gmqtt.Client):  # type: ignore[misc]
     def transport(self) -> asyncio.Transport:
         transport: asyncio.Transport = self._connection._transport
         return transport
+
+    def deliver_to(self, put: Callable[[Message], None]) -> None:
+        """Take messages straight from gmqtt's framing: its dispatch costs more than the engine."""
+        connection = self._connection
+        dispatch = connection.put_package
+
+        def take(package: Any) -> None:
+            if package.cmd | _RETAINED != _PUBLISH | _RETAINED:
+                dispatch(package)
+                return
+            body = package.data
+            end = 2 + (body[0] << 8 | body[1])
+            put((body[2:end].decode(errors="replace"), body[end:], package.cmd != _PUBLISH))
+
+        connection.put_package = take
 
     async def subscribe_to(self, filters: Sequence[str]) -> None:
         granted: asyncio.Future[Sequence[int]] = asyncio.get_running_loop().create_future()

@@ -1,11 +1,11 @@
 """Keeps a subscription alive, and puts its messages in an inbox."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from drivenorm.links.broker import Broker, LinkError, keep_connected
 from drivenorm.links.inbox import Inbox
-from drivenorm.links.stream import Stream, open_stream
+from drivenorm.links.stream import open_stream
 
 
 class Subscriber:
@@ -18,12 +18,9 @@ class Subscriber:
     async def run(self) -> NoReturn:
         await keep_connected(self._broker, self._role, self._session)
 
-    def _on_message(self, _: Stream, topic: str, payload: bytes, __: int, about: Any) -> None:
-        self._inbox.put((topic, payload, about["retain"]))
-
     async def _session(self, connected: Callable[[], None]) -> None:
         async with open_stream(self._broker) as stream:
-            stream.on_message = self._on_message
+            stream.deliver_to(self._inbox.put)
             await stream.subscribe_to(self._filters)
             connected()
             self._inbox.readers.add(stream.transport)

@@ -11,7 +11,7 @@ from drivenorm.bsm import Batch
 from drivenorm.services.intake import SignOn
 
 MAX_ROWS = 1_000_000
-_SLICE = 256  # rows; each could be a vehicle that has to be read from disk
+_SLICE = 128  # rows; each could be a vehicle that has to be read from disk
 
 
 class Backlog:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-import math
+import gc
 import time
 from collections.abc import Iterator, Sequence
 
@@ -29,6 +29,7 @@ from drivenorm.settings import Settings
 from drivenorm.store.state import State, open_state
 
 TICK_S = 0.5
+_MOST_EVENTS = 150  # in a step, since each is saved with its vehicle
 BUSY_S = 0.05  # the longest that the engine keeps the links waiting
 HEALTH_EVERY_S = 5.0
 CLOUD_HEALTH_EVERY_S = 900.0
@@ -80,6 +81,9 @@ class Daemon:
 
     async def run(self) -> None:
         self._resume()
+        # Messages hold no cycles, and each pass of the collector over them would stall the input.
+        gc.freeze()
+        gc.set_threshold(50_000)
         publishers = {self._local, self._cloud}
         # Not a task group: when we are cancelled, the links must live on to carry the goodbye.
         runs = [self._feed.subscriber.run(), *(publisher.run() for publisher in publishers)]
@@ -105,12 +109,12 @@ class Daemon:
             self._engine.admit(vehicle, time.monotonic())
             self._set_status(VehicleStatus(vehicle, Status.NO_DATA))
 
-    def _step(self, messages: Sequence[Message], busy_s: float = BUSY_S) -> None:
+    def _step(self, messages: Sequence[Message]) -> None:
         now = time.monotonic()
         if self._host:
             self._engine.flagged_ids = self._flagged.ids(now) - {self._leases.latest_id(self._host)}
         self._backlog.add(self._take_in(messages, now), now)
-        events = self._work_off(time.monotonic() + busy_s)
+        events = self._work_off(time.monotonic() + BUSY_S)
         caught_up = self._backlog.clock(now)
         if ticks := now >= self._next_tick:
             self._next_tick = now + TICK_S
@@ -119,8 +123,9 @@ class Daemon:
             self._publish(events)
         if events or ticks:
             self._follow_statuses(caught_up)
-            self._save(self._checkpoints.take_due(now))
             self._leases.prune_ids(self._statuses)
+        if ticks or self._checkpoints.are_due(now):
+            self._save(self._checkpoints.take_due(now))
         self._leases.renew(now)
         links = (self._feed.subscriber.subscribed, self._cloud.connected)
         if now >= self._next_health or links != self._reported_links:
@@ -142,6 +147,8 @@ class Daemon:
             # A retained key comes again after each reconnect, long after its driver has left.
             elif not (item.retained and self._engine.is_last_key(item.vehicle, item.key, arrived)):
                 events += self._engine.sign_on(item.vehicle, item.key, arrived)
+            if len(events) >= _MOST_EVENTS:
+                break
         return events
 
     def _publish(self, events: Sequence[AnyEvent]) -> None:
@@ -161,12 +168,12 @@ class Daemon:
             self._set_status(change)
             vehicle = change.vehicle
             if change.status == Status.NO_DATA:  # the ignition may be about to take our power
-                self._checkpoints.cancel(vehicle)
-                self._engine.save(vehicle)
+                self._checkpoints.finish(vehicle)
             else:
                 self._checkpoints.schedule(vehicle, now)
         if not self._host:
             for vehicle in self._engine.evict_idle(now):
+                self._checkpoints.cancel(vehicle)
                 self._statuses.pop(vehicle, None)
                 self._cloud.release(self._topics.status(vehicle))
 
@@ -208,7 +215,9 @@ class Daemon:
         self._next_health, self._reported_links = now + HEALTH_EVERY_S, links
 
     def _stop(self) -> None:
-        self._step(self._feed.inbox.take(), math.inf)
+        self._step(self._feed.inbox.take())
+        while self._backlog:
+            self._step([])
         if self._host:
             self._publish(self._engine.clear_conflicts(self._host))
         self._save(self._engine.vehicles)

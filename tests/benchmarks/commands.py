@@ -1,0 +1,61 @@
+import gzip
+
+import numpy as np
+import polars as pl
+
+from benchmarks.detection import DATA
+from benchmarks.timing import cost
+from drivenorm.formats.messages import ENCODERS
+from drivenorm.formats.tables import to_frame
+from drivenorm_sim.driving import interleave
+from support.drives import commute
+from support.mqtt import Mosquitto
+from support.processes import COMMAND
+
+ROWS = 1_200_000
+
+
+def inputs(folder, vehicles):
+    """The same simulated traffic, mixed by time, in each format."""
+    batch = interleave([commute(0, 600, f"v{number}")[:6000] for number in range(vehicles)])
+    frame = to_frame(batch)
+    frame.write_csv(folder / "table.csv")
+    frame.write_csv(folder / "spreadsheet.csv", separator=";", decimal_comma=True)
+    spelled = pl.from_epoch((pl.col("t") * 1000).round().cast(pl.Int64), "ms")
+    frame.with_columns(spelled).write_csv(folder / "iso-times.csv")
+    frame.write_parquet(folder / "table.parquet")
+    frame.write_ndjson(folder / "native.jsonl")
+    (folder / "table.csv.gz").write_bytes(gzip.compress((folder / "table.csv").read_bytes(), 1))
+    frames = ENCODERS["uper"](batch[np.argsort(batch.sender.codes, kind="stable")])
+    (folder / "frames.uper").write_bytes(b"".join(frames))
+    (folder / "frames.hex").write_text("".join(f"{each.hex()}\n" for each in frames))
+    return sorted(path for path in folder.iterdir() if path.is_file())
+
+
+def run(folder):
+    """other commands and formats as whole processes, on 6,000 and 1.2 million simulated BSMs"""
+    yield "--help", f"{cost([*COMMAND, '--help']).seconds:.2f} s"
+    (small := folder / "small").mkdir(), (large := folder / "large").mkdir()
+    pairs = list(zip(inputs(small, 1), inputs(large, ROWS // 6000), strict=True))
+    broker = Mosquitto(folder / "broker").start()
+
+    def both(command, paths, *options):
+        few, many = (cost([*COMMAND, command, path, *options], repeat=2) for path in paths)
+        return f"{few.seconds:.1f} s; {many.seconds:.1f} s, {many.megabytes:.0f} MB"
+
+    try:
+        for paths in pairs:
+            yield f"scan {paths[0].name}", both("scan", paths)
+        tables = small / "table.csv", large / "table.csv"
+        yield "convert table.csv", both("convert", tables)
+        yield "replay table.csv", both("replay", tables, "--broker", broker.url, "--speed", "inf")
+    finally:
+        broker.stop()
+    if DATA.is_dir():
+        (ode := folder / "ode.json").write_bytes(
+            (DATA / "ode" / "v6_bsmLogDuringEvent.json").read_bytes() * 400
+        )
+        yield (
+            f"scan {ode.stat().st_size / 1e6:.0f} MB of ODE JSON",
+            f"{cost([*COMMAND, 'scan', ode], repeat=1).seconds:.1f} s",
+        )
