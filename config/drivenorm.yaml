@@ -8,6 +8,7 @@ shard:               # with `fleet`, I/N: judge only this share of the senders
 conflicts: true      # with `vehicle`, warn of conflicts with its neighbours
 risk_model:          # a file from `drivenorm study train`; adds risk events to `run` and `scan`
 max_vehicles: 10000  # in memory at once; messages of further ones are counted as dropped
+max_outbox: 1000000  # events that wait for the cloud; further ones are counted as lost
 state:               # folder for tables and the outbox; empty is ~/.local/state/drivenorm
 
 # --- Brokers and topics ---
@@ -16,6 +17,21 @@ cloud:               # the broker for events and status; empty is the same broke
 embedded_port: 1883  # on 127.0.0.1
 prefix: drivenorm
 region: local
+
+# --- Credentials: docs/operations.md ---
+cloud_username:      # empty is `vehicle`, if there is a password
+cloud_password:      # better as DRIVENORM_CLOUD_PASSWORD, or in a file
+cloud_password_file:
+cloud_ca:            # the authority to trust, as PEM; empty is the system's
+cloud_cert:          # a client certificate, and its key
+cloud_key:
+broker_username:     # the same six, for `broker`
+broker_password:
+broker_password_file:
+broker_ca:
+broker_cert:
+broker_key:
+allow_plaintext_credentials: false  # over mqtt:// to another machine
 
 # --- The unit's feed: docs/connecting.md ---
 bsm_topics: []       # input filters; empty is <prefix>/bsm/+. A final + stands for the sender's name

@@ -11,6 +11,7 @@ import numpy as np
 from drivenorm.anomaly.days import History
 from drivenorm.anomaly.detector import Detector, SecondsSink
 from drivenorm.bsm import Batch
+from drivenorm.clock import EARLIEST
 from drivenorm.conflict.watcher import Watcher
 from drivenorm.events import AnyEvent, VehicleStatus
 from drivenorm.risk.assessor import Assessor
@@ -69,13 +70,12 @@ class Engine:
         if self._watcher:
             conflicts = self._watcher.feed(batch, slots, abnormal, self.flagged_ids, now)
             events = _in_order(events, conflicts)
-        return events
+        return _dated(events)
 
     def tick(self, now: float) -> list[AnyEvent]:
         """Clear the flags and conflicts, and end the trips of vehicles that have gone quiet."""
-        return _in_order(
-            self._detector.expire(now), self._watcher.expire(now) if self._watcher else []
-        )
+        conflicts = self._watcher.expire(now) if self._watcher else []
+        return _dated(_in_order(self._detector.expire(now), conflicts))
 
     def sign_on(
         self, vehicle: str, driver: str, now: float = 0.0, *, lapses: bool = True
@@ -87,7 +87,7 @@ class Engine:
         self.admit(vehicle, now)
         if vehicle not in self._detector.slots:
             return []
-        return self._detector.sign_on(vehicle, driver, now, lapses)
+        return _dated(self._detector.sign_on(vehicle, driver, now, lapses))
 
     def is_last_key(self, vehicle: str, driver: str, now: float) -> bool:
         """Whether this is the driver who signed on last, even if the key has lapsed since."""
@@ -96,6 +96,10 @@ class Engine:
 
     def status(self, vehicle: str) -> VehicleStatus:
         return self._detector.status(vehicle)
+
+    def is_standing(self, vehicle: str) -> bool | None:
+        """As of its latest message; None before the first."""
+        return self._detector.is_standing(vehicle)
 
     def status_changes(self, now: float) -> list[VehicleStatus]:
         """The statuses that differ from the last call's. A vehicle starts as `no_data`."""
@@ -116,11 +120,12 @@ class Engine:
             return []
         events = _in_order(self._detector.finish(vehicle), self.clear_conflicts(vehicle))
         self._detector.evict(vehicle)
-        return events
+        return _dated(events)
 
     def clear_conflicts(self, vehicle: str) -> list[AnyEvent]:
         """Neighbours are not saved, so a vehicle's conflicts end when the engine does."""
-        return list(self._watcher.finish(self._detector.slots[vehicle])) if self._watcher else []
+        slot = self._detector.slots[vehicle]
+        return _dated(list(self._watcher.finish(slot))) if self._watcher else []
 
     def evict_idle(self, now: float) -> list[str]:
         """Save some vehicles whose trips have ended, free their memory, and name them."""
@@ -138,6 +143,12 @@ class Engine:
         if self._assessor:
             self._assessor.forget(slot)
         return slot
+
+
+def _dated(events: list[AnyEvent]) -> list[AnyEvent]:
+    for event in events:
+        event.clock_unsynchronised = event.t < EARLIEST
+    return events
 
 
 def _in_order(events: list[AnyEvent], others: Sequence[AnyEvent]) -> list[AnyEvent]:

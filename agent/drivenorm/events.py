@@ -56,6 +56,7 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="type", 
     t: float
     release: str = ""
     sensitivity: int | None = None
+    clock_unsynchronised: bool = False
 
 
 class Flag(Event, kw_only=True, tag="flag"):
@@ -70,6 +71,9 @@ class Flag(Event, kw_only=True, tag="flag"):
     learning: bool | None = None
     reasons: list[Reason]
     trace: Trace | None = None
+    interrupted: bool = (
+        False  # cleared for want of its state, with the times and values of its start
+    )
 
 
 class Conflict(Event, kw_only=True, tag="conflict"):
@@ -83,6 +87,7 @@ class Conflict(Event, kw_only=True, tag="conflict"):
     drac: float  # the deceleration that would avoid it, in m/s²; when cleared, the most
     geometry: Geometry
     near_crash: bool  # at least one of the two is being driven abnormally
+    interrupted: bool = False
 
 
 class Trip(Event, kw_only=True, tag="trip"):

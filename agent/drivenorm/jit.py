@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,13 +27,9 @@ def helper(function: F) -> F:
 
 
 def kernel(function: F) -> F:
-    """Compile a function that Python calls, and cache it where a folder can be written."""
+    """Compile a function that Python calls, and cache it if that can be written."""
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    others = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder(function.__module__.split(".")[1])
-    with contextlib.suppress(RuntimeError):  # numba's word for "nowhere to write"
-        dispatcher._cache = _ForgivingCache(function)
-    numba.config.CACHE_DIR = others
+    dispatcher._cache = _ForgivingCache(function)
     return cast(F, dispatcher)
 
 
@@ -50,8 +46,27 @@ def _cache_folder(package: str) -> str:
     return str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
 
 
+class _Locator(UserProvidedCacheLocator):  # type: ignore[misc]
+    """Reads a cache that it cannot write, as in an image or on a failing card."""
+
+    @classmethod
+    def from_function(cls, function: Any, file: str) -> "_Locator":
+        locator = cls(function, file)
+        locator._cache_path = _cache_folder(function.__module__.split(".")[1])
+        return locator
+
+    def get_source_stamp(self) -> int:
+        return 0  # the folder's name says it all
+
+
+class _Entry(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
     """Compiles afresh after a power cut has truncated a file, and runs on when the disk is full."""
+
+    _impl_class = _Entry
 
     def load_overload(self, *arguments: Any) -> Any:
         try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from ipaddress import IPv4Address
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import ZoneInfo
 
 import platformdirs
@@ -18,6 +18,7 @@ from pydantic import (
     ConfigDict,
     Field,
     IPvAnyAddress,
+    SecretStr,
     UrlConstraints,
     field_validator,
 )
@@ -107,6 +108,7 @@ BrokerUrl = Annotated[
     UrlConstraints(allowed_schemes=["mqtt", "mqtts"], host_required=True),
     AfterValidator(_check_broker),
 ]
+_Part = TypeVar("_Part", bound=BaseModel)
 Preset = Literal["default", "paper"]
 
 
@@ -158,6 +160,7 @@ class Settings(Method, Reading):
     conflicts: bool = True
     risk_model: UserPath | None = None
     max_vehicles: int = Field(10_000, ge=1, le=100_000)
+    max_outbox: int = Field(1_000_000, ge=1)
     state: UserPath = Field(default_factory=lambda: platformdirs.user_state_path("drivenorm"))
 
     broker: BrokerUrl | None = None
@@ -171,7 +174,25 @@ class Settings(Method, Reading):
     host_udp_port: int | None = Field(None, ge=1, le=65535)
     udp_address: IPvAnyAddress = IPv4Address("127.0.0.1")
 
+    cloud_username: str | None = None
+    cloud_password: SecretStr | None = None
+    cloud_password_file: UserPath | None = None
+    cloud_ca: UserPath | None = None
+    cloud_cert: UserPath | None = None
+    cloud_key: UserPath | None = None
+    broker_username: str | None = None
+    broker_password: SecretStr | None = None
+    broker_password_file: UserPath | None = None
+    broker_ca: UserPath | None = None
+    broker_cert: UserPath | None = None
+    broker_key: UserPath | None = None
+    allow_plaintext_credentials: bool = False
+
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    def only(self, part: type[_Part]) -> _Part:
+        """Without the credentials, for what is sent to other machines."""
+        return part(**{name: getattr(self, name) for name in part.model_fields})
 
 
 class _Environment(Settings, BaseSettings):
@@ -187,12 +208,21 @@ def load_settings(config: Path | None, flags: Mapping[str, Any]) -> Settings:
         raise UserError("; ".join(map(_describe, error.errors()))) from None
 
 
+def read_secret(given: SecretStr | None, file: Path | None) -> str | None:
+    if given is not None:
+        return given.get_secret_value()
+    return file.read_text("utf-8-sig", "replace").rstrip("\r\n") if file else None
+
+
 def parse_yaml(text: str | bytes, origin: str) -> Any:
     try:
         # Scalars stay text for pydantic to read: YAML would make 41 of the vehicle 051.
         return yaml.load(text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
+        # PyYAML's own text quotes the line, which may hold a password.
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "too deep")
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise UserError(f"{origin} is not valid YAML{where}: {problem}") from None
 
 
 def _read_yaml(path: Path | None) -> dict[str, Any]:

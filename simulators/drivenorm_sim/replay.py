@@ -60,12 +60,13 @@ async def replay(
         async with open_stream(broker) as stream:
             for number, (t, sender, driver, payload) in enumerate(itertools.chain(first, messages)):
                 if (wait := pace.wait_before(t, time.monotonic())) > _SHORTEST_SLEEP_S:
+                    await stream.drain()
                     await asyncio.sleep(wait)
                 last_driver, signed_at = shifts.get(sender, ("", 0.0))
                 if driver != last_driver or (driver and t - signed_at > _SIGN_ON_EVERY_S):
                     shifts[sender] = driver, t
-                    stream.publish(topics.driver(sender), driver.encode())
-                stream.publish(topics.bsm(sender), payload)
+                    stream.queue(topics.driver(sender), driver.encode())
+                stream.queue(topics.bsm(sender), payload)
                 if number % _LONGEST_BURST == 0 or stream.lost.is_set():
                     await stream.drain()
             await stream.drain()

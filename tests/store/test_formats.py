@@ -4,10 +4,14 @@ import gzip
 import json
 import runpy
 from pathlib import Path
+from typing import get_args
 
+import numpy as np
 import pytest
 
+from drivenorm.risk.model import read_model
 from drivenorm.settings import Method
+from drivenorm.store.exchange import ExportedProfile
 from drivenorm.store.schema import FORMAT
 from drivenorm.store.state import read_state
 from support.drives import running
@@ -46,7 +50,7 @@ def test_a_state_keeps_its_table_its_outbox_and_its_open_flag(number, tmp_path):
     assert_shows_as_it_did(number, tmp_path)
 
 
-@EVERY_FORMAT
+@pytest.mark.parametrize("number", get_args(ExportedProfile.model_fields["format"].annotation))
 def test_an_exported_profile_imports(number, tmp_path):
     exported = unpack(f"profile-{number}.json", tmp_path / "profile.json")
     drivenorm("profile", "import", exported, "--state", tmp_path)
@@ -59,3 +63,9 @@ def test_the_schemas_and_examples_in_profiles_are_current(tmp_path):
         assert json.loads((folder / name).read_text()) == model.model_json_schema()
     drivenorm("profile", "import", folder / "sim-brisk.json")
     assert printed("profile", "show", "sim-brisk", "--json")[0]["table"]
+
+
+def test_a_model_of_the_first_format_scores_as_it_did(tmp_path):
+    model = read_model(unpack("model-1.json", tmp_path / "model.json"))
+    scores = model.scores(np.linspace(0, 1, 60).reshape(2, 30) * model.scaling.high)
+    assert scores.tolist() == [0.321412, 0.441661]

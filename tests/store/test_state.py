@@ -42,6 +42,7 @@ def test_the_outbox_keeps_its_order_across_a_restart(tmp_path):
     with open_state(tmp_path, PAPER) as state:
         for payload in (b"1", b"2", b"3"):
             state.outbox.add("topic", payload)
-        state.outbox.forget(state.outbox.oldest(1))
+        state.outbox.forget(1)
+        state.commit()
     with open_state(tmp_path, PAPER) as state:
         assert [letter.payload for letter in state.outbox.oldest(10)] == [b"2", b"3"]

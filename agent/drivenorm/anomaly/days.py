@@ -3,7 +3,7 @@
 import bisect
 import datetime
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from drivenorm.structs import Records
@@ -73,6 +73,9 @@ class Day:
     coverage: Coverage = field(default_factory=Coverage)
     moving_s: float = 0.0  # these two are the default detector's
     excess: float = 0.0
+
+    def copy(self) -> "Day":
+        return replace(self, table=self.table.copy(), coverage=Coverage([*self.coverage.intervals]))
 
 
 class Bookmark(NamedTuple):

@@ -7,6 +7,7 @@ from drivenorm.anomaly.episodes import Episode, Kind, forget, keep_all, prolong
 from drivenorm.anomaly.journal import Journal, What, note
 from drivenorm.anomaly.kpis import kpi_of, speed_bin
 from drivenorm.anomaly.sensors import DOUBLED_S, Frame, end_second, sense, steady_accelerations
+from drivenorm.anomaly.sequence import LEAP_S
 from drivenorm.anomaly.table import add
 from drivenorm.anomaly.trace import LEAD_S, Trace, begin_trace, record
 from drivenorm.anomaly.vehicle import Memory, Rules, Vehicle
@@ -38,7 +39,10 @@ def judge_by_default(vehicle: Vehicle, now: Motion, rules: Rules, journal: Journ
     frame = memory.frames[memory.frame_count % len(memory.frames)]
     memory.frame_count += 1
     sense(sensors, now, frame)
-    _judge_frame(vehicle, frame, journal)
+    if 0 < memory.doubted_until - now.t <= LEAP_S:
+        frame.learnable = False
+    else:
+        _judge_frame(vehicle, frame, journal)
     if memory.episode.open:
         record(memory.trace, frame, vehicle.limits, _bin_of(frame.speed))
         frame.learnable = False

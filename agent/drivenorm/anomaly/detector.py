@@ -21,6 +21,8 @@ from drivenorm.events import AnyEvent, VehicleStatus
 from drivenorm.settings import Method
 from drivenorm.structs import Ints, Mask, Records, overwrite
 
+_STOOD_S = 1.0
+
 SecondsSink = Callable[[list[str], Records], None]
 """Takes finished seconds: each one's vehicle, and its `Second` record."""
 
@@ -118,6 +120,12 @@ class Detector:
         """As of the last call to `status_changes`."""
         slot = self.slots[name]
         return describe_status(self._vehicles[slot], self._profiles[slot])
+
+    def is_standing(self, name: str) -> bool | None:
+        memory = self._vehicles[self.slots[name]].memory
+        return (
+            bool(memory.trip.end - memory.moved_at >= _STOOD_S) if memory.sequence.count else None
+        )
 
     def status_changes(self, now: float) -> list[VehicleStatus]:
         count = kernels.update_statuses(self._vehicles, self._reach, now, self._changed)

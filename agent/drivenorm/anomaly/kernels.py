@@ -16,6 +16,7 @@ from drivenorm.jit import helper, kernel
 from drivenorm.structs import Array
 
 LONG_STOP_S = 900.0
+_DOUBTED_S = 1.5  # as far as the default detector looks back
 QUIET_S = 3.0  # on the caller's clock; well past any delay that a working link adds
 
 
@@ -80,6 +81,8 @@ def judge(
         if not _covers(vehicle.span, t):
             return Stop.OUTSIDE_SPAN.value
         _advance(vehicle, sample, journal)
+        if sample.arrival == Arrival.CAUGHT_UP:
+            vehicle.memory.previous.t, vehicle.memory.doubted_until = math.nan, t + _DOUBTED_S
         if rules.as_published:
             judge_as_published(vehicle, sample.motion, rules, journal)
         elif sample.arrival != Arrival.LATE:

@@ -1,12 +1,13 @@
 """Puts each vehicle's messages in sequence: drops duplicates and strays, and marks late ones."""
 
 import enum
+import math
 from typing import Annotated
 
 from drivenorm.anomaly.seconds import TRIP_GAP_S
 from drivenorm.bsm import Motion
 from drivenorm.jit import helper
-from drivenorm.structs import Array, Struct
+from drivenorm.structs import Array, Single, Struct
 
 LATE_S = 5.0  # further back than this, a message is not late: its clock has jumped
 LEAP_S = 2.0  # further ahead than this, a message waits for the next to bear it out
@@ -15,12 +16,14 @@ RESENT = (
     100  # messages from earlier in this trip that are taken for repeats, before they are believed
 )
 RING = 64
+_SET_BACK = 4  # more messages out of their order, one after another, than a link would cause
 
 
 class Arrival(enum.IntEnum):
     IN_ORDER = 0
     LATE = 1
     REWOUND = 2  # the stream starts again at an earlier time
+    CAUGHT_UP = 3  # in order, but more has happened than its time says: the clock was set back
 
 
 class Sample(Struct):
@@ -44,6 +47,8 @@ class Sequence(Struct):
     times: Annotated[Array[float], RING]  # a ring buffer, in order of arrival
     since: float  # the start of the present trip
     resent: int
+    signs: Annotated[Array[Single], RING]  # of the content at each of `times`
+    behind: int  # messages in a row that were neither newer nor repeats
     holding: bool
     held: Motion
 
@@ -51,6 +56,8 @@ class Sequence(Struct):
 @helper
 def admit(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None:
     """Append up to two samples: one that was held back, and this one."""
+    if sequence.count and motion.t <= sequence.latest:
+        sequence.behind += not _repeats(sequence, motion)
     if sequence.count and sequence.since <= motion.t < sequence.latest - LATE_S:
         sequence.resent += 1
         if sequence.resent <= RESENT:
@@ -105,21 +112,36 @@ def _seen(sequence: Sequence, t: float) -> bool:
 
 
 @helper
+def _repeats(sequence: Sequence, motion: Motion) -> bool:
+    for i in range(min(sequence.count, RING)):
+        if sequence.times[i] == motion.t:
+            return not abs(sequence.signs[i] - _sign_of(motion)) > 1e-3
+    return False
+
+
+@helper
+def _sign_of(motion: Motion) -> float:
+    return motion.speed + (0.0 if math.isnan(motion.ax) else motion.ax)
+
+
+@helper
 def _append(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None:
     sample = out.items[out.count]
     out.count += 1
     sample.slot = slot
     sample.motion = motion
     if not sequence.count or motion.t > sequence.latest:
-        sample.arrival = Arrival.IN_ORDER
+        stepped = sequence.behind >= _SET_BACK
+        sample.arrival, sequence.behind = Arrival.CAUGHT_UP if stepped else Arrival.IN_ORDER, 0
     elif motion.t >= sequence.latest - LATE_S:
         sample.arrival = Arrival.LATE
     else:
         sample.arrival = Arrival.REWOUND
-        sequence.count = 0
+        sequence.count = sequence.behind = 0
     if not sequence.count or motion.t >= sequence.latest + TRIP_GAP_S:
         sequence.since = motion.t
     if sample.arrival != Arrival.LATE:
         sequence.latest = motion.t
     sequence.times[sequence.count % RING] = motion.t
+    sequence.signs[sequence.count % RING] = _sign_of(motion)
     sequence.count += 1

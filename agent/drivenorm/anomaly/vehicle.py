@@ -41,6 +41,7 @@ class Memory(Struct):
     moved_at: float  # NaN until the driver who has just signed on sends a sample
     # The rest is the default detector's.
     sensors: Sensors
+    doubted_until: float  # after the clock was set back, which makes any change look sudden
     frame_count: int
     frames: Annotated[Array[Frame], 128]  # a ring buffer
     evidence: Evidence

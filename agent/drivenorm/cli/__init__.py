@@ -23,6 +23,7 @@ for command in (
     live.cloud,
     live.monitor,
     installation.doctor,
+    installation.health,
     installation.record,
     files.replay,
     files.scan,
@@ -31,6 +32,7 @@ for command in (
     evaluate.evaluate,
 ):
     app.command()(command)
+app.command("compile")(installation.compile_)
 app.add_typer(profile.app, name="profile")
 app.add_typer(study.app, name="study")
 

@@ -43,13 +43,17 @@ def scan(
     """Judge recorded BSMs with no broker, and print the events as JSON Lines."""
     from drivenorm.analysis.scanner import Output, Scanner
     from drivenorm.risk.model import read_live_model
+    from drivenorm.settings import Method
     from drivenorm.store.history import FrozenHistory, SharedHistory
     from drivenorm.store.state import open_state, read_state, scratch_state
 
     settings = options.settings_from(config, overrides, preset=preset, risk_model=model)
     source = options.source_from(files, vehicle, start, end, settings)
     scanner = Scanner(
-        settings, read_live_model(settings.risk_model), conflicts, settings.max_vehicles
+        settings.only(Method),
+        read_live_model(settings.risk_model),
+        conflicts,
+        settings.max_vehicles,
     )
     if not (learn or state):
         raise UserError("--no-learn needs --state, with the tables to judge against")

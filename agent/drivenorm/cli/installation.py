@@ -42,6 +42,28 @@ def doctor(
     raise typer.Exit("fail" in levels)
 
 
+def health(
+    vehicle: Host = None,
+    broker: options.BrokerUrl = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Print the running daemon's health. Exits with 1 unless it is online."""
+    from drivenorm.logs import configure_logs
+    from drivenorm.services.probe import probe
+
+    settings = options.settings_from(config, overrides, vehicle=vehicle, broker=broker)
+    configure_logs("error")
+    until_stopped(probe(settings))
+
+
+def compile_() -> None:
+    """Compile the daemon's kernels into the cache, so that its first start is quick."""
+    from drivenorm.services.compiling import compile_kernels
+
+    compile_kernels()
+
+
 def record(
     out: Annotated[Path, Option(metavar="FILE", help="JSON Lines; gzipped if it ends in .gz.")],
     max_mb: Annotated[

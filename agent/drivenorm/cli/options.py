@@ -13,7 +13,7 @@ from drivenorm.errors import UserError
 
 if TYPE_CHECKING:
     from drivenorm.formats.files import Source
-    from drivenorm.settings import Reading, Settings
+    from drivenorm.settings import Settings
 
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Recorded BSMs: files or folders.")]
 Vehicles = Annotated[
@@ -58,7 +58,11 @@ def settings_from(config: Path | None, overrides: list[str] | None, **flags: Any
     for override in overrides or []:
         key, equals, value = override.partition("=")
         if not equals:
-            raise UserError(f"--set takes KEY=VALUE, not {override!r}")
+            raise UserError(f"--set takes KEY=VALUE, not {override[:20]!r}")
+        if key.endswith("password"):
+            raise UserError(
+                f"others can read a command line: set DRIVENORM_{key.upper()} or {key}_file"
+            )
         given[key] = parse_yaml(value, f"--set {key}") if value.startswith(("[", "{")) else value
     settings = load_settings(config, given | {k: v for k, v in flags.items() if v is not None})
     configure_logs(settings.log_level)
@@ -70,16 +74,17 @@ def source_from(
     vehicles: list[str] | None,
     start: str | None,
     end: str | None,
-    reading: "Reading",
+    settings: "Settings",
 ) -> "Source":
     from drivenorm.formats.files import Selection, Source
+    from drivenorm.settings import Reading
 
     selection = Selection(
         frozenset(vehicles or []),
         -math.inf if start is None else _moment(start, "--from", days_on=0),
         math.inf if end is None else _moment(end, "--to", days_on=1),
     )
-    return Source(files, selection, reading)
+    return Source(files, selection, settings.only(Reading))
 
 
 def refuse_overwriting(out: Path | None, inputs: list[Path], flag: str) -> None:

@@ -156,19 +156,27 @@ def reset(
 ) -> None:
     """Erase all that has been learned about a vehicle, or about one of its drivers."""
     from drivenorm.analysis.profiles import stored_days
+    from drivenorm.store.recovery import drop_copy, set_aside
     from drivenorm.store.state import open_state
 
     with _reading(state, config) as store:
         days, method = len(stored_days(store, vehicle, driver)), store.method
     if sys.stdin.isatty() and not yes:
         typer.confirm(f"Erase {days} days of {driver or vehicle!r}?", abort=True, err=True)
-    with open_state(_folder(state, config), method) as store:
+    with open_state(folder := _folder(state, config), method) as store:
         if driver:
             store.history.erase_driver(vehicle, driver)
         else:
             store.history.erase(vehicle)
+            store.outbox.give_up_on(vehicle)
+        drop_copy(folder)
         store.scrub()
+        waiting = len(store.outbox)
     tell(f"Erased {days} days of {driver or vehicle!r}.")
+    if waiting:
+        tell(f"The {waiting:,} events in the outbox stay until the daemon has delivered them.")
+    for damaged in set_aside(folder):
+        tell(f"{damaged} cannot be edited, and may still hold some of it: delete it yourself.")
 
 
 def _write(text: str, out: Path | None) -> None:

@@ -14,7 +14,7 @@ from typing import IO, cast
 from drivenorm.errors import UserError
 from drivenorm.formats.faults import Faults
 
-BLOCK = 16 * 2**20
+BLOCK = 8 * 2**20
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
 

@@ -13,6 +13,7 @@ from drivenorm.formats import native, ode
 from drivenorm.formats.decoded import MAX_PAYLOAD, Decoded
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.j2735 import frames
+from drivenorm.formats.ranges import screen
 
 Where = Callable[[int], str]
 Decoder = Callable[[Sequence[bytes], Faults, Where], Decoded]
@@ -48,6 +49,12 @@ ENCODERS: Mapping[str, Callable[[Batch], list[bytes]]] = {
     "json": lambda batch: list(map(msgspec.json.encode, native.to_maps(batch))),
     "uper": frames.encode,
 }
+
+
+def load_kernels() -> None:
+    """Compile or load them all now, so that no message has to wait for that."""
+    for decoder in DECODERS.values():
+        screen(decoder([], Faults(), str).values, Faults(), str)
 
 
 def format_of(payload: bytes) -> str:

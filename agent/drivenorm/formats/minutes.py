@@ -21,6 +21,7 @@ class Minutes:
     def __init__(self) -> None:
         self._latest: dict[Hashable, tuple[float, float]] = {}  # message time and clock, by stream
         self._any = (math.nan, math.nan)
+        self.dated = 0  # messages that have had no minute but the clock's
 
     def complete(self, decoded: Decoded, streams: Sequence[Hashable], clock: float) -> None:
         """Fill in `t`, in place. `streams` names the stream of each row."""
@@ -40,3 +41,4 @@ class Minutes:
             times.append(round((near - mark) / 60) * 60 + mark)
             self._latest[streams[row]] = self._any = (times[-1], clock)
         t[rows] = times
+        self.dated += len(times)

@@ -1,22 +1,26 @@
 """Where a broker is, and how to keep trying to reach it."""
 
 import asyncio
+import contextlib
+import functools
+import ipaddress
 import random
 import secrets
 import ssl
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import NoReturn, Self
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
 
 import structlog
-from pydantic import AnyUrl
 
-from drivenorm.settings import Settings
+from drivenorm.errors import UserError
+from drivenorm.settings import Settings, read_secret
 
 LOOPBACK = "127.0.0.1"
-KEEPALIVE_S = 20
 TIMEOUT_S = 10.0
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 4.0
+_PATIENT_REFUSALS, _REFUSED_RETRY_S = 50, 120.0  # each attempt costs a TLS handshake in mobile data
 
 log = structlog.get_logger()
 
@@ -24,34 +28,87 @@ log = structlog.get_logger()
 class LinkError(Exception):
     """A broker could not be reached, was lost, or refused us."""
 
+    def __init__(self, why: str, refused: bool = False) -> None:
+        super().__init__(why)
+        self.refused = refused
+
 
 @dataclass(frozen=True)
 class Broker:
     host: str
     port: int
     tls: bool = False
-
-    @classmethod
-    def at(cls, url: AnyUrl) -> Self:
-        tls = url.scheme == "mqtts"
-        return cls(str(url.host).strip("[]"), url.port or (8883 if tls else 1883), tls)
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    ca: Path | None = None
+    cert: Path | None = None
+    key: Path | None = None
 
     def __str__(self) -> str:
         return f"{'mqtts' if self.tls else 'mqtt'}://{self.host}:{self.port}"
 
+    @property
+    def keepalive_s(self) -> int:
+        """Pings are most of a vehicle's mobile data."""
+        return 20 if is_loopback(self.host) else 60
+
     def tls_context(self) -> ssl.SSLContext | None:
-        return ssl.create_default_context() if self.tls else None
+        return _tls_context(self.ca, self.cert, self.key) if self.tls else None
 
 
 def local_broker(settings: Settings) -> Broker:
     """The broker that carries the BSMs: the embedded one, unless another is named."""
     return (
-        Broker.at(settings.broker) if settings.broker else Broker(LOOPBACK, settings.embedded_port)
+        _broker("broker", settings) if settings.broker else Broker(LOOPBACK, settings.embedded_port)
     )
 
 
 def cloud_broker(settings: Settings) -> Broker:
-    return Broker.at(settings.cloud) if settings.cloud else local_broker(settings)
+    return _broker("cloud", settings) if settings.cloud else local_broker(settings)
+
+
+def is_loopback(host: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def _broker(role: str, settings: Settings) -> Broker:
+    url, username, ca, cert, key = (
+        getattr(settings, role + end) for end in ("", "_username", "_ca", "_cert", "_key")
+    )
+    host, tls = str(url.host).strip("[]"), url.scheme == "mqtts"
+    password = read_secret(
+        getattr(settings, f"{role}_password"), getattr(settings, f"{role}_password_file")
+    )
+    if password is not None:
+        username = username or settings.vehicle
+        if not username:
+            raise UserError(f"{role}_password needs {role}_username")
+    if not tls and (ca or cert or key):
+        raise UserError(f"{role}_ca, {role}_cert and {role}_key need an mqtts:// address")
+    if username and not (tls or is_loopback(host) or settings.allow_plaintext_credentials):
+        raise UserError(
+            f"the credentials for {host} would travel unencrypted: use mqtts://, "
+            "or set allow_plaintext_credentials"
+        )
+    broker = Broker(
+        host, url.port or (8883 if tls else 1883), tls, username, password, ca, cert, key
+    )
+    broker.tls_context()  # a file that cannot be used is reported at the start
+    return broker
+
+
+@functools.cache
+def _tls_context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=ca)
+        if cert:
+            context.load_cert_chain(cert, key, password=lambda: "")
+    except OSError as error:
+        names = ", ".join(map(str, filter(None, (ca, cert, key))))
+        raise UserError(f"cannot load {names} as unencrypted PEM: {error.strerror}") from None
+    return context
 
 
 def client_id() -> str:
@@ -63,11 +120,11 @@ async def keep_connected(
     broker: Broker, role: str, session: Callable[[Callable[[], None]], Awaitable[None]]
 ) -> NoReturn:
     """Run `session` again whenever it fails. It calls its argument once it is connected."""
-    delay, last_error = _FIRST_RETRY_S, ""
+    delay, last_error, refusals = _FIRST_RETRY_S, "", 0
 
     def connected() -> None:
-        nonlocal delay, last_error
-        delay, last_error = _FIRST_RETRY_S, ""
+        nonlocal delay, last_error, refusals
+        delay, last_error, refusals = _FIRST_RETRY_S, "", 0
         log.info("connected", link=role, broker=str(broker))
 
     while True:
@@ -78,7 +135,9 @@ async def keep_connected(
                 log.warning(
                     "no connection; retrying", link=role, broker=str(broker), why=str(error)
                 )
-            last_error = str(error)
+            last_error, refusals = str(error), (refusals + 1) * error.refused
         # Jitter keeps a fleet from returning to a restarted broker all at once.
         await asyncio.sleep(delay * random.uniform(0.5, 1.0))
-        delay = min(2 * delay, _LONGEST_RETRY_S)
+        delay = min(
+            2 * delay, _REFUSED_RETRY_S if refusals > _PATIENT_REFUSALS else _LONGEST_RETRY_S
+        )

@@ -11,8 +11,8 @@ from typing import NamedTuple, NoReturn
 import aiomqtt
 
 from drivenorm.links.broker import Broker, keep_connected
-from drivenorm.links.session import Session, open_session
-from drivenorm.store.outbox import Outbox
+from drivenorm.links.session import RefusalError, Session, open_session
+from drivenorm.store.keeper import Keeper
 
 _WINDOW = 10  # messages awaiting the broker's answer at once
 _MAX_URGENT = 10_000
@@ -30,19 +30,19 @@ class Publisher:
     perishable; and the outbox, if there is one, is emptied in order as the broker accepts it."""
 
     def __init__(
-        self, broker: Broker, role: str, will: tuple[str, bytes] | None, outbox: Outbox | None
+        self, broker: Broker, role: str, will: tuple[str, bytes] | None, outbox: Keeper | None
     ) -> None:
         self.connected = False
         self._broker, self._role, self._outbox = broker, role, outbox
         self._will = aiomqtt.Will(*will, qos=1, retain=True) if will else None
-        self._urgent: list[tuple[str, bytes]] = []
+        self._urgent: list[tuple[str, bytes, float]] = []  # with when each goes stale
         self._retained: dict[str, _Retained] = {}
         self._unsent: dict[str, _Retained] = {}  # the retained messages that the broker lacks
         self._work, self._idle = asyncio.Event(), asyncio.Event()
 
     def send(self, topic: str, payload: bytes) -> None:
         if self.connected and len(self._urgent) < _MAX_URGENT:
-            self._urgent.append((topic, payload))
+            self._urgent.append((topic, payload, time.monotonic() + _FRESH_S))
             self.wake()
 
     def retain(self, topic: str, payload: bytes) -> None:
@@ -107,8 +107,9 @@ class Publisher:
         while True:
             self._work.clear()
             urgent, self._urgent = self._urgent, []
-            for topic, payload in urgent:
-                await session.publish(topic, payload)
+            for topic, payload, stale_at in urgent:
+                if time.monotonic() < stale_at:
+                    await session.publish(topic, payload)
             busy = await self._send_letters(session) | await self._send_retained(session)
             if not busy and not self._work.is_set():
                 return
@@ -136,6 +137,6 @@ class Publisher:
             *(session.publish(each.topic, each.payload, qos=1) for each in letters)
         )
         if session.refusal:
-            raise aiomqtt.MqttError(f"the broker refused an event: {session.refusal}")
-        self._outbox.forget(letters)
+            raise RefusalError(f"the broker refused an event: {session.refusal}")
+        self._outbox.forget(len(letters))
         return True

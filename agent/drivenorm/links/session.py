@@ -6,13 +6,17 @@ from collections.abc import AsyncIterator
 from typing import Any, NoReturn
 
 import aiomqtt
+from aiomqtt.exceptions import MqttConnectError
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from drivenorm.links.broker import KEEPALIVE_S, TIMEOUT_S, Broker, LinkError, client_id
+from drivenorm.links.broker import TIMEOUT_S, Broker, LinkError, client_id
 
 _UNSUPPORTED_VERSION = 132
+_SOCKET_OPTIONS = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
+if hasattr(socket, "TCP_USER_TIMEOUT"):  # or the kernel would deliver a lease minutes late
+    _SOCKET_OPTIONS.append((socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(TIMEOUT_S * 1000)))
 
 
 class Session(aiomqtt.Client):
@@ -40,13 +44,24 @@ class Session(aiomqtt.Client):
         raise AssertionError
 
 
+class RefusalError(aiomqtt.MqttError):
+    pass
+
+
+_speak_version_5: set[Broker] = set()
+
+
 @contextlib.asynccontextmanager
 async def open_session(broker: Broker, will: aiomqtt.Will | None = None) -> AsyncIterator[Session]:
     try:
         async with _session(broker, await _best_protocol(broker), will) as session:
             yield session
     except* aiomqtt.MqttError as errors:
-        raise LinkError(str(errors.exceptions[0])) from errors
+        error = errors.exceptions[0]
+        if getattr(error, "rc", None) == _UNSUPPORTED_VERSION:
+            _speak_version_5.discard(broker)
+        refused = isinstance(error, RefusalError | MqttConnectError) or "SSL" in str(error)
+        raise LinkError(str(error), refused) from errors
 
 
 async def _best_protocol(broker: Broker) -> aiomqtt.ProtocolVersion:
@@ -55,12 +70,14 @@ async def _best_protocol(broker: Broker) -> aiomqtt.ProtocolVersion:
     The question has a connection of its own: amqtt never answers an MQTT 5 client with a will.
     """
     try:
-        async with _session(broker, aiomqtt.ProtocolVersion.V5, None):
-            return aiomqtt.ProtocolVersion.V5
+        if broker not in _speak_version_5:
+            async with _session(broker, aiomqtt.ProtocolVersion.V5, None):
+                _speak_version_5.add(broker)
     except aiomqtt.MqttCodeError as error:
         if error.rc != _UNSUPPORTED_VERSION:
             raise
         return aiomqtt.ProtocolVersion.V311
+    return aiomqtt.ProtocolVersion.V5
 
 
 def _session(
@@ -70,10 +87,12 @@ def _session(
         broker.host,
         broker.port,
         identifier=client_id(),
+        username=broker.username,
+        password=broker.password,
         protocol=protocol,
         will=will,
-        keepalive=KEEPALIVE_S,
+        keepalive=broker.keepalive_s,
         timeout=TIMEOUT_S,
         tls_context=broker.tls_context(),
-        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+        socket_options=_SOCKET_OPTIONS,
     )

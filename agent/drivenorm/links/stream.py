@@ -5,13 +5,15 @@ It uses gmqtt, which takes a tenth of aiomqtt's CPU for each message.
 
 import asyncio
 import contextlib
+import ssl
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 import gmqtt
 from gmqtt.mqtt.constants import MQTTv311
+from gmqtt.mqtt.package import PublishPacket
 
-from drivenorm.links.broker import KEEPALIVE_S, TIMEOUT_S, Broker, LinkError, client_id
+from drivenorm.links.broker import TIMEOUT_S, Broker, LinkError, client_id
 from drivenorm.links.inbox import Message
 
 _REFUSED = 0x80
@@ -22,6 +24,7 @@ class Stream(gmqtt.Client):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__(client_id())
         self.lost = asyncio.Event()
+        self._packets: list[bytes] = []
         self.on_disconnect = lambda *_: self.lost.set()
 
     async def reconnect(self, delay: bool = False) -> None:
@@ -54,8 +57,16 @@ class Stream(gmqtt.Client):  # type: ignore[misc]
         if _REFUSED in await asyncio.wait_for(granted, TIMEOUT_S):
             raise LinkError("the broker refused the subscription")
 
+    def queue(self, topic: str, payload: bytes) -> None:
+        """Publish with the next `drain`, in one write with the others."""
+        message = gmqtt.Message(topic, payload)
+        self._packets.append(PublishPacket.build_package(message, self._connection._protocol)[1])
+
     async def drain(self) -> None:
-        """Wait until the broker has taken what was published."""
+        """Send what was queued, and wait until the broker has taken it."""
+        if self._packets and not self.lost.is_set():
+            self._connection.send_package(b"".join(self._packets))
+        self._packets.clear()
         await asyncio.sleep(0)
         while self.transport.get_write_buffer_size() and not self.lost.is_set():
             await asyncio.sleep(0.001)
@@ -66,12 +77,15 @@ class Stream(gmqtt.Client):  # type: ignore[misc]
 @contextlib.asynccontextmanager
 async def open_stream(broker: Broker) -> AsyncIterator[Stream]:
     stream, tls = Stream(), broker.tls_context() or False
+    if broker.username:
+        stream.set_auth_credentials(broker.username, broker.password)
     try:
         async with asyncio.timeout(TIMEOUT_S):
-            await stream.connect(broker.host, broker.port, tls, KEEPALIVE_S, MQTTv311)
+            await stream.connect(broker.host, broker.port, tls, broker.keepalive_s, MQTTv311)
         yield stream
     except (OSError, gmqtt.MQTTConnectError) as error:
-        raise LinkError(str(error) or "no answer") from error
+        refused = isinstance(error, ssl.SSLError | gmqtt.MQTTConnectError)
+        raise LinkError(str(error) or "no answer", refused) from error
     finally:
         with contextlib.suppress(OSError):
             await asyncio.wait_for(stream.disconnect(), 1)

@@ -12,10 +12,11 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from drivenorm import clock
 from drivenorm.bsm import Batch
 from drivenorm.engine import Engine
 from drivenorm.errors import UserError
-from drivenorm.formats.messages import format_of
+from drivenorm.formats.messages import format_of, load_kernels
 from drivenorm.links.broker import Broker, LinkError, cloud_broker, local_broker
 from drivenorm.links.feed import Feed
 from drivenorm.links.session import open_session
@@ -56,9 +57,12 @@ class Heard:
 
 async def examine(settings: Settings, seconds: float) -> AsyncIterator[Finding]:
     yield _check_state(settings)
+    if not clock.is_synchronised():
+        advice = "Frames with no date of their own take it from this clock: see docs/operations.md."
+        yield Finding("warn", "clock", "neither NTP nor GPS keeps this box's clock", advice)
     feed, heard = Feed(settings), Heard()
     intake = Intake(Topics(settings.prefix), feed.origin)
-    intake.load_kernels()
+    load_kernels()
     async with own_broker(settings, or_shared=True):
         yield await _check_broker("broker", local_broker(settings))
         if settings.cloud:
@@ -107,7 +111,7 @@ def _check_state(settings: Settings) -> Finding:
         )
     except UserError as error:
         return Finding(
-            "fail", "state", str(error), "The daemon will not start until this is mended."
+            "fail", "state", str(error), "If it is damaged, the daemon will use its last good copy."
         )
     fact = f"{folder} is writable, with {free / 2**20:,.0f} MB free"
     return (
@@ -127,6 +131,12 @@ async def _check_broker(role: str, broker: Broker) -> Finding:
         today = time.strftime("%Y-%m-%d", time.gmtime())
         return Finding(
             "fail", role, fact, f"This box's clock says {today}. If that is wrong, set the clock."
+        )
+    if "certificate" in fact.lower():
+        return Finding("fail", role, fact, f"Check the host's name, {role}_ca and {role}_cert.")
+    if "authori" in fact or "password" in fact:
+        return Finding(
+            "fail", role, fact, f"Check {role}_username and its password or certificate."
         )
     return Finding("fail", role, fact, f"Check that the broker runs, and the address in --{role}.")
 

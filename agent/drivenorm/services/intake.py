@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import structlog
 
+from drivenorm import clock
 from drivenorm.bsm import Batch, Labels
 from drivenorm.formats import messages as formats
 from drivenorm.formats.faults import Faults
@@ -24,6 +25,7 @@ from drivenorm.settings import is_name
 from drivenorm.shards import Shard
 
 LOG_EVERY_S = 10.0
+_BLIND_S = 180.0  # a trip ends two minutes after its last message
 
 log = structlog.get_logger()
 
@@ -45,11 +47,11 @@ class Intake:
         self.last_bsm_at: float | None = None
         self._driver_prefix, self._origin_of = topics.driver(""), origin_of
         self._minutes = Minutes()
-        self._logged_at = -math.inf
+        self._logged_at = self._blind_at = -math.inf
 
-    def load_kernels(self) -> None:
-        for decode in formats.DECODERS.values():
-            screen(decode([], Faults(), str).values, Faults(), str)
+    def was_dated_blindly(self, t: float) -> bool:
+        """Whether a time comes from this box's clock, while nothing kept that right."""
+        return abs(t - self._blind_at) <= _BLIND_S
 
     def read(self, messages: Sequence[Message], now: float) -> Iterator[Batch | SignOn]:
         """The BSMs, and the sign-ons between them in their places."""
@@ -81,7 +83,10 @@ class Intake:
             return
         if len(decoded) < len(payloads):
             origins = [origins[place] for place in decoded.places.tolist()]
-        self._minutes.complete(decoded, origins, time.time())
+        dated = self._minutes.dated
+        self._minutes.complete(decoded, origins, wall := time.time())
+        if self._minutes.dated > dated and not clock.is_synchronised():
+            self._blind_at = wall
         batch = Batch(
             decoded.values, Labels.of(name_senders(decoded, origins)), Labels.of(decoded.ids)
         )

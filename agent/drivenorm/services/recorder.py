@@ -9,6 +9,7 @@ from pathlib import Path
 from drivenorm.bsm import Batch
 from drivenorm.errors import UserError
 from drivenorm.events import to_json_lines
+from drivenorm.formats.messages import load_kernels
 from drivenorm.formats.native import to_maps
 from drivenorm.links.feed import Feed
 from drivenorm.links.topics import Topics
@@ -30,7 +31,7 @@ class Recorder:
     async def run(self, settings: Settings, seconds: float) -> None:
         feed = Feed(settings)
         intake = Intake(Topics(settings.prefix), feed.origin)
-        intake.load_kernels()
+        load_kernels()
         if self.path.exists():
             raise UserError(f"{self.path} exists already, and a recording overwrites nothing")
         self.path.touch(mode=0o600)  # it will hold positions

@@ -21,4 +21,7 @@ def gather(sources: Sequence[State], target: State, wanted: Callable[[str], bool
         for letter in source.outbox.oldest(len(source.outbox)):
             if wanted(letter.topic.rpartition("/")[2]):
                 target.outbox.add(letter.topic, letter.payload)
+        for promise in source.outbox.promises():
+            if wanted(promise.vehicle):
+                target.outbox.promise(promise)
     return len(known) - before

@@ -15,7 +15,17 @@ from drivenorm.anomaly.table import Cell
 from drivenorm.settings import KEPT_DAYS
 
 _ANY_DAY = 2**31
-_WRITE = "REPLACE INTO days VALUES (?, ?, ?, ?, ?, ?, ?)"
+# An update in place leaves the index's pages alone, which spares the card.
+_WRITE = """
+    INSERT INTO days VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+    ON CONFLICT (vehicle, day, driver) DO UPDATE
+    SET (moving_s, excess, coverage, cells) = (?4, ?5, ?6, ?7)
+"""
+_MARK = """
+    INSERT INTO bookmarks VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+    ON CONFLICT (vehicle) DO UPDATE
+    SET (t, on_trip, memory, driver, last_key) = (?2, ?3, ?4, ?5, ?6)
+"""
 
 # Days dated later than the one being saved are counted apart. Whichever of the two clocks was
 # wrong, it cannot push out the days of the right one.
@@ -74,7 +84,7 @@ class StoredHistory:
         return Bookmark(*row) if row else None
 
     def save_bookmark(self, vehicle: str, bookmark: Bookmark) -> None:
-        self._db.execute("REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?, ?)", [vehicle, *bookmark])
+        self._db.execute(_MARK, [vehicle, *bookmark])
 
     def holdings(self) -> list[Holding]:
         rows = self._db.execute(

@@ -1,14 +1,26 @@
 """Messages that wait, in order, until the cloud's broker has accepted them."""
 
 import sqlite3
-from collections.abc import Iterable
 from typing import NamedTuple
 
 
 class Letter(NamedTuple):
-    place: int
     topic: str
     payload: bytes
+
+
+class Promise(NamedTuple):
+    """The `cleared` of an open episode, made ready in case nobody lives to send the real one."""
+
+    episode: str
+    vehicle: str
+    resumable: bool  # from the vehicle's bookmark, which flags are and conflicts are not
+    topic: str
+    payload: bytes
+
+    @property
+    def letter(self) -> Letter:
+        return Letter(self.topic, self.payload)
 
 
 class Outbox:
@@ -21,11 +33,26 @@ class Outbox:
     def add(self, topic: str, payload: bytes) -> None:
         self._db.execute("INSERT INTO outbox (topic, payload) VALUES (?, ?)", [topic, payload])
 
-    def oldest(self, count: int) -> list[Letter]:
-        rows = self._db.execute("SELECT * FROM outbox ORDER BY place LIMIT ?", [count])
-        return [Letter(*row) for row in rows]
+    def oldest(self, count: int, skipped: int = 0) -> list[Letter]:
+        query = "SELECT topic, payload FROM outbox ORDER BY place LIMIT ? OFFSET ?"
+        return [Letter(*row) for row in self._db.execute(query, [count, skipped])]
 
-    def forget(self, letters: Iterable[Letter]) -> None:
-        with self._db:
-            places = [[letter.place] for letter in letters]
-            self._db.executemany("DELETE FROM outbox WHERE place = ?", places)
+    def forget(self, count: int) -> None:
+        oldest = "SELECT place FROM outbox ORDER BY place LIMIT ?"
+        self._db.execute(f"DELETE FROM outbox WHERE place IN ({oldest})", [count])
+
+    def promises(self) -> list[Promise]:
+        return [Promise(*row) for row in self._db.execute("SELECT * FROM promises")]
+
+    def promise(self, promise: Promise) -> None:
+        self._db.execute("REPLACE INTO promises VALUES (?, ?, ?, ?, ?)", promise)
+
+    def release(self, episode: str) -> None:
+        self._db.execute("DELETE FROM promises WHERE episode = ?", [episode])
+
+    def give_up_on(self, vehicle: str) -> None:
+        """Its bookmark is going, so its open episodes end as was promised."""
+        for promise in self.promises():
+            if promise.vehicle == vehicle:
+                self.add(*promise.letter)
+                self.release(promise.episode)

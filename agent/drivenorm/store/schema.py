@@ -37,6 +37,15 @@ _STEPS = (
     ALTER TABLE bookmarks ADD driver TEXT NOT NULL DEFAULT '';
     ALTER TABLE bookmarks ADD last_key TEXT NOT NULL DEFAULT '';
     """,
+    """
+    CREATE TABLE promises (
+        episode TEXT PRIMARY KEY,
+        vehicle TEXT NOT NULL,
+        resumable INTEGER NOT NULL,
+        topic TEXT NOT NULL,
+        payload BLOB NOT NULL
+    ) WITHOUT ROWID;
+    """,
 )
 FORMAT = len(_STEPS)
 

@@ -10,11 +10,23 @@ import filelock
 
 from drivenorm.errors import UserError
 from drivenorm.settings import Method
+from drivenorm.store.disk import as_disk_error
 from drivenorm.store.history import StoredHistory
 from drivenorm.store.outbox import Outbox
 from drivenorm.store.schema import FORMAT, format_of, upgrade
 
-_DATABASE = "state.sqlite"
+DATABASE = "state.sqlite"
+_PRAGMAS = """
+    PRAGMA page_size = 1024;  -- a checkpoint rewrites whole pages
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA secure_delete = FAST;
+    PRAGMA journal_size_limit = 4000000;
+"""
+
+
+class UnusableStateError(UserError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,11 @@ class State:
     @property
     def outbox(self) -> Outbox:
         return Outbox(self.db)
+
+    def record_method(self) -> None:
+        settings = self.method.model_dump_json(include=set(Method.model_fields))
+        self.db.execute("DELETE FROM method")
+        self.db.execute("INSERT INTO method VALUES (?)", [settings])
 
     def commit(self) -> None:
         self.db.commit()
@@ -61,17 +78,38 @@ def open_state(folder: Path, method: Method, keep_method: bool = False) -> Itera
 
     The first commit records `method`, unless it has one and is told to keep that.
     """
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with _lock(folder), _connect(folder) as db:
-        if recorded := _recorded_method(db, folder):
-            _check_fit(recorded, method, folder)
-            method = recorded if keep_method else method
-        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-        upgrade(db)
-        settings = method.model_dump_json(include=set(Method.model_fields))
-        db.execute("DELETE FROM method")
-        db.execute("INSERT INTO method VALUES (?)", [settings])
-        yield State(db, method)
+    with contextlib.ExitStack() as stack:
+        with as_disk_error(folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            stack.enter_context(lock(folder))
+            db = stack.enter_context(_connect(folder))
+            if recorded := _recorded_method(db, folder):
+                _check_fit(recorded, method, folder)
+                method = recorded if keep_method else method
+            db.executescript(_PRAGMAS)
+            upgrade(db)
+            (state := State(db, method)).record_method()
+        yield state
+
+
+@contextlib.contextmanager
+def view_state(folder: Path, method: Method) -> Iterator[State]:
+    """As much of a state as can be read with no write at all; at worst, an empty one."""
+    # The first way reads the latest writes too, but may need to make a file for that.
+    for way in ("mode=ro", "immutable=1"):
+        with contextlib.ExitStack() as stack:
+            try:
+                uri = f"{(folder / DATABASE).absolute().as_uri()}?{way}"
+                db = stack.enter_context(contextlib.closing(sqlite3.connect(uri, uri=True)))
+                _check_fit(_recorded_method(db, folder) or method, method, folder)
+                if format_of(db) < FORMAT:
+                    db = stack.enter_context(_upgraded_copy(db))
+            except sqlite3.Error:
+                continue
+            yield State(db, method)
+            return
+    with scratch_state(method) as empty:
+        yield empty
 
 
 @contextlib.contextmanager
@@ -79,11 +117,9 @@ def read_state(folder: Path, method: Method | None = None) -> Iterator[State]:
     """Open an existing state to read it, which is safe beside a running daemon."""
     if not has_state(folder):
         raise UserError(f"{folder} holds no drivenorm state")
-    with _connect(folder) as stored, contextlib.closing(sqlite3.connect("")) as copy:
-        db = stored
-        if 0 < format_of(stored) < FORMAT:  # an older daemon may still be using it
-            stored.backup(db := copy)
-            upgrade(db)
+    with _connect(folder) as db, contextlib.ExitStack() as stack:
+        if 0 < format_of(db) < FORMAT:  # an older daemon may still be using it
+            db = stack.enter_context(_upgraded_copy(db))
         db.execute("PRAGMA query_only = ON")
         if not (recorded := _recorded_method(db, folder)):
             raise UserError(f"{folder} holds no drivenorm state")
@@ -100,7 +136,13 @@ def scratch_state(method: Method) -> Iterator[State]:
 
 
 def has_state(folder: Path) -> bool:
-    return (folder / _DATABASE).exists()
+    return (folder / DATABASE).exists()
+
+
+def _upgraded_copy(stored: sqlite3.Connection) -> contextlib.closing[sqlite3.Connection]:
+    stored.backup(copy := sqlite3.connect(""))
+    upgrade(copy)
+    return contextlib.closing(copy)
 
 
 def _check_fit(recorded: Method, wanted: Method, folder: Path) -> None:
@@ -114,25 +156,25 @@ def _check_fit(recorded: Method, wanted: Method, folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def _lock(folder: Path) -> Iterator[None]:
+def lock(folder: Path) -> Iterator[None]:
     try:
-        lock = filelock.FileLock(folder / "lock", mode=0o600).acquire(blocking=False)
+        held = filelock.FileLock(folder / "lock", mode=0o600).acquire(blocking=False)
     except filelock.Timeout:
         raise UserError(f"{folder} is in use by another drivenorm process") from None
-    with lock:
+    with held:
         yield
 
 
 @contextlib.contextmanager
 def _connect(folder: Path) -> Iterator[sqlite3.Connection]:
-    path = folder / _DATABASE
+    path = folder / DATABASE
     if not path.exists():
         path.touch(mode=0o600)  # SQLite gives its other files the same mode
     try:
-        with contextlib.closing(sqlite3.connect(path)) as db:
+        with as_disk_error(path), contextlib.closing(sqlite3.connect(path)) as db:
             yield db
     except sqlite3.DatabaseError as error:
-        raise UserError(f"cannot use {path}: {error}") from error
+        raise UnusableStateError(f"cannot use {path}: {error}") from error
 
 
 def _recorded_method(db: sqlite3.Connection, folder: Path) -> Method | None:

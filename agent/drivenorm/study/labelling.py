@@ -24,6 +24,7 @@ LABELLER_TITLES = {
 }
 LABELLERS = tuple(LABELLER_TITLES)
 MIN_CASES = 20
+LEAST_DANGEROUS = 5
 FINE_SHARES = tuple(thousandths / 1000 for thousandths in range(10, 101))
 COARSE_SHARES = FINE_SHARES[::5]
 LOF_NEIGHBOURS = 20
@@ -57,7 +58,7 @@ def label(scaled: Floats, labeller: str, shares: Sequence[float] | None, seed: i
         detect = prepare(scaled, seed)
         found = {tried: detect(tried) for tried in (default_shares if shares is None else shares)}
         sweep = [(tried, detection_effect(scaled, mask)) for tried, mask in found.items()]
-        share, _ = max(sweep, key=lambda point: point[1])
+        share, _ = max(sweep, key=lambda point: (_is_enough(found[point[0]]), point[1]))
         dangerous = found[share]
     return Labelling(
         labeller=labeller,
@@ -71,7 +72,12 @@ def label(scaled: Floats, labeller: str, shares: Sequence[float] | None, seed: i
 
 
 def best(labellings: Iterable[Labelling]) -> Labelling:
-    return max(labellings, key=lambda labelling: labelling.effect)
+    return max(labellings, key=lambda each: (_is_enough(each.dangerous), each.effect))
+
+
+def _is_enough(dangerous: Mask) -> bool:
+    """With few cases the index favours one or two, from which nothing can be learned."""
+    return bool(dangerous.sum() >= LEAST_DANGEROUS)
 
 
 def _check(scaled: Floats, labeller: str, shares: Sequence[float] | None) -> None:
