@@ -21,6 +21,11 @@ TASKS = {
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "bench": [["benchmarks"]],
 }
+PACKAGES = {  # the programs that tests run, and the Debian package of each
+    "mosquitto": "mosquitto",
+    "mosquitto_sub": "mosquitto-clients",
+    "systemd-analyze": "systemd",
+}
 
 
 def set_up(*command: str | Path) -> None:
@@ -40,16 +45,17 @@ def install_project(extra: str) -> None:
     stamp.write_bytes(project)
 
 
-def install_mosquitto() -> None:
-    """Bring Debian's Mosquitto where we may. Without it, its tests skip and say why."""
-    if (shutil.which("mosquitto") and shutil.which("mosquitto_sub")) or not shutil.which("apt-get"):
+def install_programs() -> None:
+    """Bring Debian's packages where we may. Without a program, its tests skip and say why."""
+    missing = [package for program, package in PACKAGES.items() if not shutil.which(program)]
+    if not missing or not shutil.which("apt-get"):
         return
     apt = ["apt-get", "-qq"] if os.geteuid() == 0 else ["sudo", "-n", "apt-get", "-qq"]
     try:
         set_up(*apt, "update")
-        set_up(*apt, "install", "--yes", "mosquitto", "mosquitto-clients")
+        set_up(*apt, "install", "--yes", *missing)
     except (OSError, subprocess.CalledProcessError):
-        print("Could not install mosquitto and mosquitto-clients.", file=sys.stderr)
+        print(f"Could not install {', '.join(missing)}.", file=sys.stderr)
 
 
 def main(task: str = "", *arguments: str) -> int | str | None:
@@ -62,7 +68,7 @@ def main(task: str = "", *arguments: str) -> int | str | None:
     try:
         install_project("" if task == "demo" else "[dev]")
         if task in ("test", "bench"):
-            install_mosquitto()
+            install_programs()
         *first, last = TASKS[task]
         for command in first:
             subprocess.run([PYTHON, "-m", *command], check=True, cwd=ROOT)

@@ -2,16 +2,14 @@
 
 import asyncio
 import contextlib
-import itertools
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Coroutine
 from pathlib import Path
 from typing import Any
 
 from drivenorm.anomaly.days import DAY_S
-from drivenorm.bsm import Batch
 from drivenorm.engine import Engine
 from drivenorm.links.broker import LOOPBACK, local_broker
 from drivenorm.links.embedded import embedded_broker, free_port
@@ -21,20 +19,11 @@ from drivenorm.services.daemon import run_daemon
 from drivenorm.services.monitor import Board, watch
 from drivenorm.settings import Settings
 from drivenorm.store.state import open_state
-from drivenorm_sim.driving import Drive, Habits, Pose, interleave
+from drivenorm_sim.demo_traffic import DRIVERS, ERRATIC, FOLLOWER, traffic
+from drivenorm_sim.driving import Drive
 from drivenorm_sim.replay import replay
-from drivenorm_sim.scenarios import beside
 
-DRIVERS = {
-    "sim-gentle": Habits(accelerating=1.1, braking=1.3, cornering=1.2, cruising=13),
-    "sim-average": Habits(),
-    "sim-brisk": Habits(accelerating=2.3, braking=2.6, cornering=2.6, cruising=18),
-    "sim-erratic": Habits(),
-}
-ERRATIC, FOLLOWER = "sim-erratic", "sim-average"
-_CRUISING = 15.0
 _DAILY_DRIVE_S = 600
-_ROUND_S = 60
 
 
 async def run_demo(seconds: float) -> None:
@@ -66,7 +55,7 @@ async def run_demo(seconds: float) -> None:
                 f"Ready, on {broker}. Watch {ERRATIC} and {FOLLOWER}; Ctrl-C stops.",
                 file=sys.stderr,
             )
-            async with _running(replay(_traffic(time.time()), broker, topics, 1.0, "msgpack")):
+            async with _running(replay(traffic(time.time()), broker, topics, 1.0, "msgpack")):
                 await asyncio.sleep(seconds)
 
 
@@ -88,24 +77,3 @@ def _learn_a_month(agent: Settings, seed: int) -> None:
             engine.feed(drive.batch(name, today - days_ago * DAY_S))
         engine.retire(name)
         state.commit()
-
-
-def _traffic(start: float) -> Iterator[Batch]:
-    """Round after round: one driver swerves and stops hard, in front of another who brakes late."""
-    for number in itertools.count():
-        batches = []
-        for place, (name, habits) in enumerate(DRIVERS.items()):
-            drive = Drive(_CRUISING, seed=10**6 + len(DRIVERS) * number + place).cruise(3)
-            pose = beside(Pose(), east=2000 * (place + 1), north=0)
-            if name == ERRATIC:
-                drive.swerve(6, 0.6).turn(-6, 0.6).turn(6, 0.6).cruise(1.5).change_speed(
-                    2, 8
-                ).cruise(3)
-                pose = beside(Pose(), east=0, north=45)
-            elif name == FOLLOWER:
-                drive.cruise(4.8).change_speed(2, 3.8)
-                pose = Pose()
-            drive.change_speed(_CRUISING, habits.accelerating).cruise(_ROUND_S)
-            batches.append(drive.batch(name, start, pose)[: _ROUND_S * 10])
-        yield interleave(batches)
-        start += _ROUND_S

@@ -1,6 +1,6 @@
 import json
 
-from drivenorm_sim.demo import ERRATIC, FOLLOWER
+from drivenorm_sim.demo_traffic import ERRATIC, FOLLOWER
 from support.processes import drivenorm
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from drivenorm import __version__
-from drivenorm.cli import evaluate, files, installation, live, profile, study, sumo
+from drivenorm.cli import evaluate, files, installation, live, profile, simulate, study, sumo
 from drivenorm.errors import UserError
 
 app = typer.Typer(
@@ -28,6 +28,7 @@ for command in (
     files.replay,
     files.scan,
     files.convert,
+    simulate.simulate,
     sumo.sumo,
     evaluate.evaluate,
 ):
