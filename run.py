@@ -22,6 +22,7 @@ TASKS = {
     "bench": [["benchmarks"]],
 }
 PACKAGES = {  # the programs that tests run, and the Debian package of each
+    "chromium": "chromium",
     "mosquitto": "mosquitto",
     "mosquitto_sub": "mosquitto-clients",
     "systemd-analyze": "systemd",

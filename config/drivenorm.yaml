@@ -44,7 +44,7 @@ udp_address: 127.0.0.1
 columns: {}          # other column names, such as {sender: Car, t: Timestamp, speed: Velocity}
 units: {}            # other units, such as {speed: mph, ax: g, ay: g, t: ms}
 time_format:         # for spelled-out times that are not ISO 8601, such as "%d/%m/%Y %H:%M:%S%.f"
-time_zone: UTC       # of spelled-out times that have no offset
+time_zone: UTC       # of spelled-out times that have no offset, and of the dashboard and report
 host_name: host      # the sender of the records that a log marks as its own vehicle's
 
 # --- The detector: docs/detector.md ---
@@ -60,5 +60,15 @@ n_v: 3               # KPIs that are outliers in one second, for the first rule 
 n_s: 10              # successive seconds, for the second rule
 n_s_kpis: 2          # KPIs that are outliers in each of those seconds (1 to 8)
 n_std: 2             # standard deviations from the mean to a limit
+
+# --- The store, dashboard and report: docs/review.md ---
+keep_days: 400       # from when an event was received
+min_hours: 1         # of judged driving, before a rate is given
+dashboard_address: 127.0.0.1
+dashboard_port: 8080
+dashboard_password:  # needed beyond loopback; better as DRIVENORM_DASHBOARD_PASSWORD, or in a file
+dashboard_password_file:
+dashboard_cert:      # for HTTPS, with its key
+dashboard_key:
 
 log_level: info      # debug, info, warning or error

@@ -188,6 +188,15 @@ class Settings(Method, Reading):
     broker_key: UserPath | None = None
     allow_plaintext_credentials: bool = False
 
+    keep_days: float = Field(400, gt=0)
+    min_hours: float = Field(1, ge=0)
+    dashboard_address: IPvAnyAddress = IPv4Address("127.0.0.1")
+    dashboard_port: int = Field(8080, ge=0, le=65535)
+    dashboard_password: SecretStr | None = None
+    dashboard_password_file: UserPath | None = None
+    dashboard_cert: UserPath | None = None
+    dashboard_key: UserPath | None = None
+
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     def only(self, part: type[_Part]) -> _Part:

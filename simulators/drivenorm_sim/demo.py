@@ -10,10 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from drivenorm.anomaly.days import DAY_S
+from drivenorm.dashboard.server import run_dashboard
 from drivenorm.engine import Engine
+from drivenorm.events import AnyEvent
+from drivenorm.ledger.database import open_ledger
 from drivenorm.links.broker import LOOPBACK, local_broker
 from drivenorm.links.embedded import embedded_broker, free_port
 from drivenorm.links.topics import Topics
+from drivenorm.review.from_files import LedgerSink
 from drivenorm.services.cloud import run_cloud
 from drivenorm.services.daemon import run_daemon
 from drivenorm.services.monitor import Board, watch
@@ -34,10 +38,17 @@ async def run_demo(seconds: float) -> None:
         port = free_port()
         url, topics = f"mqtt://{LOOPBACK}:{port}", Topics()
         agents = [Settings(vehicle=name, state=Path(folder, name), broker=url) for name in DRIVERS]
-        for seed, agent in enumerate(agents):
-            _learn_a_month(agent, seed)
+        office = Settings(
+            vehicle=FOLLOWER, state=Path(folder, "office"), broker=url, dashboard_port=0
+        )
+        with open_ledger(office.state, create=True) as ledger, ledger:
+            for seed, agent in enumerate(agents):
+                LedgerSink(ledger).take_events(_learn_a_month(agent, seed))
         broker = local_broker(agents[0])
         board, ready = Board(topics, "drivenorm demo: simulated traffic"), asyncio.Event()
+
+        def announce(address: str) -> None:
+            print(f"The dashboard is at {address}", file=sys.stderr)
 
         def check_ready() -> None:
             if sum(health.online for health in board.daemons.values()) == len(agents):
@@ -45,7 +56,8 @@ async def run_demo(seconds: float) -> None:
 
         async with embedded_broker(port), contextlib.AsyncExitStack() as services:
             for service in (
-                run_cloud(agents[0]),
+                run_cloud(office),
+                run_dashboard(office, announce),
                 *map(run_daemon, agents),
                 watch(broker, board, check_ready),
             ):
@@ -68,12 +80,13 @@ async def _running(service: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
         task.cancel()
 
 
-def _learn_a_month(agent: Settings, seed: int) -> None:
+def _learn_a_month(agent: Settings, seed: int) -> list[AnyEvent]:
     name, today = str(agent.vehicle), time.time()
     with open_state(agent.state, agent) as state:
-        engine = Engine(agent, state.history)
+        engine, events = Engine(agent, state.history), []
         for days_ago in range(agent.n_d, 0, -1):
             drive = Drive(seed=1000 * seed + days_ago).commute(DRIVERS[name], _DAILY_DRIVE_S)
-            engine.feed(drive.batch(name, today - days_ago * DAY_S))
-        engine.retire(name)
+            events += engine.feed(drive.batch(name, today - days_ago * DAY_S))
+        events += engine.retire(name)
         state.commit()
+    return events

@@ -120,6 +120,11 @@ def norms_of(window: Window, method: Method) -> Norms:
     )
 
 
+def population_usual(method: Method) -> Floats:
+    """The usual limits of a driver who is just like the prior."""
+    return np.asarray(norms_of(Window([], []), method).usual / (1 + _DOUBT))
+
+
 def spread_of(prior: Prior) -> Spread:
     def by_bin(values: Sequence[float]) -> Floats:
         return np.take(values, _BINS, mode="clip")

@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from drivenorm import __version__
-from drivenorm.cli import evaluate, files, installation, live, profile, simulate, study, sumo
+from drivenorm.cli import (
+    evaluate,
+    events,
+    files,
+    installation,
+    live,
+    profile,
+    review,
+    simulate,
+    study,
+    sumo,
+)
 from drivenorm.errors import UserError
 
 app = typer.Typer(
@@ -22,6 +33,8 @@ for command in (
     live.run,
     live.cloud,
     live.monitor,
+    review.dashboard,
+    review.report,
     installation.doctor,
     installation.health,
     installation.record,
@@ -35,6 +48,7 @@ for command in (
     app.command()(command)
 app.command("compile")(installation.compile_)
 app.add_typer(profile.app, name="profile")
+app.add_typer(events.app, name="events")
 app.add_typer(study.app, name="study")
 
 

@@ -25,7 +25,7 @@ def scan(
         Path | None, Option(metavar="DIR", help="Start from the tables here, and add to them.")
     ] = None,
     preset: options.Preset = None,
-    conflicts: Annotated[bool, Option("--conflicts", help="Every vehicle is also a host.")] = False,
+    conflicts: options.Conflicts = False,
     model: options.RiskModel = None,
     cluster: Annotated[
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers see the files.")

@@ -54,13 +54,11 @@ def run(
 def cloud(
     cloud: options.CloudUrl = None,
     broker: options.BrokerUrl = None,
-    state: Annotated[
-        Path | None, Option(metavar="DIR", help="The service's folder. The flag list needs none.")
-    ] = None,
+    state: options.Ledger = None,
     config: options.Config = None,
     overrides: options.Overrides = None,
 ) -> None:
-    """Keep and share each region's flag list. Without a URL it uses the embedded broker."""
+    """Store every event, and keep each region's flag list."""
     _exit_on_sigterm()
     settings = options.settings_from(config, overrides, cloud=cloud, broker=broker, state=state)
 

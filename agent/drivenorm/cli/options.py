@@ -4,9 +4,11 @@ import contextlib
 import datetime
 import math
 import re
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
 from typer import Argument, Option
 
 from drivenorm.errors import UserError
@@ -14,6 +16,8 @@ from drivenorm.errors import UserError
 if TYPE_CHECKING:
     from drivenorm.formats.files import Source
     from drivenorm.settings import Settings
+
+_LATEST = 1e11  # the calendar ends soon after
 
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Recorded BSMs: files or folders.")]
 Vehicles = Annotated[
@@ -46,6 +50,12 @@ RiskModel = Annotated[
     Path | None, Option("--model", metavar="FILE", help="From 'study train': adds risk events.")
 ]
 Shard = Annotated[str | None, Option(metavar="I/N", help="Only this share of the vehicles.")]
+Ledger = Annotated[
+    Path | None,
+    Option("--state", metavar="DIR", help="The cloud's store. Default: your state folder."),
+]
+Conflicts = Annotated[bool, Option("--conflicts", help="Every vehicle is also a host.")]
+Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Region = Annotated[str | None, Option(metavar="NAME", help="The region in the cloud topics.")]
 
@@ -79,12 +89,23 @@ def source_from(
     from drivenorm.formats.files import Selection, Source
     from drivenorm.settings import Reading
 
-    selection = Selection(
-        frozenset(vehicles or []),
-        -math.inf if start is None else _moment(start, "--from", days_on=0),
-        math.inf if end is None else _moment(end, "--to", days_on=1),
-    )
+    selection = Selection(frozenset(vehicles or []), *span_from(start, end))
     return Source(files, selection, settings.only(Reading))
+
+
+def span_from(
+    start: str | None, end: str | None, zone: datetime.tzinfo = datetime.UTC
+) -> tuple[float, float]:
+    first = -math.inf if start is None else _moment(start, "--from", zone, days_on=0)
+    last = math.inf if end is None else _moment(end, "--to", zone, days_on=1)
+    if first >= last:
+        raise UserError("--from must be before --to")
+    return first, last
+
+
+def confirm(question: str, yes: bool) -> None:
+    if sys.stdin.isatty() and not yes:
+        typer.confirm(question, abort=True, err=True)
 
 
 def refuse_overwriting(out: Path | None, inputs: list[Path], flag: str) -> None:
@@ -92,15 +113,13 @@ def refuse_overwriting(out: Path | None, inputs: list[Path], flag: str) -> None:
         raise UserError(f"{flag} would overwrite the input {out}")
 
 
-def _moment(text: str, flag: str, days_on: int) -> float:
+def _moment(text: str, flag: str, zone: datetime.tzinfo, days_on: int) -> float:
     """Unix seconds. A bare date means its midnight, `days_on` days later."""
     if re.fullmatch(r"(?!\d{8}$)\d+(\.\d*)?", text):  # eight digits are a date
-        return float(text)
-    with contextlib.suppress(ValueError):
+        return min(float(text), _LATEST)
+    with contextlib.suppress(ValueError, OverflowError):
         moment = datetime.datetime.fromisoformat(text)
         is_date = len(text) <= len("2012-10-01")
-        return (
-            moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
-            + is_date * days_on * 86_400
-        )
+        moment += datetime.timedelta(is_date * days_on)
+        return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
     raise UserError(f"{flag} takes 2012-10-01, 2012-10-01T14:30:00Z or Unix seconds, not {text!r}")

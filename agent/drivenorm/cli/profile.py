@@ -1,7 +1,6 @@
 """The commands that show and manage what has been learned."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -151,7 +150,7 @@ def reset(
     vehicle: Vehicle,
     state: Folder = None,
     driver: Driver = "",
-    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    yes: options.Yes = False,
     config: options.Config = None,
 ) -> None:
     """Erase all that has been learned about a vehicle, or about one of its drivers."""
@@ -161,8 +160,7 @@ def reset(
 
     with _reading(state, config) as store:
         days, method = len(stored_days(store, vehicle, driver)), store.method
-    if sys.stdin.isatty() and not yes:
-        typer.confirm(f"Erase {days} days of {driver or vehicle!r}?", abort=True, err=True)
+    options.confirm(f"Erase {days} days of {driver or vehicle!r}?", yes)
     with open_state(folder := _folder(state, config), method) as store:
         if driver:
             store.history.erase_driver(vehicle, driver)

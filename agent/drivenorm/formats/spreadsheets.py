@@ -5,7 +5,11 @@ import polars as pl
 
 def defused(texts: pl.Expr) -> pl.Expr:
     """A spreadsheet would run a text that starts like a formula."""
-    return texts.str.replace(r"^([=+\-@\t\r])", "'$1")
+    return texts.str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1")
+
+
+def restored(texts: pl.Expr) -> pl.Expr:
+    return texts.str.replace(r"^'([=+\-@])", "$1")
 
 
 def to_csv(frame: pl.DataFrame, *, header: bool = True) -> bytes:

@@ -14,6 +14,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from drivenorm.links.broker import TIMEOUT_S, Broker, LinkError, client_id
 
 _UNSUPPORTED_VERSION = 132
+_KEPT_S, _UNACKNOWLEDGED = 30 * 86_400, 1000
 _SOCKET_OPTIONS = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
 if hasattr(socket, "TCP_USER_TIMEOUT"):  # or the kernel would deliver a lease minutes late
     _SOCKET_OPTIONS.append((socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(TIMEOUT_S * 1000)))
@@ -38,6 +39,15 @@ class Session(aiomqtt.Client):
             properties.MessageExpiryInterval = expiry_s
         await self.publish(topic, payload, qos=1, retain=True, properties=properties)
 
+    def keep_acknowledgements(self) -> None:
+        self._client.manual_ack_set(True)
+
+    def take_waiting(self) -> list[aiomqtt.Message]:
+        return [self._queue.get_nowait() for _ in range(self._queue.qsize())]
+
+    def acknowledge(self, message: aiomqtt.Message) -> None:
+        self._client.ack(message.mid, message.qos)
+
     async def until_lost(self) -> NoReturn:
         async for _ in self.messages:  # there are none: the loop serves only to raise
             pass
@@ -52,9 +62,12 @@ _speak_version_5: set[Broker] = set()
 
 
 @contextlib.asynccontextmanager
-async def open_session(broker: Broker, will: aiomqtt.Will | None = None) -> AsyncIterator[Session]:
+async def open_session(
+    broker: Broker, will: aiomqtt.Will | None = None, kept_as: str | None = None
+) -> AsyncIterator[Session]:
+    """The broker keeps a session that is `kept_as` an id, with its unacknowledged messages."""
     try:
-        async with _session(broker, await _best_protocol(broker), will) as session:
+        async with _session(broker, await _best_protocol(broker), will, kept_as) as session:
             yield session
     except* aiomqtt.MqttError as errors:
         error = errors.exceptions[0]
@@ -81,12 +94,15 @@ async def _best_protocol(broker: Broker) -> aiomqtt.ProtocolVersion:
 
 
 def _session(
-    broker: Broker, protocol: aiomqtt.ProtocolVersion, will: aiomqtt.Will | None
+    broker: Broker,
+    protocol: aiomqtt.ProtocolVersion,
+    will: aiomqtt.Will | None,
+    kept_as: str | None = None,
 ) -> Session:
-    return Session(
+    session = Session(
         broker.host,
         broker.port,
-        identifier=client_id(),
+        identifier=kept_as or client_id(),
         username=broker.username,
         password=broker.password,
         protocol=protocol,
@@ -95,4 +111,15 @@ def _session(
         timeout=TIMEOUT_S,
         tls_context=broker.tls_context(),
         socket_options=_SOCKET_OPTIONS,
+        **(_lasting(protocol) if kept_as else {}),
     )
+    session.keep_acknowledgements()
+    return session
+
+
+def _lasting(protocol: aiomqtt.ProtocolVersion) -> dict[str, Any]:
+    if protocol != aiomqtt.ProtocolVersion.V5:
+        return {"clean_session": False}
+    properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+    properties.SessionExpiryInterval, properties.ReceiveMaximum = _KEPT_S, _UNACKNOWLEDGED
+    return {"clean_start": False, "properties": properties}

@@ -34,6 +34,9 @@ class Topics:
     def health(self, daemon: str) -> str:
         return f"{self.prefix}/health/{daemon}"
 
+    def kind_of(self, topic: str) -> str:
+        return topic.removeprefix(f"{self.prefix}/").partition("/")[0]
+
     def region_of(self, topic: str) -> str:
         """The region that a cloud topic names, whether ours or another."""
         return topic.removeprefix(f"{self.prefix}/").split("/")[1]

@@ -1,4 +1,4 @@
-"""The cloud service: keeps and shares each region's flag list."""
+"""The cloud service: stores every event, and keeps and shares each region's flag list."""
 
 import asyncio
 import contextlib
@@ -7,14 +7,18 @@ from typing import NoReturn
 
 import structlog
 
+from drivenorm.ledger.database import open_ledger
 from drivenorm.links.broker import cloud_broker
+from drivenorm.links.collector import Collector
 from drivenorm.links.inbox import Inbox
 from drivenorm.links.publisher import Publisher
 from drivenorm.links.subscriber import Subscriber
 from drivenorm.links.topics import Topics
+from drivenorm.services.archive import Archive
 from drivenorm.services.flag_lists import FlagLists
 from drivenorm.services.listening import own_broker
 from drivenorm.settings import Settings
+from drivenorm.store.state import lock
 
 TICK_S = 0.1
 CATCH_UP_S = 0.5  # for the retained leases to arrive, so that a restart does not blank the lists
@@ -25,19 +29,23 @@ log = structlog.get_logger()
 async def run_cloud(settings: Settings) -> None:
     """Run until cancelled. The lists stay on the broker, and their entries lapse by themselves."""
     async with contextlib.AsyncExitStack() as stack:
+        db = stack.enter_context(open_ledger(settings.state, create=True))
+        stack.enter_context(lock(settings.state, "cloud.lock"))
         if not settings.cloud:
             await stack.enter_async_context(own_broker(settings, or_shared=True))
-        log.info("starting", broker=str(cloud_broker(settings)))
+        log.info("starting", state=str(settings.state), broker=str(cloud_broker(settings)))
         stack.callback(log.info, "stopped")
-        await _serve(settings)
+        await _serve(settings, Archive(db, settings.prefix, settings.keep_days))
 
 
-async def _serve(settings: Settings) -> NoReturn:
+async def _serve(settings: Settings, archive: Archive) -> NoReturn:
     broker, inbox = cloud_broker(settings), Inbox()
     publisher = Publisher(broker, "output", will=None, outbox=None)
     lists = FlagLists(Topics(settings.prefix, settings.region), publisher)
     subscriber = Subscriber(broker, lists.filters, inbox)
+    collector = Collector(broker, archive.session_id, archive.filters, archive.store)
     async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(collector.run())
         tasks.create_task(publisher.run())
         tasks.create_task(subscriber.run())
         deaf_at = time.monotonic()
@@ -49,3 +57,5 @@ async def _serve(settings: Settings) -> NoReturn:
                 deaf_at = now
             elif publisher.connected and now - deaf_at >= CATCH_UP_S:
                 lists.publish(now)
+            if collector.subscribed:
+                archive.beat(lists.listed, now)

@@ -37,6 +37,12 @@ class FlagLists:
         everywhere = replace(self._topics, region=ANY)
         return [everywhere.lease(ANY), everywhere.flag_list()]
 
+    @property
+    def listed(self) -> dict[str, list[str]]:
+        return {
+            name: sorted(each.leases.ids) for name, each in self._regions.items() if each.leases
+        }
+
     def take_in(self, message: Message, now: float) -> None:
         topic, payload, retained = message
         name, id_ = self._topics.region_of(topic), subject(topic)

@@ -70,7 +70,11 @@ def daemon_name(settings: Settings) -> str:
 
 def settings_hash(settings: Settings) -> str:
     """The same on boxes that are set up alike: it leaves out their names and credentials."""
-    own = {name for name in Settings.model_fields if name.startswith(("broker_", "cloud_"))}
+    own = {
+        name
+        for name in Settings.model_fields
+        if name.startswith(("broker_", "cloud_", "dashboard_"))
+    }
     shared = settings.model_dump_json(exclude=own | {"vehicle", "state", "shard"})
     return hashlib.blake2b(shared.encode(), digest_size=4).hexdigest()
 

@@ -1,6 +1,7 @@
 """The state's tables, as the steps that lead from each stored format to the next."""
 
 import sqlite3
+from collections.abc import Sequence
 
 _STEPS = (
     """
@@ -54,7 +55,15 @@ def format_of(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
-def upgrade(db: sqlite3.Connection) -> None:
-    """Bring an empty or older database to FORMAT, all at once or not at all."""
-    if steps := _STEPS[format_of(db) :]:
-        db.executescript(f"BEGIN; {''.join(steps)} PRAGMA user_version = {FORMAT}; COMMIT;")
+def upgrade(db: sqlite3.Connection, steps: Sequence[str] = _STEPS) -> None:
+    """Bring an empty or older database to the last format, all at once or not at all."""
+    if not (missing := steps[format_of(db) :]):
+        return
+    try:
+        db.executescript(
+            f"BEGIN IMMEDIATE; {''.join(missing)} PRAGMA user_version = {len(steps)}; COMMIT;"
+        )
+    except sqlite3.OperationalError:
+        db.rollback()
+        if format_of(db) != len(steps):  # or else another process was quicker
+            raise

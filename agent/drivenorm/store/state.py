@@ -156,9 +156,9 @@ def _check_fit(recorded: Method, wanted: Method, folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def lock(folder: Path) -> Iterator[None]:
+def lock(folder: Path, name: str = "lock") -> Iterator[None]:
     try:
-        held = filelock.FileLock(folder / "lock", mode=0o600).acquire(blocking=False)
+        held = filelock.FileLock(folder / name, mode=0o600).acquire(blocking=False)
     except filelock.Timeout:
         raise UserError(f"{folder} is in use by another drivenorm process") from None
     with held:

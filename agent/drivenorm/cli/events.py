@@ -1,0 +1,67 @@
+"""The commands that export and erase what the cloud service has stored."""
+
+import sys
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from drivenorm.cli import options
+from drivenorm.cli.progress import tell
+from drivenorm.errors import UserError
+
+app = typer.Typer(help="Export and erase the events that 'cloud' has stored.", no_args_is_help=True)
+
+Driver = Annotated[str, Option(metavar="KEY", help="Only this driver's.")]
+
+
+@app.command()
+def export(
+    state: options.Ledger = None,
+    form: Annotated[
+        Literal["jsonl", "csv", "labels"],
+        Option("--format", help="Every record; a row a flag; or labels for 'evaluate'."),
+    ] = "jsonl",
+    vehicle: options.Vehicles = None,
+    driver: Driver = "",
+    start: options.From = None,
+    end: options.To = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Print stored events, with their verdicts."""
+    from drivenorm.ledger.database import open_ledger
+    from drivenorm.ledger.queries import Scope
+    from drivenorm.review import exports
+
+    settings = options.settings_from(config, overrides, state=state)
+    scope = Scope(
+        *options.span_from(start, end, settings.time_zone), frozenset(vehicle or []), driver
+    )
+    with open_ledger(settings.state) as db:
+        writers = {
+            "jsonl": exports.as_json_lines(db, scope),
+            "csv": exports.as_csv(db, scope, settings.time_zone),
+            "labels": exports.as_labels(db, scope),
+        }
+        sys.stdout.buffer.writelines(writers[form])
+
+
+@app.command()
+def erase(
+    state: options.Ledger = None,
+    vehicle: Annotated[str, Option(metavar="ID")] = "",
+    driver: Annotated[str, Option(metavar="KEY")] = "",
+    yes: options.Yes = False,
+    config: options.Config = None,
+) -> None:
+    """Erase every record of one vehicle or one driver."""
+    from drivenorm.ledger import entries
+    from drivenorm.ledger.database import open_ledger
+
+    if bool(vehicle) == bool(driver):
+        raise UserError("pass either --vehicle or --driver")
+    with open_ledger(options.settings_from(config, None, state=state).state) as db:
+        options.confirm(f"Erase every record of {vehicle or driver!r}?", yes)
+        count = entries.erase(db, "vehicle" if vehicle else "driver", vehicle or driver)
+    tell(f"Erased {count:,} events of {vehicle or driver!r}.")

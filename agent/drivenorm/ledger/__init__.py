@@ -1,0 +1,1 @@
+"""The operator's store of events, verdicts and vehicles: one SQLite database."""

@@ -1,0 +1,124 @@
+"""An event as the operator reads it: checked, and with only the documented core required."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from drivenorm.events import SEVERITIES, Severity, State
+from drivenorm.settings import MAX_NAME_LENGTH
+
+MAX_BYTES = 65_536
+Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+Time = Annotated[float, Meta(ge=0, le=4.2e9)]
+Amount = Annotated[float, Meta(ge=0, le=1e10)]
+Value = Annotated[float, Meta(ge=-1e9, le=1e9)]
+Column = Annotated[list[Value | None], Meta(max_length=2048)]
+_CLOSE_S = 1.5  # a conflict with less time left than this is a close one
+
+
+class Reason(msgspec.Struct):
+    kpi: Name
+    value: Value
+    limit: Value
+    text: Annotated[str, Meta(max_length=500)] = ""
+
+    @property
+    def excess(self) -> float:
+        return abs(self.value) / max(abs(self.limit), 0.01)
+
+    def __str__(self) -> str:
+        return self.text or f"{self.kpi} {self.value:g}, limit {self.limit:g}"
+
+
+class Trace(msgspec.Struct):
+    offset_s: Column
+    speed: Column
+    ax: Column
+    ay: Column
+    limits: dict[Name, Column] = {}
+
+    def __post_init__(self) -> None:
+        if {len(c) for c in (self.speed, self.ax, self.ay, *self.limits.values())} != {
+            len(self.offset_s)
+        }:
+            raise ValueError("its columns differ in length")
+
+
+class Record(msgspec.Struct, kw_only=True):
+    type: Literal["flag", "conflict", "trip", "risk"]
+    event_id: Id
+    vehicle: Id
+    t: Time
+    driver: Name | None = None
+    release: Name = ""
+    clock_unsynchronised: bool = False
+    start: Time | None = None
+    # Of flags and conflicts:
+    episode_id: Id | None = None
+    state: State | None = None
+    interrupted: bool = False
+    kind: Name = ""
+    severity: Severity | None = None
+    score: Value | None = None
+    learning: bool | None = None
+    reasons: Annotated[list[Reason], Meta(max_length=32)] = []
+    trace: Trace | None = None
+    geometry: Name = ""
+    ttc: Value | None = None
+    drac: Value | None = None
+    near_crash: bool = False
+    # Of trips:
+    end: Time | None = None
+    distance_m: Amount = 0
+    seconds: Amount | None = None
+    judged_s: Amount | None = None
+    learning_s: Amount | None = None
+    fault_s: Amount | None = None
+
+    def __post_init__(self) -> None:
+        if self.type in ("flag", "conflict") and not (self.episode_id and self.state):
+            raise ValueError("it names no episode")
+        if self.type == "trip" and (
+            self.start is None or self.end is None or self.end < self.start
+        ):
+            raise ValueError("it has no start and end")
+
+    @property
+    def level(self) -> Severity:
+        if self.type == "flag":
+            return self.severity or "low"
+        is_close = self.ttc is not None and self.ttc < _CLOSE_S
+        return SEVERITIES[self.near_crash + is_close]
+
+    @property
+    def weight(self) -> float:
+        """Orders episodes from the mildest to the worst."""
+        size = self.score or self.drac or max((reason.excess for reason in self.reasons), default=0)
+        return SEVERITIES.index(self.level) + abs(size) / (1 + abs(size))
+
+    @property
+    def title(self) -> str:
+        if self.type == "conflict":
+            return "Near-crash" if self.near_crash else "Conflict"
+        return _TITLES.get(self.kind, "Unusual motion")
+
+    @property
+    def explanations(self) -> list[str]:
+        """In plain words, the worst first."""
+        if self.type == "conflict":
+            soon = "" if self.ttc is None else f", {self.ttc:.1f} s from a collision"
+            return [
+                f"{self.geometry.replace('_', '-') or 'unknown'} course with another vehicle{soon}"
+            ]
+        return list(map(str, sorted(self.reasons, key=lambda reason: -reason.excess)))
+
+
+_TITLES = {
+    "acute": "Sudden manoeuvre",
+    "sustained": "Harsh stretch of driving",
+    "simultaneous": "Several limits passed at once",
+    "successive": "Limits passed for seconds on end",
+}
+read_record = msgspec.json.Decoder(Record).decode

@@ -1,0 +1,1 @@
+"""What a safety manager reads: rates, charts and the report."""
