@@ -5,7 +5,17 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import commands, conflicts, detection, files, fleet, junctions, study, vehicle
+from benchmarks import (
+    commands,
+    conflicts,
+    detection,
+    files,
+    fleet,
+    junctions,
+    study,
+    vehicle,
+    wheels,
+)
 
 BENCHMARKS = {
     "vehicle": vehicle.run,
@@ -17,6 +27,7 @@ BENCHMARKS = {
     "junctions": junctions.run,
     "measures": study.measures,
     "outcomes": study.outcomes,
+    "wheels": wheels.run,
 }
 
 names = sys.argv[1:] or list(BENCHMARKS)

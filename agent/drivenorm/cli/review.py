@@ -87,7 +87,14 @@ def report(
             scanner.run(source, tables, tables.history, LedgerSink(db), progress)
         if not (scope := within_the_data(db, asked)):
             raise UserError("there is no event to report yet")
-        page = write_report(db, scope, settings, state=tables, faults=source.faults.counts)
+        page = write_report(
+            db,
+            scope,
+            settings,
+            state=tables,
+            faults=source.faults.counts,
+            has_conflicts=conflicts or not files,
+        )
         out.write_text(page, "utf-8")
         if csv:
             with csv.open("wb") as file:

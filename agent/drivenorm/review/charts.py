@@ -129,7 +129,9 @@ def limits_chart(own: Sequence[Floats], population: Floats, titles: Sequence[str
                     limits[:, place], color=BLUE, linewidth=1.6, alpha=max(len(own) ** -0.5, 0.1)
                 )
             panel.plot(population[:, place], color=INK, linewidth=1.2, linestyle="--")
-            panel.set(title=title, xlabel="mph", xlim=(0, len(population)))
+            panel.set(title=title, xlabel="mph", xlim=(0, len(population)), xticks=(0, 30, 60))
             panel.grid(axis="y", color=LINE)
-        panels[0].set(ylabel="m/s²", ylim=(0, None))
+        panels[0].set(ylabel="m/s²")
+        panels[0].update_datalim([(0, 1.5), (0, 3.2)])  # so that the charts share a scale
+        panels[0].autoscale_view(scalex=False)
         return _svg(figure, "Limits by speed, against the population's")

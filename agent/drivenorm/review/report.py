@@ -42,6 +42,7 @@ def write_report(
     *,
     state: State | None = None,
     faults: Mapping[str, int] | None = None,
+    has_conflicts: bool = True,
 ) -> str:
     """`state` and `faults` are those of a scan, if the events come from files."""
 
@@ -60,6 +61,7 @@ def write_report(
         course=course_chart(db, scope, settings.time_zone),
         drivers=figures("driver"),
         vehicles=figures("vehicle"),
+        has_conflicts=has_conflicts,
         most_rows=MOST_ROWS,
         worst=list(queries.episodes(db, scope, "worst", limit=MOST_EVENTS)),
         limits=_limits(state) if state else None,
