@@ -18,8 +18,13 @@ PYTHON = VENV / "bin" / "python"
 TASKS = {
     "demo": [["drivenorm", "demo"]],
     "test": [["pytest", "--numprocesses", "auto", "--maxprocesses", "4"]],
-    "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
-    "bench": [["benchmarks"]],
+    "lint": [
+        ["ruff", "check"],
+        ["ruff", "format", "--check"],
+        ["mypy"],
+        ["lint-imports", "--no-logo"],
+    ],
+    "bench": [["python", "-m", "benchmarks"]],
 }
 PACKAGES = {  # the programs that tests run, and the Debian package of each
     "chromium": "chromium",
@@ -72,11 +77,11 @@ def main(task: str = "", *arguments: str) -> int | str | None:
             install_programs()
         *first, last = TASKS[task]
         for command in first:
-            subprocess.run([PYTHON, "-m", *command], check=True, cwd=ROOT)
+            subprocess.run([PYTHON.with_name(command[0]), *command[1:]], check=True, cwd=ROOT)
     except subprocess.CalledProcessError as error:
         return error.returncode
     os.chdir(ROOT)
-    return os.execv(PYTHON, [str(PYTHON), "-m", *last, *arguments])
+    return os.execv(program := PYTHON.with_name(last[0]), [str(program), *last[1:], *arguments])
 
 
 if __name__ == "__main__":

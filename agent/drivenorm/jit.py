@@ -16,7 +16,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
 _SHARED = ("bsm.py", "jit.py", "prior.py", "structs.py")
-_DRAWS_ON = {"study": ("conflict", "formats", "risk")}  # other packages' helpers and constants
+_DRAWS_ON = {
+    "study": ("anomaly", "conflict", "formats", "risk")
+}  # other packages' helpers and constants
 # Kernels allocate nothing, so they need no reference counting, which would triple their time.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 

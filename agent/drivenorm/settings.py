@@ -210,9 +210,14 @@ class _Environment(Settings, BaseSettings):
 
 def load_settings(config: Path | None, flags: Mapping[str, Any]) -> Settings:
     try:
-        return Settings(**_read_yaml(config) | EnvSettingsSource(_Environment)() | dict(flags))
+        return check_settings(_read_yaml(config) | EnvSettingsSource(_Environment)() | dict(flags))
     except SettingsError as error:
         raise UserError(f"{error}: write a list or a map as JSON") from None
+
+
+def check_settings(given: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings(**given)
     except pydantic.ValidationError as error:
         raise UserError("; ".join(map(_describe, error.errors()))) from None
 

@@ -12,6 +12,7 @@ from benchmarks import (
     files,
     fleet,
     junctions,
+    reliability,
     study,
     vehicle,
     wheels,
@@ -28,6 +29,9 @@ BENCHMARKS = {
     "measures": study.measures,
     "outcomes": study.outcomes,
     "wheels": wheels.run,
+    "power": reliability.power,
+    "wear": reliability.wear,
+    "data": reliability.mobile_data,
 }
 
 names = sys.argv[1:] or list(BENCHMARKS)

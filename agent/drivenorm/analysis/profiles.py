@@ -11,6 +11,7 @@ from drivenorm.anomaly.norms import norms_of, window_of
 from drivenorm.anomaly.table import deviations, merged
 from drivenorm.errors import UserError
 from drivenorm.store.state import State
+from drivenorm.structs import Records
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,19 @@ def stored_days(state: State, vehicle: str, driver: str = "") -> list[Day]:
 
 
 def view_profile(state: State, vehicle: str, driver: str = "") -> ProfileView:
+    days, columns = _view(state, vehicle, driver)
+    # NaN is the one value that differs from itself.
+    lists = (np.where(c == c, c.astype(object), np.array(None)).tolist() for c in columns.values())
+    return ProfileView(vehicle, days, list(map(Threshold, *lists)))
+
+
+def table_columns(state: State, vehicle: str) -> dict[str, Records]:
+    return _view(state, vehicle, "")[1]
+
+
+def _view(
+    state: State, vehicle: str, driver: str
+) -> tuple[list[datetime.date], dict[str, Records]]:
     """The table over the window that ends with the day of the latest message."""
     stored, method = stored_days(state, vehicle, driver), state.method
     bookmark = state.history.bookmark(vehicle)
@@ -50,17 +64,14 @@ def view_profile(state: State, vehicle: str, driver: str = "") -> ProfileView:
     table = merged(day.table for day in window.own)
     norms, usual = norms_of(window, method), np.full(table.shape, np.nan)
     usual[:, :4] = norms.usual
-    spread, limits, usual = deviations(table), norms.limits * SIGNS, usual * SIGNS
-    thresholds = [
-        Threshold(
-            bin=bin_,
-            kpi=KPIS[kpi],
-            n=int(table["n"][bin_, kpi]),
-            mean=float(table["mean"][bin_, kpi] * SIGNS[kpi]),
-            std=float(spread[bin_, kpi]) if table["n"][bin_, kpi] > 1 else None,
-            limit=None if np.isnan(limits[bin_, kpi]) else float(limits[bin_, kpi]),
-            usual=None if np.isnan(usual[bin_, kpi]) else float(usual[bin_, kpi]),
-        )
-        for bin_, kpi in np.argwhere(table["n"]).tolist()
-    ]
-    return ProfileView(vehicle, sorted({date_of(day.number) for day in window.own}), thresholds)
+    cells = bins, kpis = table["n"].nonzero()
+    columns = {
+        "bin": bins,
+        "kpi": np.array(KPIS)[kpis],
+        "n": table["n"][cells].astype(np.int64),
+        "mean": (table["mean"] * SIGNS)[cells],
+        "std": np.where(table["n"] > 1, deviations(table), np.nan)[cells],
+        "limit": (norms.limits * SIGNS)[cells],
+        "usual": (usual * SIGNS)[cells],
+    }
+    return sorted({date_of(day.number) for day in window.own}), columns

@@ -17,7 +17,7 @@ def scan(batches: Iterable[Batch], engine: Engine) -> Iterator[list[AnyEvent]]:
     """The events of batches that each hold one vehicle, as `SortedRows(by_vehicle=True)` gives."""
     for vehicle, own in itertools.groupby(batches, lambda batch: batch.sender.first):
         for batch in own:
-            yield from _feed(batch, engine, 0.0)
+            yield from feed(batch, engine)
         yield engine.retire(vehicle)
 
 
@@ -27,7 +27,7 @@ def scan_together(batches: Iterable[Batch], engine: Engine) -> Iterator[list[Any
         for first in range(0, len(batch), _SLICE):
             part = batch[first : first + _SLICE]
             now = float(part.t[-1])
-            yield from _feed(part, engine, now)
+            yield from feed(part, engine, now)
             if engine.dropped:
                 raise UserError("too many vehicles drive at once: raise the setting max_vehicles")
             yield engine.tick(now)
@@ -38,7 +38,7 @@ def scan_together(batches: Iterable[Batch], engine: Engine) -> Iterator[list[Any
         yield engine.retire(vehicle)
 
 
-def _feed(batch: Batch, engine: Engine, now: float) -> Iterator[list[AnyEvent]]:
+def feed(batch: Batch, engine: Engine, now: float = 0.0) -> Iterator[list[AnyEvent]]:
     """Feed the rows, and sign a driver on wherever a vehicle first appears or changes driver."""
     if not batch.driver:
         yield engine.feed(batch, now)

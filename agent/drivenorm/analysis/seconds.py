@@ -13,17 +13,15 @@ from drivenorm.structs import Records
 def seconds_frame(vehicles: list[str], seconds: Records) -> pl.DataFrame:
     """A KPI's column has the second's most extreme value of that sign, or null if it had none."""
     extremes = np.where(seconds["extremes"] > 0, seconds["extremes"] * SIGNS, np.nan)
-    verdicts = np.select(
-        [seconds["abnormal"], seconds["judged"]], ["abnormal", "normal"], "not_judged"
-    )
+    verdicts = pl.Series(["not_judged", "normal", "abnormal"])
     columns: dict[str, Any] = {
-        "vehicle": vehicles,
+        "vehicle": pl.Series(vehicles, dtype=pl.String),
         "t": seconds["start"].astype(np.int64),
         "speed": seconds["speed"].copy(),
         **{kpi: extremes[:, place].round(4) for place, kpi in enumerate(KPIS)},
         "outliers": seconds["outliers"].copy(),
         "sensor_fault": seconds["fault"].copy(),
-        "verdict": verdicts.tolist(),
+        "verdict": verdicts.gather(np.where(seconds["abnormal"], 2, seconds["judged"])),
     }
     return pl.DataFrame(columns, nan_to_null=True)
 

@@ -172,7 +172,10 @@ class Detector:
         if self._on_seconds and journal.second_count:
             seconds = np.array(journal.seconds[: journal.second_count])
             journal.second_count = 0
-            self._on_seconds(list(map(self._name, seconds["slot"].tolist())), seconds["second"])
+            names = {slot: self._name(slot) for slot in np.unique(seconds["slot"]).tolist()}
+            self._on_seconds(
+                list(map(names.__getitem__, seconds["slot"].tolist())), seconds["second"]
+            )
         if not journal.note_count:
             return []
         notes = np.asarray(journal.notes[: journal.note_count])

@@ -2,10 +2,14 @@
 
 import typer
 
-from drivenorm.cli.study import classifying, measuring, simulating
+from drivenorm.cli.study import classifying, measuring, simulating, thresholds
 
 app = typer.Typer(help="Run the two papers' studies on your data.", no_args_is_help=True)
 for command in (
+    thresholds.sweep,
+    thresholds.checks,
+    thresholds.validate,
+    thresholds.outliers,
     measuring.measures,
     measuring.label,
     classifying.compare,

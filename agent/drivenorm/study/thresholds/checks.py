@@ -1,0 +1,90 @@
+"""The checks behind the method: are the KPIs normal, periodic, or alike (Figures 3 and 5)?"""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from drivenorm.anomaly.kpis import KPIS
+from drivenorm.anomaly.table import MIN_SAMPLES
+from drivenorm.structs import Floats
+from drivenorm.study.thresholds.samples import MEASURES
+
+LAGS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 450, 600)  # tenths of a second
+_TABLED_LAGS = (1, 10, 100)
+
+
+@dataclass(frozen=True)
+class Checks:
+    deviations: dict[str, Floats]  # each KPI's samples, in deviations from their own cell's mean
+    autocorrelations: dict[str, list[float | None]]  # by measure, at LAGS
+    correlations: pl.DataFrame  # of the KPIs' largest values in each second
+
+    def table(self) -> pl.DataFrame:
+        def row(kpi: str, z: Floats) -> dict[str, str | float | None]:
+            lagged = self.autocorrelations[kpi.partition("_")[0]]
+            return {
+                "kpi": kpi,
+                "samples": len(z),
+                "beyond_two_deviations": float((z > 2).mean()) if len(z) else None,
+                **{
+                    f"autocorrelation_{lag / 10:g}s": lagged[LAGS.index(lag)]
+                    for lag in _TABLED_LAGS
+                },
+            }
+
+        table = pl.DataFrame(list(itertools.starmap(row, self.deviations.items())))
+        return table.hstack(self.correlations.select(pl.all().name.prefix("correlation_")))
+
+
+def check(sample: pl.DataFrame) -> Checks:
+    magnitudes = {
+        kpi: pl.when(sign * pl.col(kpi.partition("_")[0]) > 0).then(
+            pl.col(kpi.partition("_")[0]).abs()
+        )
+        for kpi, sign in zip(KPIS, itertools.cycle((1, -1)))
+    }
+    kpis = sample.select("vehicle", "t", "bin", **magnitudes)
+    return Checks(
+        {kpi: _deviations(kpis, kpi) for kpi in KPIS},
+        {measure: _autocorrelations(sample, measure) for measure in MEASURES},
+        _correlations(kpis),
+    )
+
+
+def _deviations(kpis: pl.DataFrame, kpi: str) -> Floats:
+    """A stuck sensor has no spread, and is left out."""
+    values, cell = pl.col(kpi), ("vehicle", "bin")
+    cells = kpis.drop_nulls(kpi).filter(
+        (pl.len() >= MIN_SAMPLES).over(cell), (values.std() > 1e-9).over(cell)
+    )
+    return np.asarray(
+        cells.select(((values - values.mean()) / values.std()).over(cell)).to_series()
+    )
+
+
+def _autocorrelations(sample: pl.DataFrame, measure: str) -> list[float | None]:
+    centred = pl.col(measure) - pl.col(measure).mean().over("vehicle")
+    rows = sample.select("t", own=pl.col("vehicle").rle_id(), value=centred)
+
+    def at(lag: int) -> pl.Expr:
+        unbroken = ((pl.col("t").diff(lag) - lag / 10).abs() < 0.05) & (
+            pl.col("own").diff(lag) == 0
+        )
+        return pl.corr("value", pl.when(unbroken).then(pl.col("value").shift(lag))).alias(str(lag))
+
+    return list(rows.select(map(at, LAGS)).fill_nan(None).row(0))
+
+
+def _correlations(kpis: pl.DataFrame) -> pl.DataFrame:
+    """A second with a sample of one sign only has 0 for the other."""
+    seconds = kpis.group_by("vehicle", pl.col("t").floor(), maintain_order=True).agg(pl.max(*KPIS))
+    seconds = seconds.with_columns(
+        pl.when(pl.any_horizontal(pl.col(f"^{kpi[:2]}_.*$").is_not_null())).then(
+            pl.col(kpi).fill_null(0)
+        )
+        for kpi in KPIS
+    )
+    rows = (seconds.select(pl.corr(a, b).alias(b) for b in KPIS) for a in KPIS)
+    return pl.concat(rows).fill_nan(None)

@@ -1,0 +1,52 @@
+"""The sensitivity analysis of Table 4 and Figure 6: one parameter at a time, in one pass."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable
+
+import polars as pl
+
+from drivenorm.analysis.scan import feed
+from drivenorm.analysis.summary import Summary
+from drivenorm.bsm import Batch
+from drivenorm.engine import Engine
+from drivenorm.errors import UserError
+from drivenorm.settings import Method
+from drivenorm.store.state import scratch_state
+
+TRIED: dict[str, tuple[float, ...]] = {
+    "n_v": (1, 2, 3, 4, 5, 6, 7, 8),
+    "n_s": (3, 5, 10, 15, 20, 30),
+    "n_std": (2, 2.25, 2.5, 2.75, 3),
+    "n_d": (15, 30, 45, 60),
+}
+
+
+def sweep(batches: Iterable[Batch], base: Method) -> pl.DataFrame:
+    """`batches` each hold one vehicle. The parameters that are not varied are those of `base`."""
+    methods = {
+        (name, value): base.model_copy(update={name: value, "prior": None})
+        for name, values in TRIED.items()
+        for value in values
+    }
+    summaries = {method: Summary() for method in methods.values()}
+    with contextlib.ExitStack() as stack:
+        engines = {m: Engine(m, stack.enter_context(scratch_state(m)).history) for m in summaries}
+        for vehicle, own in itertools.groupby(batches, lambda batch: batch.sender.first):
+            for batch in own:
+                for method, engine in engines.items():
+                    summaries[method].add(itertools.chain.from_iterable(feed(batch, engine)))
+            for method, engine in engines.items():
+                summaries[method].add(engine.retire(vehicle))
+    if not any(summary.counts["judged"] for summary in summaries.values()):
+        raise UserError("nothing was judged: a vehicle's limits come from its earlier days")
+    counts = [summaries[method].counts for method in methods.values()]
+    return pl.DataFrame(
+        {
+            "parameter": [name for name, _ in methods],
+            "value": [float(value) for _, value in methods],
+            "abnormal_share": [
+                c["abnormal"] / c["judged"] if c["judged"] else None for c in counts
+            ],
+        }
+    )

@@ -1,0 +1,62 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import drivenorm
+from drivenorm.formats.tables import to_frame
+from support.drives import commute, emergency_stop, write_csv
+from support.processes import printed
+
+DRIVES = commute(0, 120), emergency_stop(1)
+
+
+def test_the_documented_examples_run(spmd, monkeypatch, capsys):
+    monkeypatch.chdir(spmd.parent)
+    page = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), {})
+    assert "raised braking" in capsys.readouterr().out
+
+
+def test_a_file_and_each_kind_of_frame_give_the_commands_results(tmp_path):
+    path, seconds = write_csv(tmp_path / "a.csv", *DRIVES), tmp_path / "seconds.csv"
+    events = printed("scan", path, "--state", tmp_path, "--seconds", seconds)
+    (shown,) = printed("profile", "show", "car", "--json", "--state", tmp_path)
+    dated = pd.read_csv(path, float_precision="round_trip")
+    dated["t"] = pd.to_datetime((dated["t"] * 1000).round().astype("int64"), unit="ms", utc=True)
+    for data in (str(path), [path], pl.read_csv(path), dated):
+        found = drivenorm.scan(data)
+        rows = found.events.to_dicts()
+        assert [{key: row[key] for key in e} for row, e in zip(rows, events, strict=True)] == events
+        assert found.seconds["t", "verdict"].equals(pl.read_csv(seconds)["t", "verdict"])
+        assert found.table.drop("vehicle").to_dicts() == shown["table"]
+
+
+def test_a_stream_gives_scans_events_and_resumes_from_its_state(tmp_path):
+    ids = []
+    for drive in DRIVES:
+        with drivenorm.Stream(state=tmp_path / "own") as stream:
+            bsms = [row | {"t": np.float64(row["t"])} for row in to_frame(drive).to_dicts()]
+            ids += [event.event_id for event in stream.feed(bsms) + stream.finish()]
+    scanned = drivenorm.scan(write_csv(tmp_path / "a.csv", *DRIVES), seconds=False)
+    assert ids == scanned.events["event_id"].to_list()
+    assert (
+        len(printed("profile", "show", "car", "--json", "--state", tmp_path / "own")[0]["days"])
+        == 2
+    )
+
+
+def test_bad_input_raises_one_clear_error():
+    with pytest.raises(drivenorm.UserError, match="no setting 'nv'"):
+        drivenorm.scan("a.csv", nv=3)
+    with pytest.raises(drivenorm.UserError, match="DevID and EpochT"):
+        drivenorm.scan(pl.DataFrame({"a": [1]}))
+    with drivenorm.Stream() as stream:
+        with pytest.raises(drivenorm.UserError, match="speed_out_of_range"):
+            stream.feed([{"sender": "a", "t": 1e9, "speed": 900}])
+        with pytest.raises(drivenorm.UserError, match="sender"):
+            stream.feed([{"t": 1e9, "speed": 9}])
+        assert stream.feed([]) == stream.finish() == []
