@@ -138,5 +138,6 @@ class Publisher:
         )
         if session.refusal:
             raise RefusalError(f"the broker refused an event: {session.refusal}")
-        self._outbox.forget(len(letters))
+        if self._outbox.oldest(len(letters)) == letters:  # a disk that is back may bring older ones
+            self._outbox.forget(len(letters))
         return True

@@ -27,8 +27,10 @@ async def with_sound_state(settings: Settings, serve: Callable[[Keeper], Awaitab
         try:
             with Keeper(folder, settings, settings.max_outbox) as keeper:
                 await _with_copies(folder, serve(keeper))
-        except (sqlite3.DatabaseError, UnusableStateError, zlib.error) as error:
+        # The outbox is read in a task group, so its errors come wrapped.
+        except* (sqlite3.DatabaseError, UnusableStateError, zlib.error) as errors:
             if not recovery.recover(folder, suspected=True):
+                error = errors.exceptions[0]
                 raise UserError(f"cannot use the state in {folder}: {error}") from error
 
 

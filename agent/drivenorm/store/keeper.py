@@ -121,7 +121,7 @@ class Keeper:
         if now < self._retry_at or not (self.has_news or self._sent or self.fault):
             return
         if not self._writable:
-            self._open()
+            self._reopen()
         try:
             if self._writable:
                 self._write()
@@ -146,7 +146,17 @@ class Keeper:
             self._state = opened.enter_context(view_state(self._folder, self._method))
         self._opened.close()
         self._opened, self._stored = opened, len(self._state.outbox)
-        self._sent = min(self._sent, self._stored)
+
+    def _reopen(self) -> None:
+        """What could be read without a write may have lacked the latest writes, or all of them."""
+        delivered = self._state.outbox.oldest(self._sent)
+        self._open()
+        if self._state.outbox.oldest(self._sent) != delivered:
+            self._sent = 0
+        for promise in self._state.outbox.promises():
+            if promise.episode not in self._open_episodes and promise.episode not in self._promises:
+                self._open_episodes.add(promise.episode)
+                self.post(promise.letter, closes=promise.episode)
 
     def _write(self) -> None:
         history, outbox = self._state.history, self._state.outbox

@@ -23,10 +23,7 @@ from drivenorm.store.schema import FORMAT, format_of, upgrade
 from drivenorm.store.state import DATABASE, lock
 
 COPY = "last-good.sqlite"
-_SMALL, _LARGE = (
-    2**18,
-    2**26,
-)  # bytes: cheap to copy for any change, and too slow to read at a start
+_LARGE = 2**26  # bytes: too slow to read at a start
 _SIDE_FILES = ("-wal", "-shm", "-journal", "")
 _DAMAGE = (sqlite3.DatabaseError, zlib.error, ValueError, TypeError)
 
@@ -75,7 +72,7 @@ def refresh_copy(folder: Path, *, for_any_change: bool = False) -> None:
     path, copy = folder / DATABASE, folder / COPY
     # The daemon's own writes will report a failure.
     with _copying, contextlib.suppress(OSError, sqlite3.Error):
-        parts = 2 if for_any_change or path.stat().st_size < _SMALL else 1
+        parts = None if for_any_change else 1
         if _contents(path)[:parts] == _contents(copy)[:parts] or _is_recent_and_large(copy):
             return
         if shutil.disk_usage(folder).free < 2 * path.stat().st_size:
@@ -99,8 +96,12 @@ def drop_copy(folder: Path) -> None:
 
 
 def _contents(path: Path) -> list[object]:
-    """Which days it has, and how far each vehicle had come."""
-    queries = "SELECT count(*), total(day) FROM days", "SELECT total(t) FROM bookmarks"
+    """Which days it has, how far each vehicle had come, and what was still to be delivered."""
+    queries = (
+        "SELECT count(*), total(day) FROM days",
+        "SELECT total(t) FROM bookmarks",
+        "SELECT count(*), total(length(payload)) FROM outbox",
+    )
     with contextlib.suppress(sqlite3.Error), _connect(path) as db:
         return [db.execute(query).fetchone() for query in queries]
     return []

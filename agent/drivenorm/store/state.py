@@ -20,7 +20,7 @@ _PRAGMAS = """
     PRAGMA page_size = 1024;  -- a checkpoint rewrites whole pages
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
-    PRAGMA secure_delete = FAST;
+    PRAGMA secure_delete = ON;  -- FAST leaves a delivered event in the pages that it freed
     PRAGMA journal_size_limit = 4000000;
 """
 
