@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from support.mqtt import Mosquitto, find_mosquitto
 from support.processes import Processes
+from support.rig import rigged
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -70,3 +71,13 @@ def spawn(tmp_path):
     processes = Processes(tmp_path)
     yield processes.spawn
     processes.kill_all()
+
+
+@pytest.fixture
+def rig(tmp_path):
+    if not find_mosquitto():
+        pytest.skip("mosquitto is not installed")
+    with rigged(tmp_path) as rig:
+        yield rig
+        if rig.daemon:
+            print(rig.daemon.log.read_text())  # shown if the test failed

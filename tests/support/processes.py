@@ -48,11 +48,11 @@ class Processes:
         self._folder = folder
         self._started = []
 
-    def spawn(self, *arguments, **options):
+    def spawn(self, *arguments, program=COMMAND, **options):
         """Start a command. What it writes is in the files `.out` and `.log`."""
         out, log = (self._folder / f"process{len(self._started)}.{end}" for end in ("out", "log"))
         with out.open("w") as stdout, log.open("w") as stderr:
-            command = [*COMMAND, *map(str, arguments)]
+            command = [*program, *map(str, arguments)]
             process = subprocess.Popen(command, stdout=stdout, stderr=stderr, **options)
         process.out, process.log = out, log
         self._started.append(process)
