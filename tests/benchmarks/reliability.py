@@ -73,6 +73,7 @@ def _drive_an_hour(rig, day):
 
 def _written_in_an_hour(rig, day):
     daemon = psutil.Process(rig.daemon.pid)
+    time.sleep(400 / SPEED)  # the day before is saved and copied, as it would be by now
     before = daemon.io_counters().write_bytes
     _drive_an_hour(rig, day)
     return daemon.io_counters().write_bytes - before

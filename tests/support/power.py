@@ -15,6 +15,7 @@ from support.rig import close_call
 SPEED = 20  # of the replay, and of the daemon's checkpoints
 _MOMENTS = ("compile", "event", "checkpoint", "start", "driving", "driving")
 _MOST_IN_COMPILE = 5
+_COMPILE_S = 600  # a start that is slow on a busy machine has not failed
 
 
 @dataclass
@@ -53,11 +54,12 @@ def cut_power(rig, kills, seed=0, finish_compile=True):
             elif moment == "start":
                 time.sleep(chance.uniform(0, 1.5))
             else:
-                rig.health()
+                rig.health(timeout=_COMPILE_S)
                 drive = close_call(NOON + 3 * DAY + 600 * life, 150, life)
                 sent = drive.t[0], rig.drive(drive, SPEED, _trigger(rig, moment, chance))
             toll.failed_starts += daemon.poll() is not None
-        except AssertionError:
+        except AssertionError as error:
+            print(f"start {life} failed: {error}")
             toll.failed_starts += 1
         rig.kill()
         if sent:

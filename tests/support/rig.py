@@ -12,7 +12,7 @@ from drivenorm.store.state import read_state
 from drivenorm_sim.driving import Drive, Habits, Pose, interleave
 from support.drives import DAY, DEFAULT, NOON, commute, feed, running
 from support.mqtt import Mosquitto
-from support.processes import Processes, eventually
+from support.processes import PATIENCE_S, Processes, eventually
 from support.proxy import Proxy
 
 _ROOMY = "allow_anonymous true\nmax_queued_messages 0"  # or a fast replay would be dropped
@@ -65,13 +65,13 @@ class Rig:
         self.daemon.wait()
         eventually(lambda: not self._latest_health().get("online"))
 
-    def health(self, condition=lambda health: True):
+    def health(self, condition=lambda health: True, timeout=PATIENCE_S):
         def met():
             assert self.daemon.poll() is None, self.daemon.log.read_text()
             health = self._latest_health()
             return health.get("online") and condition(health) and health
 
-        return eventually(met)
+        return eventually(met, timeout)
 
     def drive(self, batch, speed=None, until=lambda: False):
         """Returns the time of the last message that was sent."""

@@ -38,7 +38,7 @@ TICK_S = 0.5
 BUSY_S = 0.05  # the longest that the engine keeps the links waiting
 GOODBYE_S = 2.0
 _MOST_EVENTS = 150  # in a step, since each is saved with its vehicle
-_TIDY_EVERY_S = 20.0  # for delivered events to leave the disk, when nothing else is written
+_TIDY_EVERY_S = 60.0  # for delivered events to leave the disk, if no checkpoint comes first
 
 log = structlog.get_logger()
 
