@@ -74,8 +74,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_code_that_the_papers_table_names_exists():
-    names = [
-        name for name in re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / "papers.md").read_text())
-    ]
+    names = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / "papers.md").read_text())
     assert len(names) > 20
     assert [name for name in names if not (ROOT / "agent" / "drivenorm" / name).exists()] == []

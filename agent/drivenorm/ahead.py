@@ -23,11 +23,11 @@ def map_ahead(function: Callable[[_A], _B], items: Iterable[_A]) -> Iterator[_B]
             yield waiting.popleft().result()
 
 
-def made_ahead(items: Iterable[_A]) -> Iterator[_A]:
+def made_ahead(items: Iterable[_A], count: int) -> Iterator[_A]:
     """The same items, made by another thread while this one uses those before."""
     iterator = iter(items)
     with ThreadPoolExecutor(1) as maker:
-        waiting = deque(maker.submit(_next_of, iterator) for _ in range(_AHEAD))
+        waiting = deque(maker.submit(_next_of, iterator) for _ in range(count))
         while made := waiting.popleft().result():
             waiting.append(maker.submit(_next_of, iterator))
             yield made[0]

@@ -23,6 +23,7 @@ from drivenorm.settings import Method
 from drivenorm.store.state import State
 
 _IN_MEMORY = 16 * 2**20
+_BATCHES_AHEAD = 12  # vehicles differ in how much judging they take
 _PAPER_FIELDS = ("t", "speed", "ax", "ay")
 
 
@@ -108,7 +109,7 @@ class Scanner:
                 state.tentatively(),
                 progress("scanning") as report,
             ):
-                batches = made_ahead(by_runs(source.batches(report, self.fields)))
+                batches = made_ahead(by_runs(source.batches(report, self.fields)), _BATCHES_AHEAD)
                 return _drain(scan(batches, self.engine(history, sink)), sink.take_events)
             sink.forget()
         with in_order(

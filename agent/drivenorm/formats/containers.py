@@ -68,6 +68,7 @@ class Member:
 
 def _blocks_to_line_ends(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
     """Blocks that end with a line can be parsed as they are, with no copy."""
+    bytes(3 * BLOCK)  # once glibc has freed this much, it reuses the pages of smaller blocks
     file.seek(start)
     while True:
         beyond = os.pread(file.fileno(), io.DEFAULT_BUFFER_SIZE, file.tell() + BLOCK)

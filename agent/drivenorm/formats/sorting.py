@@ -19,7 +19,7 @@ from drivenorm.formats.files import Source
 from drivenorm.settings import NEIGHBOUR
 
 _IN_MEMORY = 64 * 2**20
-_BATCH_ROWS = 2**17
+_BATCH_ROWS, _HELD_ROWS = 2**17, 2**18
 _PIECE = np.dtype([("bucket", np.int64), ("first", np.int64), ("count", np.int64)])
 _SENDER_SHIFT = 32
 
@@ -72,13 +72,17 @@ def _without_neighbours(batch: Batch) -> Batch:
 
 
 def _one_vehicle_by_time(runs: Iterator[Batch]) -> Iterator[Batch]:
-    first, second = next(runs), next(runs, None)
-    if second is None:
-        yield _by_time(first)
-        return
-    with SortedRows(by_vehicle=True) as rows:
-        rows.extend(itertools.chain([first, second], runs))
-        yield from rows
+    """Most vehicles fit in memory, and need no temporary file."""
+    held, size = [], 0
+    for run in runs:
+        held.append(run)
+        if (size := size + len(run)) > _HELD_ROWS or run.driver:
+            with SortedRows(by_vehicle=True) as rows:
+                rows.extend(itertools.chain(held, runs))
+                yield from rows
+            return
+    values = np.concatenate([run.values for run in held]) if held[1:] else held[0].values
+    yield _by_time(Batch(values, Labels.repeat(held[0].sender.first, size)))
 
 
 def _by_time(batch: Batch) -> Batch:

@@ -51,7 +51,7 @@ def spread_whole_seconds(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFram
     for frame in frames:
         if waiting is not None:
             frame, waiting = pl.concat([waiting, frame]), None
-        if frame.height and (frame["t"] == frame["t"].floor()).all():
+        if frame.height and frame["t"][0] % 1 == 0 and (frame["t"] == frame["t"].floor()).all():
             # The last second may go on in the next frame.
             runs = frame["t"].rle_id()
             frame, waiting = _spread(frame.filter(runs < runs[-1])), frame.filter(runs == runs[-1])
