@@ -14,6 +14,7 @@ from drivenorm.ledger import queries
 from drivenorm.services.health import CLOUD_EVERY_S, Health
 
 SILENT_S = 3 * DAY_S
+_CURRENT_S = 3 * CLOUD_EVERY_S
 CONDITIONS = {  # the most pressing first
     "abnormal": "Flagged now",
     "lost": "Lost while moving",
@@ -46,20 +47,22 @@ class Vehicle(NamedTuple):
 def read_fleet(db: sqlite3.Connection, now: float) -> list[Vehicle]:
     """Those that need attention first. Daemons that judge many vehicles are listed among them."""
     found, shared = [], queries.fleet_daemons(db)
-    is_watched = not shared or any(online for _, _, online, _ in shared)
+    is_watched = any(online and now - at < _CURRENT_S for _, at, online, _ in shared)
     rows = queries.vehicles(db) + [(name, at, None, "", at, *rest) for name, at, *rest in shared]
     for name, heard, stated, release, reported, online, report in rows:
         status = _read_status(stated) if stated else VehicleStatus(name, Status.NO_DATA)
         health = _read_health(report) if report else None
         ago = now - max(heard, reported or heard)
         if health:
-            condition = _condition(status, health, online and now - reported < 3 * CLOUD_EVERY_S)
+            condition = _condition(status, health, online and now - reported < _CURRENT_S)
         else:
-            condition = status.status.value if is_watched else "offline"
+            is_current = is_watched or (not shared and ago < _CURRENT_S)
+            condition = status.status.value if is_current else "offline"
         condition = "silent" if ago > SILENT_S else condition
         release = (health.settings and health.release if health else "") or release or ""
         problems = list(_problems(status, health))
-        found.append(Vehicle(name, condition, status.progress, ago, release, problems))
+        progress = status.progress and min(max(status.progress, 0), 1)
+        found.append(Vehicle(name, condition, progress, ago, release[:40], problems))
     newest = max(map(_version, {__version__, *(vehicle.release for vehicle in found)}))
     for vehicle in found:
         if vehicle.release and _version(vehicle.release) < newest:

@@ -169,6 +169,8 @@ class Views:
         last = periods.local(time.time() if latest is None else latest, self._zone).date()
         try:
             last = datetime.date.fromisoformat(given["to"]) if given.get("to") else last
+            if last.year < 1969:
+                raise ValueError
             span, day = datetime.timedelta(days), datetime.timedelta(1)
             start, end = (periods.midnight(d + day, self._zone) for d in (last - span, last))
             neighbours = {"earlier": last - span, "later": last + span}
@@ -189,7 +191,7 @@ class Views:
             return f"{path or request.url.path}?{urlencode(kept)}"
 
         quiet_s = time.time() - facts["alive"] if "alive" in facts else None
-        is_stale = quiet_s is None or quiet_s > 3 * HEARTBEAT_S
+        is_stale = quiet_s is None or abs(quiet_s) > 3 * HEARTBEAT_S
         lists = {} if is_stale else msgspec.json.decode(facts.get("flag lists", b"{}"))
         common = {
             "is_stale": is_stale,

@@ -38,6 +38,8 @@ STEPS = (
     );
     CREATE INDEX episodes_by_start ON episodes (start, weight, type, verdict, vehicle, driver);
     CREATE INDEX episodes_by_weight ON episodes (weight, start);
+    CREATE INDEX episodes_by_vehicle ON episodes (vehicle, start);
+    CREATE INDEX episodes_by_driver ON episodes (driver, start);
     CREATE INDEX episodes_by_age ON episodes (received);
     CREATE TABLE trips (
         end REAL NOT NULL,
@@ -53,6 +55,8 @@ STEPS = (
         faulty REAL NOT NULL,
         PRIMARY KEY (end, vehicle, event_id)
     ) WITHOUT ROWID;
+    CREATE INDEX trips_by_vehicle ON trips (vehicle, end);
+    CREATE INDEX trips_by_driver ON trips (driver, end);
     CREATE INDEX trips_by_age ON trips (received);
     CREATE INDEX trips_by_length ON trips (end - start);
     CREATE TABLE vehicles (

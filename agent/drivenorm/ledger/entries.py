@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from drivenorm.errors import UserError
-from drivenorm.ledger.records import MAX_BYTES, Record, read_record
+from drivenorm.ledger.records import MAX_BYTES, Record, check_plain, read_record
 
 Verdict = Literal["confirmed", "not_at_fault", "sensor_error"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -20,7 +20,8 @@ _EPISODE = """
     INSERT INTO episodes (vehicle, episode_id, driver, type, start, end, weight, received, event_id)
     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
     ON CONFLICT (vehicle, episode_id) DO UPDATE SET
-        start = min(start, ?5), received = ?8, end = coalesce(?6, end), weight = max(weight, ?7),
+        start = min(start, ?5), end = coalesce(?6, end), weight = max(weight, ?7),
+        received = CASE WHEN ?6 IS NULL THEN received ELSE ?8 END,
         event_id = CASE WHEN ?6 IS NULL THEN event_id ELSE ?9 END
 """
 
@@ -30,8 +31,9 @@ def add_event(db: sqlite3.Connection, sender: str, payload: bytes, now: float) -
     if len(payload) > MAX_BYTES:
         return count(db, "skipped: oversized")
     try:
+        check_plain(payload)
         record = read_record(payload)
-    except (ValueError, RecursionError):
+    except ValueError:
         return count(db, "skipped: malformed")
     if record.vehicle != sender:
         return count(db, "skipped: sent for another vehicle")
@@ -53,33 +55,39 @@ def _index(db: sqlite3.Connection, record: Record, now: float) -> None:
         count(db, "unsynchronised")
     if record.type == "trip":
         assert record.end is not None
-        seconds = record.end - start if record.seconds is None else record.seconds
+        span = record.end - start
+        # It may touch a second more at each end. Anything beyond would swamp the fleet's hours.
+        seconds = span if record.seconds is None else min(record.seconds, span + 2)
         judged = seconds if record.judged_s is None else record.judged_s
-        amounts = record.distance_m, seconds, judged, record.learning_s or 0, record.fault_s or 0
+        parts = (min(part or 0, seconds) for part in (judged, record.learning_s, record.fault_s))
+        amounts = record.distance_m, seconds, *parts
         row = [record.end, vehicle, record.event_id, driver, start, now, *amounts]
         db.execute("REPLACE INTO trips VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
     elif record.type != "risk":
-        end = record.t if record.state == "cleared" else None
+        end = max(record.t, start) if record.state == "cleared" else None
         about = vehicle, record.episode_id, driver, record.type
         db.execute(_EPISODE, [*about, start, end, record.weight, now, record.event_id])
 
 
-def note_status(db: sqlite3.Connection, vehicle: str, status: bytes, now: float) -> None:
+def note_status(
+    db: sqlite3.Connection, vehicle: str, status: bytes, now: float, retained: bool
+) -> None:
     """A retained status comes again at every connect, and that is no sign of life."""
     db.execute(
         "INSERT INTO vehicles VALUES (?1, ?2, ?3, NULL) ON CONFLICT (name)"
-        " DO UPDATE SET received = ?2, status = ?3 WHERE status IS NOT ?3",
-        [vehicle, now, status],
+        " DO UPDATE SET received = ?2, status = ?3 WHERE status IS NOT ?3 OR NOT ?4",
+        [vehicle, now, status, retained],
     )
 
 
 def note_health(
-    db: sqlite3.Connection, daemon: str, health: bytes, online: bool, now: float
+    db: sqlite3.Connection, daemon: str, health: bytes, online: bool, now: float, retained: bool
 ) -> None:
     db.execute(
         "INSERT INTO daemons VALUES (?1, ?2, ?3, ?4) ON CONFLICT (name)"
-        " DO UPDATE SET received = ?2, online = ?3, health = ?4 WHERE health != ?4 OR online != ?3",
-        [daemon, now, online, health],
+        " DO UPDATE SET received = ?2, online = ?3, health = ?4"
+        " WHERE health != ?4 OR online != ?3 OR NOT ?5",
+        [daemon, now, online, health, retained],
     )
 
 
@@ -134,6 +142,9 @@ def prune(db: sqlite3.Connection, before: float) -> int:
 
 def erase(db: sqlite3.Connection, column: Literal["vehicle", "driver"], name: str) -> int:
     """Commit at once, leave no trace in the files, and say how many events went."""
+    if column == "driver":  # an episode whose clear names another driver than its raise
+        own = "SELECT vehicle, event_id FROM events WHERE driver = ?"
+        db.execute(f"DELETE FROM episodes WHERE (vehicle, event_id) IN ({own})", [name])
     counts = [
         db.execute(f"DELETE FROM {t} WHERE {column} = ?", [name]).rowcount for t in _DATED[:3]
     ]
@@ -141,5 +152,6 @@ def erase(db: sqlite3.Connection, column: Literal["vehicle", "driver"], name: st
         for table in _DATED[3:]:
             db.execute(f"DELETE FROM {table} WHERE name = ?", [name])
     db.commit()
-    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        raise UserError("erased, but a long export or report holds old copies on disk: erase again")
     return counts[0]

@@ -10,15 +10,15 @@ from typing import Any, Literal, NamedTuple
 from drivenorm.ledger.records import Record, read_record
 
 _LONG_S = 62 * 86_400  # in a longer period, the worst are found sooner by weight than by time
+_LONG_TRIP_S = 6 * 3600  # longer ones are looked up apart, or one would slow every query
 _EPISODES = """
     SELECT episodes.id, start, end, verdict, note, payload
     FROM episodes JOIN events USING (vehicle, event_id)
 """
 _ORDERS = {"worst": "weight DESC, start DESC", "latest": "start DESC", "earliest": "start"}
 # A trip that crosses an end of the period counts by the part of it that lies within.
-_PART = (
-    "CASE WHEN end > start THEN (min(end, :end) - max(start, :start)) / (end - start) ELSE 1 END"
-)
+_PART = "(min(end, :end) - max(start, :start)) / (end - start)"
+_CROSSES = "(+start < :start OR +end >= :end) AND +start < :end AND +end > :start"
 _AMOUNTS = ("seconds", "metres", "judged", "learning", "faulty")
 
 Order = Literal["worst", "latest", "earliest"]
@@ -37,6 +37,11 @@ class Scope:
         names = ", ".join(f":v{number}" for number in range(len(self.vehicles)))
         vehicles = f" AND {table}.vehicle IN ({names})" * bool(names)
         return vehicles + f" AND {table}.driver = :driver" * bool(self.driver)
+
+    def index(self, table: str, otherwise: str) -> str:
+        """Without statistics, SQLite's own choice can be a thousand times slower."""
+        own = "vehicle" if self.vehicles else "driver" if self.driver else None
+        return f"INDEXED BY {table}_by_{own}" if own else otherwise
 
     @property
     def values(self) -> dict[str, Any]:
@@ -71,7 +76,7 @@ def episodes(
     where = "start >= :start AND start < :end" + scope.whose("episodes")
     where += " AND verdict IS NULL AND type = 'flag'" * unreviewed
     chosen = f"""
-        SELECT id FROM episodes {"" if scope.vehicles else index}
+        SELECT id FROM episodes {scope.index("episodes", index)}
         WHERE {where} ORDER BY {_ORDERS[order]} LIMIT :limit OFFSET :skipped
     """
     query = f"{_EPISODES} WHERE episodes.id IN ({chosen}) ORDER BY {_ORDERS[order]}"
@@ -83,17 +88,28 @@ def totals(
 ) -> dict[str, Counter[str]]:
     """Amounts of driving; `conflict`s and `flag`s; and flags by their verdict, or `unreviewed`."""
     found: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    longest = db.execute("SELECT max(end - start) FROM trips").fetchone()[0] or 0
-    sums = ", ".join(f"total({amount} * {_PART})" for amount in _AMOUNTS)
-    trips = f"""
-        SELECT {by}, {sums} FROM trips
-        WHERE end BETWEEN :start AND :end + :longest AND +start < :end
-        {scope.whose("trips")} GROUP BY 1
-    """
-    for name, *amounts in db.execute(trips, scope.values | {"longest": longest}):
-        found[name].update(dict(zip(_AMOUNTS, amounts, strict=True)))
+    own, is_short = scope.index("trips", ""), f"+end - start <= {_LONG_TRIP_S} AND {_CROSSES}"
+    for part, index, where in (
+        ("", own, "end >= :start AND end < :end AND +start >= :start"),
+        (
+            _PART,
+            own,
+            f"end BETWEEN :start AND :start + {_LONG_TRIP_S} AND +end < :end AND {is_short}",
+        ),
+        (_PART, own, f"end BETWEEN :end AND :end + {_LONG_TRIP_S} AND {is_short}"),
+        (_PART, "INDEXED BY trips_by_length", f"end - start > {_LONG_TRIP_S} AND {_CROSSES}"),
+    ):
+        sums = ", ".join(f"total({amount}{part and ' * '}{part})" for amount in _AMOUNTS)
+        trips = f"""
+            SELECT count(*), {by}, {sums} FROM trips {index}
+            WHERE {where} {scope.whose("trips")} {"" if by == "''" else "GROUP BY 2"}
+        """
+        for count, name, *amounts in db.execute(trips, scope.values):
+            if count:
+                found[name].update(dict(zip(_AMOUNTS, amounts, strict=True)))
     counts = f"""
-        SELECT {by}, type, verdict, count(*) FROM episodes INDEXED BY episodes_by_start
+        SELECT {by}, type, verdict, count(*)
+        FROM episodes {scope.index("episodes", "INDEXED BY episodes_by_start")}
         WHERE start >= :start AND start < :end {scope.whose("episodes")} GROUP BY 1, 2, 3
     """
     for name, type_, verdict, count in db.execute(counts, scope.values):
@@ -114,7 +130,11 @@ def within_the_data(db: sqlite3.Connection, scope: Scope) -> Scope | None:
     ]
     if not (times := [t for pair in filter(None, ends) for t in pair]):
         return scope if math.isfinite(scope.end - scope.start) else None
-    start = scope.start if math.isfinite(scope.start) else min(times)
+    start = scope.start
+    if not math.isfinite(start):  # the trip that ends first need not be the first to start
+        query = "SELECT min(start) FROM trips WHERE end <= ? + (SELECT max(end - start) FROM trips)"
+        (earliest,) = db.execute(query, [min(times)]).fetchone()
+        start = min(*times, math.inf if earliest is None else earliest, scope.end - 1)
     return replace(
         scope, start=start, end=scope.end if math.isfinite(scope.end) else max(*times, start) + 1
     )

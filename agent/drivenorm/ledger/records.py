@@ -1,5 +1,7 @@
 """An event as the operator reads it: checked, and with only the documented core required."""
 
+import itertools
+import re
 from typing import Annotated, Literal
 
 import msgspec
@@ -15,6 +17,8 @@ Time = Annotated[float, Meta(ge=0, le=4.2e9)]
 Amount = Annotated[float, Meta(ge=0, le=1e10)]
 Value = Annotated[float, Meta(ge=-1e9, le=1e9)]
 Column = Annotated[list[Value | None], Meta(max_length=2048)]
+_DEEPEST = 64
+_STRING = re.compile(r'"(?:[^"\\]|\\.?)*+"?', re.DOTALL)
 _CLOSE_S = 1.5  # a conflict with less time left than this is a close one
 
 
@@ -113,6 +117,15 @@ class Record(msgspec.Struct, kw_only=True):
                 f"{self.geometry.replace('_', '-') or 'unknown'} course with another vehicle{soon}"
             ]
         return list(map(str, sorted(self.reasons, key=lambda reason: -reason.excess)))
+
+
+def check_plain(payload: bytes) -> None:
+    """The decoder skips unknown fields, where bad UTF-8 or deep nesting would trip a reader."""
+    text = payload.decode()
+    if text.count("[") + text.count("{") > _DEEPEST:
+        steps = ((mark in "[{") - (mark in "]}") for mark in _STRING.sub("", text))
+        if max(itertools.accumulate(steps), default=0) > _DEEPEST:
+            raise ValueError("it is nested too deeply")
 
 
 _TITLES = {

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import matplotlib
+import msgspec
 import numpy as np
 from markupsafe import Markup
 from matplotlib.figure import Figure
@@ -75,8 +76,16 @@ def _svg(figure: Figure, label: str) -> Markup:
 
 def trace_chart(trace: Trace) -> Markup:
     """The seconds around a flag, against that driver's limits."""
+    return _trace_chart(msgspec.json.encode(trace))
+
+
+@functools.lru_cache(64)  # an open page asks again every few seconds
+def _trace_chart(encoded: bytes) -> Markup:
+    trace = msgspec.json.decode(encoded, type=Trace)
     t = np.array(trace.offset_s, float)
     with _figure(5.6, 4.6) as figure:
+        figure.set_layout_engine(None)  # which would draw it all twice
+        figure.subplots_adjust(left=0.07, right=0.975, bottom=0.1, top=0.95, hspace=0.26)
         *panels, below = figure.subplots(3, sharex=True, height_ratios=(3, 3, 2))
         for panel, (name, title) in zip(panels, _MEASURES, strict=True):
             values = np.array(getattr(trace, name), float)

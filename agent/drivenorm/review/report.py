@@ -19,7 +19,7 @@ from drivenorm.review.rates import Figures
 from drivenorm.settings import Settings
 from drivenorm.store.state import State
 
-MOST_ROWS, MOST_EVENTS, MOST_LIMIT_CHARTS = 2000, 12, 12
+MOST_ROWS, MOST_EVENTS, MOST_LIMIT_CHARTS = 5000, 12, 12
 _SHOWN_MPH = (15, 30, 45, 60)
 
 

@@ -10,7 +10,7 @@ import msgspec
 from drivenorm.anomaly.days import DAY_S
 from drivenorm.events import VehicleStatus
 from drivenorm.ledger import entries
-from drivenorm.ledger.records import MAX_BYTES
+from drivenorm.ledger.records import MAX_BYTES, check_plain
 from drivenorm.links.broker import LinkError
 from drivenorm.links.inbox import Message
 from drivenorm.links.topics import ANY, Topics, subject
@@ -38,8 +38,8 @@ class Archive:
     def store(self, messages: list[Message]) -> None:
         try:
             with self._db:
-                for topic, payload, _ in messages:
-                    self._take(topic, payload, time.time())
+                for topic, payload, retained in messages:
+                    self._take(topic, payload, time.time(), retained)
         except sqlite3.OperationalError as error:  # unacknowledged, they stay with the broker
             raise LinkError(f"cannot store events: {error}", refused=True) from error
 
@@ -53,17 +53,18 @@ class Archive:
             entries.set_flag_lists(self._db, lists)
             entries.prune(self._db, time.time() - self._keep_s)
 
-    def _take(self, topic: str, payload: bytes, now: float) -> None:
+    def _take(self, topic: str, payload: bytes, now: float, retained: bool) -> None:
         name, kind = subject(topic), self._topics.kind_of(topic)
         if kind == "events":
             entries.add_event(self._db, name, payload, now)
-        elif payload == LAST_WILL:
-            entries.note_will(self._db, name, payload, now)
         elif is_name(name) and len(payload) <= MAX_BYTES:
-            with contextlib.suppress(ValueError, RecursionError):
+            with contextlib.suppress(ValueError):
+                check_plain(payload)
                 if kind == "status":
                     msgspec.json.decode(payload, type=VehicleStatus)
-                    entries.note_status(self._db, name, payload, now)
+                    entries.note_status(self._db, name, payload, now, retained)
+                elif payload == LAST_WILL:
+                    entries.note_will(self._db, name, payload, now)
                 else:
                     online = msgspec.json.decode(payload, type=Health).online
-                    entries.note_health(self._db, name, payload, online, now)
+                    entries.note_health(self._db, name, payload, online, now, retained)
