@@ -70,7 +70,6 @@ def _root(
 def main() -> None:
     # Nothing here multiplies large matrices, and idle BLAS threads cost memory and start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.setswitchinterval(0.0005)  # threads that parse hand the GIL back and forth all the time
     try:
         app(prog_name="drivenorm")
     except UserError as error:
