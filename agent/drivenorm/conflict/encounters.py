@@ -22,6 +22,7 @@ from drivenorm.structs import Array, Struct
 HOLD_S = 3.0
 MAX_ENCOUNTERS = 8  # of one host at once
 _SAME_VEHICLE_M = 2.5
+_BRAKING, _JUST_HEARD_S = -1.0, 0.11
 
 
 class Encounter(Struct):
@@ -85,6 +86,8 @@ def watch(
         file_in_grid(grid, tracks, row.track)
         if track.fresh:
             _supersede(track, tracks, grid)
+        if track.ax < _BRAKING:
+            _alert_followers(row.track, tracks, grid, hosts, journal)
         if row.host >= 0:
             host = hosts[row.host]
             # A clock that is set back must not hold a warning until it has caught up.
@@ -136,7 +139,7 @@ def _look_around(
             if other.host != own.host and abs(own.t - other.t) <= STALE_S and not other.superseded:
                 threat = assess(own, other)
                 if threat.patience:
-                    _face(host, own, other, link - 1, threat, journal)
+                    _face(host, own, other, link - 1, own.t, threat, journal)
             link = other.next
     for encounter in host.encounters:
         if encounter.raised:
@@ -146,8 +149,25 @@ def _look_around(
 
 
 @helper
+def _alert_followers(
+    slot: int, tracks: Array[Track], grid: Grid, hosts: Array[Host], journal: Journal
+) -> None:
+    """When a vehicle brakes, an urgent warning does not wait for the host's next message."""
+    leader = tracks[slot]
+    link = grid.heads[leader.bucket - 1]
+    while link and not _is_full(journal):
+        own = tracks[link - 1]
+        is_current = 0 <= leader.t - own.t <= _JUST_HEARD_S and not own.superseded
+        if own.host >= 0 and own.host != leader.host and is_current:
+            threat = assess(own, leader)
+            if threat.patience == 1:
+                _face(hosts[own.host], own, leader, slot, leader.t, threat, journal)
+        link = own.next
+
+
+@helper
 def _face(
-    host: Host, own: Track, other: Track, slot: int, threat: Threat, journal: Journal
+    host: Host, own: Track, other: Track, slot: int, t: float, threat: Threat, journal: Journal
 ) -> None:
     place = _encounter_with(host, other, slot, own.t)
     if place < 0:
@@ -164,7 +184,7 @@ def _face(
         )
         encounter.near_crash |= other.abnormal
     elif encounter.seen >= threat.patience:
-        encounter.raised, encounter.start, encounter.geometry = True, own.t, threat.geometry
+        encounter.raised, encounter.start, encounter.geometry = True, t, threat.geometry
         encounter.ttc, encounter.drac = threat.ttc, threat.drac
         encounter.near_crash = own.abnormal or other.abnormal
         _note(journal, own.host, place, encounter)
