@@ -1,8 +1,10 @@
 """Does work in threads, a little ahead of whoever wants the results."""
 
+import contextlib
 import itertools
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -23,14 +25,29 @@ def map_ahead(function: Callable[[_A], _B], items: Iterable[_A]) -> Iterator[_B]
             yield waiting.popleft().result()
 
 
-def made_ahead(items: Iterable[_A], count: int) -> Iterator[_A]:
-    """The same items, made by another thread while this one uses those before."""
-    iterator = iter(items)
-    with ThreadPoolExecutor(1) as maker:
-        waiting = deque(maker.submit(_next_of, iterator) for _ in range(count))
+@contextlib.contextmanager
+def made_ahead(
+    make: Callable[[Iterable[_A]], Iterator[_B]], inputs: Generator[_A, None, None], count: int
+) -> Iterator[Iterator[_B]]:
+    """`make(inputs)`, run by another thread while this one uses what was made before.
+
+    One result may take all the inputs, so leaving cuts them off rather than wait for it.
+    """
+    left = threading.Event()
+    results = make(itertools.takewhile(lambda _: not left.is_set(), inputs))
+
+    def in_turn() -> Iterator[_B]:
+        waiting = deque(maker.submit(_next_of, results) for _ in range(count))
         while made := waiting.popleft().result():
-            waiting.append(maker.submit(_next_of, iterator))
+            waiting.append(maker.submit(_next_of, results))
             yield made[0]
+
+    with contextlib.closing(inputs), ThreadPoolExecutor(1) as maker:
+        try:
+            yield in_turn()
+        finally:
+            left.set()
+            maker.shutdown(cancel_futures=True)
 
 
 def _next_of(iterator: Iterator[_A]) -> list[_A]:

@@ -1,7 +1,16 @@
+import io
+import os
 import subprocess
+from dataclasses import replace
 
+import pytest
+
+import drivenorm as api
+from drivenorm.analysis.scanner import Output
+from drivenorm.bsm import Labels
+from drivenorm.formats import containers, sorting
 from support.drives import commute, emergency_stop, write_csv
-from support.processes import COMMAND, drivenorm, printed
+from support.processes import COMMAND, drivenorm, printed, refusal
 
 
 def shown(state):
@@ -33,3 +42,41 @@ def test_a_killed_scan_leaves_its_state_whole_and_a_repeat_counts_nothing_twice(
     assert shown(state) == before
     drivenorm("scan", first, "--state", state)
     assert shown(state) == before
+
+
+def test_a_blank_driver_is_kept_whether_or_not_other_vehicles_have_one():
+    stop = emergency_stop(0)
+    (batch,) = sorting.by_runs([replace(stop, driver=Labels.repeat("", len(stop)))])
+    assert batch.driver.first == ""
+
+
+def test_the_seconds_are_written_though_nobody_reads_the_events():
+    class ClosedPipe(io.BytesIO):
+        def flush(self):
+            raise BrokenPipeError
+
+    output, seconds = Output(wants_seconds=True), io.BytesIO()
+    output.seconds.write(b"rows")
+    with pytest.raises(BrokenPipeError):
+        output.deliver(ClosedPipe(), seconds)
+    assert seconds.getvalue() == b"rows"
+
+
+def test_a_cluster_is_not_given_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    assert "cannot read a pipe" in refusal("scan", pipe, "--cluster", "unused")
+
+
+def test_results_do_not_depend_on_how_a_vehicle_is_cut_into_batches(tmp_path, monkeypatch):
+    def driven(batch, driver):
+        return replace(batch, driver=Labels.repeat(driver, len(batch)))
+
+    a = [driven(commute(2, 100, "a"), "ann"), commute(0, 100, "a"), emergency_stop(1, "a")]
+    b = [emergency_stop(1, "b"), commute(0, 100, "b")]
+    whole = api.scan(grouped := write_csv(tmp_path / "grouped.csv", *a, *b))
+    monkeypatch.setattr(containers, "BLOCK", 30_000)
+    monkeypatch.setattr(sorting, "_BATCH_ROWS", 500)
+    for path in (grouped, write_csv(tmp_path / "mixed.csv", a[0], *b, *a[1:])):
+        cut = api.scan(path)
+        for part in ("events", "seconds", "table"):
+            assert getattr(cut, part).equals(getattr(whole, part))

@@ -61,7 +61,8 @@ class Output:
             file.truncate()
 
     def deliver(self, events: IO[bytes], seconds: IO[bytes] | None) -> None:
-        for held, file in ((self.events, events), (self.seconds, seconds)):
+        """The events go last, since whoever reads them may close the pipe."""
+        for held, file in ((self.seconds, seconds), (self.events, events)):
             with held:
                 if file:
                     held.seek(0)
@@ -108,8 +109,8 @@ class Scanner:
                 contextlib.suppress(MixedVehiclesError),
                 state.tentatively(),
                 progress("scanning") as report,
+                made_ahead(by_runs, source.batches(report, self.fields), _BATCHES_AHEAD) as batches,
             ):
-                batches = made_ahead(by_runs(source.batches(report, self.fields)), _BATCHES_AHEAD)
                 return _drain(scan(batches, self.engine(history, sink)), sink.take_events)
             sink.forget()
         with in_order(

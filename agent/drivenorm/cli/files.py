@@ -59,6 +59,8 @@ def scan(
         raise UserError("--no-learn needs --state, with the tables to judge against")
     if cluster and conflicts:
         raise UserError("a cluster judges vehicles apart, so it cannot find --conflicts")
+    if cluster and not source.can_be_read_again and all(file.exists() for file in files):
+        raise UserError("a cluster's workers cannot read a pipe: save it as a file first")
     options.refuse_overwriting(seconds, files, "--seconds")
     with contextlib.ExitStack() as stack:
         opener = open_state if learn else read_state

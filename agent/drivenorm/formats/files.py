@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -59,7 +59,7 @@ class Source:
         self,
         on_progress: Callable[[float], None] = lambda _: None,
         fields: Collection[str] = FIELDS,
-    ) -> Iterator[Batch]:
+    ) -> Generator[Batch, None, None]:
         yield from self.read(fields, on_progress)
         self.check_found()
 

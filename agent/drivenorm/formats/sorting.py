@@ -7,6 +7,7 @@ an index of where each bucket's pieces lie; then the buckets are read back and s
 import contextlib
 import itertools
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import IO, Any, Self
@@ -14,7 +15,7 @@ from typing import IO, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from drivenorm.bsm import LABELS, Batch, Labels
+from drivenorm.bsm import Batch, Labels
 from drivenorm.formats.files import Source
 from drivenorm.settings import NEIGHBOUR
 
@@ -100,8 +101,9 @@ class SortedRows:
         self._by_vehicle = by_vehicle
         self._bucket_s = 3600 if by_vehicle else 10
         self._values = _Spool(np.float64)
-        self._codes = {label: _Spool(np.int32) for label in LABELS}
-        self._names: dict[str, dict[str, int]] = {label: {"": 0} for label in LABELS}
+        # Only the columns of text that some batch has. A blank one counts: it signs a driver off.
+        self._codes: defaultdict[str, _Spool] = defaultdict(lambda: _Spool(np.int32))
+        self._names: defaultdict[str, dict[str, int]] = defaultdict(lambda: {"": 0})
         self._pieces: list[NDArray[Any]] = []
         self._rows = 0
 
@@ -127,7 +129,6 @@ class SortedRows:
             labels = {
                 label: Labels(spool.read(group)[:, 0], names[label])
                 for label, spool in self._codes.items()
-                if len(names[label]) > 1
             }
             yield _by_time(Batch(self._values.read(group), **labels))
 
