@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import drivenorm
+from drivenorm.events import Trip
 from drivenorm.formats.tables import to_frame
 from support.drives import commute, emergency_stop, write_csv
 from support.processes import printed
@@ -60,3 +61,45 @@ def test_bad_input_raises_one_clear_error():
         with pytest.raises(drivenorm.UserError, match="sender"):
             stream.feed([{"t": 1e9, "speed": 9}])
         assert stream.feed([]) == stream.finish() == []
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "complaint"),
+    [
+        ([], {}, "is empty"),
+        ([{"t": 1}], {}, "not this list"),
+        ({"t": [1]}, {}, "not this dict"),
+        (pl.LazyFrame({"t": [1]}), {}, "not this LazyFrame"),
+        (pd.DataFrame([[1, 2]], columns=["t", "t"]), {}, "the same name"),
+        ("a.csv", {"vehicle": "51"}, "`vehicles`"),
+    ],
+)
+def test_scan_names_a_mistaken_argument(data, options, complaint):
+    with pytest.raises(drivenorm.UserError, match=complaint):
+        drivenorm.scan(data, **options)
+
+
+def test_a_scan_that_learns_nothing_gives_a_table_with_its_columns():
+    frame = to_frame(emergency_stop(0, "51"))
+    learned, empty = (drivenorm.scan(rows, vehicles=51).table for rows in (frame, frame.head(1)))
+    assert (empty.height, empty.schema) == (0, learned.schema)
+
+
+def test_a_streams_drivers_do_not_depend_on_how_it_is_fed():
+    bsms = to_frame(commute(0, 60)).to_dicts()
+    first, rest = [bsm | {"driver": "ann"} for bsm in bsms[:300]], bsms[300:]
+    for feeds in ([first + rest], [first, rest]):
+        with drivenorm.Stream() as stream:
+            events = [event for part in feeds for event in stream.feed(part)] + stream.finish()
+        assert [event.driver for event in events if isinstance(event, Trip)] == ["ann", None]
+
+
+def test_a_stream_names_mistakes_and_counts_what_it_has_no_room_for():
+    bsm, stream = {"sender": "a", "t": 1e9, "speed": 9}, drivenorm.Stream(max_vehicles=1)
+    stream.feed([bsm, bsm | {"sender": "b"}])
+    with stream:
+        assert stream.dropped == 1
+        with pytest.raises(drivenorm.UserError, match="a list"):
+            stream.feed(bsm)
+        with pytest.raises(drivenorm.UserError, match="Unix seconds"):
+            stream.feed([bsm | {"t": pd.Timestamp("2024-01-01")}])

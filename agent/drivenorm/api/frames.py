@@ -6,7 +6,7 @@ from typing import Any, get_args
 import polars as pl
 from msgspec import inspect
 
-from drivenorm.analysis.profiles import table_columns
+from drivenorm.analysis.profiles import Threshold, table_columns
 from drivenorm.analysis.seconds import seconds_frame
 from drivenorm.anomaly.detector import SecondsSink
 from drivenorm.anomaly.kpis import KPIS
@@ -53,7 +53,8 @@ def table_frame(state: State) -> pl.DataFrame:
         )
         for each in state.history.holdings()
     ]
-    return pl.concat(tables, how="vertical_relaxed") if tables else pl.DataFrame()
+    empty = pl.DataFrame(schema={"vehicle": pl.String} | _fields([inspect.type_info(Threshold)]))
+    return pl.concat([empty, *tables], how="vertical_relaxed")
 
 
 def _fields(structs: Iterable[Any]) -> dict[str, Any]:

@@ -4,12 +4,15 @@ import contextlib
 import os
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
+import numpy as np
 
 from drivenorm.analysis.scan import feed
+from drivenorm.bsm import Labels
 from drivenorm.engine import Engine
 from drivenorm.errors import UserError
 from drivenorm.events import AnyEvent, Status, VehicleStatus
@@ -19,7 +22,16 @@ from drivenorm.risk.model import read_live_model
 from drivenorm.settings import check_settings
 from drivenorm.store.state import open_state, scratch_state
 
-_encode = msgspec.json.Encoder(enc_hook=lambda number: number.item()).encode  # numpy's
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise UserError(f"a message holds numbers and text, with `t` in Unix seconds, not {value!r}")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
 class Stream:
@@ -32,34 +44,37 @@ class Stream:
         state: str | os.PathLike[str] | None = None,
         **settings: Any,
     ) -> None:
-        self._settings, self._folder = check_settings(settings | {"vehicle": vehicle}), state
-
-    def __enter__(self) -> Self:
-        settings, host = self._settings, self._settings.vehicle
+        given = check_settings(settings | {"vehicle": vehicle})
+        host, self._has_drivers = given.vehicle, False
         with contextlib.ExitStack() as stack:
-            opening = (
-                open_state(Path(self._folder), settings)
-                if self._folder
-                else scratch_state(settings)
-            )
+            opening = open_state(Path(state), given) if state else scratch_state(given)
             self._state = stack.enter_context(opening)
             self._engine = Engine(
-                settings,
+                given,
                 self._state.history,
                 host=host,
-                capacity=1 if host else settings.max_vehicles,
-                conflicts=bool(host) and settings.conflicts,
-                model=read_live_model(settings.risk_model),
+                capacity=1 if host else given.max_vehicles,
+                conflicts=bool(host) and given.conflicts,
+                model=read_live_model(given.risk_model),
             )
             self._opened = stack.pop_all()
+
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         with self._opened:
             self.save()
 
+    @property
+    def dropped(self) -> int:
+        """Messages that were not judged, because `max_vehicles` were already in memory."""
+        return self._engine.dropped
+
     def feed(self, messages: Iterable[Mapping[str, Any]]) -> list[AnyEvent]:
         """Native BSMs, each with its `sender`. If one is bad, this raises and takes none."""
+        if isinstance(messages, Mapping):
+            raise UserError("feed takes a list of messages, even for one")
         faults, now, events = Faults(), time.monotonic(), []
         decoded = native.decode_records(list(map(_encode, messages)), faults, "message {}".format)
         batches = list(recordings.to_batches(iter([decoded]), "", faults, "message"))
@@ -68,6 +83,9 @@ class Stream:
         if faults.examples:
             raise UserError(faults.examples[0])
         for batch in filter(len, batches):
+            self._has_drivers |= batch.driver is not None
+            if self._has_drivers:  # a message with none signs off, whatever it is fed with
+                batch = replace(batch, driver=batch.driver or Labels.repeat("", len(batch)))
             for found in feed(batch, self._engine, now):
                 events += found
         return events
