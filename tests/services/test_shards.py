@@ -55,3 +55,14 @@ def test_the_backlog_is_bounded_counts_what_it_drops_and_holds_the_clock_back(mo
     assert (waiting.dropped, waiting.clock(99.0)) == (300, 7.0)
     assert sum(len(batch) for batch, _ in waiting.take(math.inf)) == 300
     assert waiting.clock(99.0) == 99.0
+
+
+def test_a_full_backlog_still_takes_a_sign_on(monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_ROWS", 300)
+    waiting, sign_on = backlog.Backlog(), backlog.SignOn("car", "ann", retained=False)
+    waiting.add([rows(ticks(NOON, 30)), sign_on], now=0.0)
+    assert list(waiting.take(math.inf))[-1] == (sign_on, 0.0)
+
+
+def test_a_state_is_not_gathered_into_itself(tmp_path):
+    assert "each state once" in refusal("profile", "gather", tmp_path, "--state", tmp_path)

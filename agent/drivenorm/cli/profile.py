@@ -137,6 +137,8 @@ def gather(
     from drivenorm.store.state import open_state, read_state
 
     settings = options.settings_from(config, None, state=state, shard=shard)
+    if len({folder.resolve() for folder in (*sources, settings.state)}) <= len(sources):
+        raise UserError("name each state once, and gather into another with --state")
     with read_state(sources[0]) as first, contextlib.ExitStack() as stack:
         origins = [stack.enter_context(read_state(source, first.method)) for source in sources]
         target = stack.enter_context(open_state(settings.state, first.method, keep_method=True))

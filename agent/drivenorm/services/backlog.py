@@ -11,6 +11,7 @@ from drivenorm.bsm import Batch
 from drivenorm.services.intake import SignOn
 
 MAX_ROWS = 1_000_000
+_SPARE_FOR_SIGN_ONS = 50_000
 _SLICE = 128  # rows; each could be a vehicle that has to be read from disk
 
 
@@ -25,7 +26,9 @@ class Backlog:
 
     def add(self, items: Iterable[Batch | SignOn], now: float) -> None:
         for item in items:
-            if self._rows + _size(item) > MAX_ROWS:
+            # After a lost sign-on, the rest of a trip would be learned as the last driver's.
+            room = MAX_ROWS if isinstance(item, Batch) else MAX_ROWS + _SPARE_FOR_SIGN_ONS
+            if self._rows + _size(item) > room:
                 self.dropped += _size(item)
             else:
                 self._rows += _size(item)
