@@ -73,6 +73,5 @@ def _fit(detector: Any, scaled: Floats) -> tuple[Mask, float | None]:
             detector.fit(scaled)
     except ValueError:  # CBLOF found no small cluster
         return np.zeros(len(scaled), bool), None
-    return detector.labels_ == 1, float(detector.threshold_) if np.isfinite(
-        detector.threshold_
-    ) else None
+    threshold = float(detector.threshold_)
+    return detector.labels_ == 1, threshold if np.isfinite(threshold) else None

@@ -22,8 +22,9 @@ def sample_of(batches: Iterable[Batch], seed: int) -> pl.DataFrame:
     draw, rows = random.Random(seed), 0
     kept: list[tuple[float, int, Batch]] = []
     for place, batch in enumerate(batches):
-        heapq.heappush(kept, (draw.random(), place, batch[~np.isnan(batch.column("speed"))]))
-        rows += int(np.count_nonzero(~np.isnan(batch.column("speed"))))
+        with_speed = batch[~np.isnan(batch.column("speed"))]
+        heapq.heappush(kept, (draw.random(), place, with_speed))
+        rows += len(with_speed)
         while rows > MOST_ROWS and len(kept) > 1:
             rows -= len(heapq.heappop(kept)[2])
     if not rows:
