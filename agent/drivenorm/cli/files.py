@@ -66,7 +66,8 @@ def scan(
         opener = open_state if learn else read_state
         store = stack.enter_context(opener(state, settings) if state else scratch_state(settings))
         history = SharedHistory(store.db) if learn else FrozenHistory(store.db)
-        seconds_file = stack.enter_context(seconds.open("wb")) if seconds else None
+        if seconds:
+            seconds.touch()  # a name that cannot be written is reported before the work, not after
         output = Output(wants_seconds=bool(seconds))
         if cluster:
             with needs_extra("cluster"):
@@ -74,7 +75,9 @@ def scan(
             scan_on_cluster(cluster, scanner, source, history, output, progress)
         else:
             scanner.run(source, store, history, output, progress)
-        output.deliver(sys.stdout.buffer, seconds_file)
+        output.deliver(
+            sys.stdout.buffer, stack.enter_context(seconds.open("wb")) if seconds else None
+        )
         store.commit()
     tell_faults(source)
     tell_summary(output.summary)

@@ -109,7 +109,9 @@ def confirm(question: str, yes: bool) -> None:
 
 
 def refuse_overwriting(out: Path | None, inputs: list[Path], flag: str) -> None:
-    if out and out.exists() and any(map(out.samefile, inputs)):
+    if not (out and out.exists()):
+        return
+    if any(out.samefile(given) or given.resolve() in out.resolve().parents for given in inputs):
         raise UserError(f"{flag} would overwrite the input {out}")
 
 

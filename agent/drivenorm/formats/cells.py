@@ -23,7 +23,8 @@ def is_filled(texts: pl.Series) -> pl.Series:
 def parse_numbers(texts: pl.Series) -> pl.Series:
     """Null for what is no number."""
     numbers = texts.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False)
-    unread = (numbers.is_null() & texts.is_not_null()).arg_true()
+    # What has a colon is a time of day, and not worth a second try.
+    unread = (numbers.is_null() & ~texts.str.contains(":", literal=True)).arg_true()
     return numbers.scatter(unread, _parse_unusual(texts.gather(unread))) if len(unread) else numbers
 
 

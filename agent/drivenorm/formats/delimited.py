@@ -64,13 +64,25 @@ def parse_table(
 
 
 def _parse_tidy(block: bytes, layout: Layout, positions: dict[int, str]) -> pl.DataFrame | None:
-    """The quick way, for a block in which every line is whole and every number plain."""
-    with contextlib.suppress(pl.exceptions.PolarsError):
-        frame = _read(block, layout, positions, pl.Float64)
-        separators = _count(np.frombuffer(block, np.uint8), np.uint8(ord(layout.separator)))
-        if separators == frame.height * (layout.width - 1):
-            return frame
+    """The quick way, for a block in which every line is a whole row. Odd numbers stay text."""
+    separators = _count(np.frombuffer(block, np.uint8), np.uint8(ord(layout.separator)))
+    for numbers in (pl.Float64, pl.String):
+        with contextlib.suppress(pl.exceptions.PolarsError):
+            frame = _read(block, layout, positions, numbers)
+            is_whole = separators == frame.height * (layout.width - 1)
+            return (
+                frame if is_whole and (numbers == pl.Float64 or _is_plain(block, frame)) else None
+            )
     return None
+
+
+def _is_plain(block: bytes, frame: pl.DataFrame) -> bool:
+    """Whether its lines need no look of their own: no quotes, and no header or empty row."""
+    texts = frame.select(pl.exclude(TEXT_FIELDS))
+    if b'"' in block or not texts.width:
+        return False
+    has_digits = pl.any_horizontal(pl.all().str.contains(r"\d")).fill_null(False)
+    return bool(texts.select(has_digits.all()).item()) and b"\xef\xbb\xbf" not in block
 
 
 @kernel

@@ -23,18 +23,23 @@ def parse_times(texts: pl.Series, reading: Reading) -> pl.Series:
                 f"in the time {slashed[0]!r}, day and month could be either way round: "
                 "say which, as in --set 'time_format=%d/%m/%Y %H:%M:%S%.f'"
             )
-        texts = texts.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?(UTC|GMT|Z)$", "+00:00")
-        texts = texts.str.replace(r"(:\d\d),(\d)", "$1.$2")
+        texts = texts.str.replace(r" ?(UTC|GMT|Z)$", "+00:00").str.replace(r"\BT\B", " ")
+        if texts.str.contains(",", literal=True).any():
+            texts = texts.str.replace(r"(:\d\d),(\d)", "$1.$2")
     seconds = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True)
-    for spelling in spellings:
+    first = texts.drop_nulls().head(1)
+    for spelling in sorted(spellings, key=lambda each: _parse(first, each).null_count()):
         if seconds.null_count() == texts.null_count():
             break
-        try:
-            moments = texts.str.to_datetime(spelling, time_unit="us", strict=False)
-        except pl.exceptions.PolarsError as error:
-            raise UserError(f"setting time_format: {str(error).splitlines()[0]}") from None
-        seconds = seconds.fill_null(unix_seconds(moments, reading))
+        seconds = seconds.fill_null(unix_seconds(_parse(texts, spelling), reading))
     return seconds
+
+
+def _parse(texts: pl.Series, spelling: str) -> pl.Series:
+    try:
+        return texts.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+    except pl.exceptions.PolarsError as error:
+        raise UserError(f"setting time_format: {str(error).splitlines()[0]}") from None
 
 
 def unix_seconds(moments: pl.Series, reading: Reading) -> pl.Series:
