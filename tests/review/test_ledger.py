@@ -122,3 +122,9 @@ def test_a_report_from_files_has_scans_counts_and_shows_names_as_text(preset, tm
 
 def test_a_report_without_a_store_says_so(tmp_path):
     assert "holds no events" in refusal("report", "--state", tmp_path, "--out", tmp_path / "r.html")
+
+
+def test_a_report_of_no_driving_says_what_to_check(tmp_path):
+    report = "report", write_csv(tmp_path / "a.csv", commute(0, 60)), "--out", tmp_path / "r.html"
+    assert "no driving: check --days" in drivenorm(*report, "--days", "7").stderr
+    assert "no driving" not in drivenorm(*report).stderr

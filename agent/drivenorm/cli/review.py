@@ -56,7 +56,7 @@ def report(
     from drivenorm.analysis.scanner import Scanner
     from drivenorm.formats.files import Selection, Source
     from drivenorm.ledger.database import open_ledger, scratch_ledger
-    from drivenorm.ledger.queries import Scope, within_the_data
+    from drivenorm.ledger.queries import Scope, totals, within_the_data
     from drivenorm.review import periods
     from drivenorm.review.exports import as_csv
     from drivenorm.review.from_files import LedgerSink
@@ -96,8 +96,12 @@ def report(
             has_conflicts=conflicts or not files,
         )
         out.write_text(page, "utf-8")
+        is_empty = not totals(db, scope)
         if csv:
             with csv.open("wb") as file:
                 file.writelines(as_csv(db, scope, zone))
     tell_faults(source)
     tell(f"Wrote {out}.")
+    if is_empty:
+        choice = "--days, which counts back from yesterday" if days else "--from and --to"
+        tell(f"It holds no driving: check {choice}{', and --vehicle' if vehicle else ''}.")
