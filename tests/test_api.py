@@ -26,7 +26,7 @@ def test_a_file_and_each_kind_of_frame_give_the_commands_results(tmp_path):
     path, seconds = write_csv(tmp_path / "a.csv", *DRIVES), tmp_path / "seconds.csv"
     events = printed("scan", path, "--state", tmp_path, "--seconds", seconds)
     (shown,) = printed("profile", "show", "car", "--json", "--state", tmp_path)
-    dated = pd.read_csv(path, float_precision="round_trip")
+    dated = pd.DataFrame(pl.read_csv(path).to_dict(as_series=False))
     dated["t"] = pd.to_datetime((dated["t"] * 1000).round().astype("int64"), unit="ms", utc=True)
     for data in (str(path), [path], pl.read_csv(path), dated):
         found = drivenorm.scan(data)

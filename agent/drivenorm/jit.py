@@ -25,7 +25,12 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 def helper(function: F) -> F:
     """Compile a function that only kernels call. It becomes part of their cached code."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(
+        F,
+        numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
+            function
+        ),
+    )
 
 
 def kernel(function: F) -> F:

@@ -82,5 +82,5 @@ def test_a_faulty_scenario_gets_one_line(tmp_path):
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "sumo", None)
-    with pytest.raises(UserError, match=r"drivenorm\[sumo\]"):
+    with pytest.raises(UserError, match=r"install '\.\[sumo\]'"):
         program("sumo")

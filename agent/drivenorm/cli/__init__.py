@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -70,6 +72,8 @@ def _root(
 def main() -> None:
     # Nothing here multiplies large matrices, and idle BLAS threads cost memory and start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # imports, messages and events make many objects and few cycles
+    atexit.register(gc.freeze)  # or the last collection would take a tenth of a second
     try:
         app(prog_name="drivenorm")
     except UserError as error:

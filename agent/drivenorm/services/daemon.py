@@ -93,9 +93,7 @@ class Daemon:
 
     async def run(self) -> None:
         self._resume()
-        # Messages hold no cycles, and each pass of the collector over them would stall the input.
-        gc.freeze()
-        gc.set_threshold(50_000)
+        gc.freeze()  # a pass of the collector over all the libraries would stall the input
         publishers = {self._local, self._cloud}
         # Not a task group: when we are cancelled, the links must live on to carry the goodbye.
         runs = [self._feed.subscriber.run(), *(publisher.run() for publisher in publishers)]
