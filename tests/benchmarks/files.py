@@ -1,4 +1,5 @@
 import itertools
+import os
 import sys
 
 import polars as pl
@@ -18,6 +19,7 @@ def repeat_sample(path, copies):
         for copy in range(copies):
             renamed = rows.with_columns(pl.nth(0, 2).cast(pl.Int64) + 100_000 * copy)
             renamed.write_csv(file, include_header=False)
+    os.sync()  # or the first commit of a state would wait for this file
     return rows.height * copies
 
 
