@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from support.drives import commute, write_csv
-from support.processes import drivenorm, eventually, printed, refusal
+from support.processes import COMMAND, drivenorm, eventually, printed, refusal
 
 
 def table(*arguments):
@@ -95,3 +95,11 @@ def test_real_events_label_the_windows(data):
     options = "--window", 10, "--features", "time", "--classifier", "xgboost", "--json"
     (scores,) = printed("study", "compare", clips, "--events", events, *options)
     assert scores["xgboost"]["auprc"]["mean"] > 0.7
+
+
+def test_bsms_from_a_pipe_are_refused_rather_than_read_in_part(tmp_path):
+    rows = write_csv(tmp_path / "a.csv", commute(0, 60)).read_text()
+    result = subprocess.run(
+        [*COMMAND, "study", "measures", "/dev/stdin"], input=rows, capture_output=True, text=True
+    )
+    assert (result.returncode, "from a pipe" in result.stderr) == (1, True)

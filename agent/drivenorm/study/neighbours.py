@@ -134,11 +134,14 @@ def _look_ahead(poses: Floats, rows: Indices, pairs: Pairs, in_company: Mask) ->
     for own in range(len(poses)):
         frame, lat = poses[own, 0], poses[own, 1]
         place, forward, right = locate(lat, poses[own, 2], poses[own, 3])
+        across = reach / math.cos(math.radians(lat))
         while poses[first, 0] < frame or poses[first, 1] < lat - reach:
             first += 1
         for other in range(first, len(poses)):
             if poses[other, 0] > frame or poses[other, 1] > lat + reach:
                 break
+            if abs((poses[other, 2] - poses[own, 2] + 180) % 360 - 180) > across:
+                continue
             there, its_forward, _ = locate(poses[other, 1], poses[other, 2], poses[other, 3])
             away = between(place, there)
             in_company[rows[own]] |= other != own and dot(away, away) < _RANGE_M**2

@@ -15,6 +15,7 @@ from drivenorm.formats.files import Selection, Source
 from drivenorm.formats.tables import to_frame
 from drivenorm.formats.trajectories import ngsim
 from drivenorm.formats.trajectories.files import Trajectories, read_trajectories, whole
+from drivenorm.risk.measures import LEAST_DISTANCE_M
 from drivenorm.risk.windows import MAX_GAP_S
 from drivenorm.settings import NEIGHBOUR
 
@@ -56,9 +57,9 @@ def read_tracks(source: Source) -> Tracks:
     rows = rows.with_columns(track=begins.cum_sum().cast(pl.Int32) - 1).drop("group")
     if dialect != BSM:
         rows = _fill_blanks(rows, remarks)
-    return Tracks(
-        dialect, vehicles, (_face_forward(rows) if dialect == "NGSIM" else rows).rechunk(), remarks
-    )
+    if dialect == "NGSIM":
+        rows = _face_forward(rows)
+    return Tracks(dialect, vehicles, rows.rechunk(), remarks)
 
 
 def _usable(rows: pl.DataFrame, selection: Selection) -> pl.DataFrame:
@@ -92,7 +93,8 @@ def _face_forward(rows: pl.DataFrame) -> pl.DataFrame:
     """On NGSIM's streets, one direction drives toward a lower Local_Y."""
     ends = pl.last("along") - pl.first("along")
     travel = rows.group_by("track").agg(pl.first("road"), metres=ends)
-    against = travel.group_by("road").agg(pl.sum("metres")).filter(pl.col("metres") < 0)["road"]
+    against = travel.group_by("road").agg(pl.sum("metres"))
+    against = against.filter(pl.col("metres") < -LEAST_DISTANCE_M)["road"]
     if against.is_empty():
         return rows
     along = pl.col("along")
@@ -116,6 +118,8 @@ def _read(source: Source) -> Trajectories:
             raise UserError(f"{member.name} is no {found[0].dialect} file, as those before it are")
         elif member.named:
             break
+    if not (found or source.can_be_read_again):  # the look at its start has used that up
+        raise UserError("only NGSIM, highD and SUMO tracks can come from a pipe: save it as a file")
     if not found:
         return Trajectories(BSM, whole(_bsm_frames(source.batches())))
     if len(dialects := sorted({each.dialect for each in found})) > 1:
