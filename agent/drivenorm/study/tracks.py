@@ -93,8 +93,8 @@ def _face_forward(rows: pl.DataFrame) -> pl.DataFrame:
     """On NGSIM's streets, one direction drives toward a lower Local_Y."""
     ends = pl.last("along") - pl.first("along")
     travel = rows.group_by("track").agg(pl.first("road"), metres=ends)
-    against = travel.group_by("road").agg(pl.sum("metres"))
-    against = against.filter(pl.col("metres") < -LEAST_DISTANCE_M)["road"]
+    roads = travel.group_by("road").agg(pl.sum("metres"))
+    against = roads.filter(pl.col("metres") < -LEAST_DISTANCE_M)["road"]
     if against.is_empty():
         return rows
     along = pl.col("along")
