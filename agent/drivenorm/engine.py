@@ -5,6 +5,7 @@ a stream has gone quiet, so events do not depend on pace or on how a stream is c
 """
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from drivenorm.conflict.watcher import Watcher
 from drivenorm.events import AnyEvent, VehicleStatus
 from drivenorm.risk.assessor import Assessor
 from drivenorm.risk.model import Model
-from drivenorm.settings import NEIGHBOUR, Method
+from drivenorm.settings import NEIGHBOUR, Method, Settings
 
 _IGNORED, _NO_ROOM = -1, -2  # in place of a slot
 _MOST_EVICTIONS = 200  # at a time, so that no call takes long
@@ -49,6 +50,23 @@ class Engine:
         if model:
             self._assessor = Assessor(model, capacity, self._detector.identify)
             self._assessor.load_kernels()
+
+    @classmethod
+    def for_stream(cls, settings: Settings, history: History, model: Model | None) -> Self:
+        """One vehicle among its neighbours if the settings name it, or else a fleet."""
+        host = settings.vehicle
+        return cls(
+            settings,
+            history,
+            host=host,
+            capacity=1 if host else settings.max_vehicles,
+            conflicts=bool(host) and settings.conflicts,
+            model=model,
+        )
+
+    @property
+    def watches_neighbours(self) -> bool:
+        return self._watcher is not None
 
     @property
     def vehicles(self) -> list[str]:

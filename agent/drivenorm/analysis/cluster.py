@@ -10,7 +10,7 @@ import itertools
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import distributed
 
@@ -18,13 +18,12 @@ from drivenorm import __version__
 from drivenorm.analysis.scan import scan
 from drivenorm.analysis.scanner import Output, Scanner
 from drivenorm.analysis.summary import Summary
-from drivenorm.anomaly.days import Bookmark
 from drivenorm.bsm import Batch
 from drivenorm.errors import UserError
 from drivenorm.formats.files import Source
 from drivenorm.formats.sorting import Progress, SortedRows
 from drivenorm.formats.splitting import split
-from drivenorm.store.history import DayRow, FrozenHistory, SharedHistory
+from drivenorm.store.history import FrozenHistory, Memories, SharedHistory
 from drivenorm.store.state import scratch_state
 
 _ROWS_PER_JOB = 2_000_000
@@ -33,11 +32,6 @@ _CONNECT_S = 10
 _RETRIES = 2
 
 Parsed = dict[str, list[Batch]]  # by vehicle, in order of first appearance
-
-
-class Memories(NamedTuple):
-    days: list[DayRow]
-    bookmark: Bookmark | None
 
 
 @dataclass
@@ -74,7 +68,7 @@ def scan_on_cluster(
                 for part, rows in zip(parsed, counts, strict=True)
                 if not rows.keys().isdisjoint(vehicles)
             ]
-            known = {name: _memories_of(history, name) for name in vehicles}
+            known = {name: history.memories(name) for name in vehicles}
             job = _Job(scanner, known, type(history), output.wants_seconds)
             return client.submit(job.run, parts, pure=False, retries=_RETRIES)
 
@@ -147,13 +141,13 @@ class _Job:
         output, events, seconds = Output(self.wants_seconds), io.BytesIO(), io.BytesIO()
         with scratch_state(self.scanner.method) as state, SortedRows(by_vehicle=True) as rows:
             for vehicle, memories in self.known.items():
-                _restore(SharedHistory(state.db), vehicle, memories)
+                SharedHistory(state.db).restore(vehicle, memories)
                 rows.extend(batch for part in parts for batch in part.get(vehicle, []))
             history = self.history_type(state.db)
             for found in scan(rows, self.scanner.engine(history, output)):
                 output.take_events(found)
             learners = [] if isinstance(history, FrozenHistory) else self.known
-            learned = {vehicle: _memories_of(history, vehicle) for vehicle in learners}
+            learned = {vehicle: history.memories(vehicle) for vehicle in learners}
         output.deliver(events, seconds)
         return Findings(events.getvalue(), seconds.getvalue(), output.summary, learned)
 
@@ -164,14 +158,4 @@ def _keep(findings: Findings, history: SharedHistory, output: Output) -> None:
     output.seconds.write(rows)
     output.summary.merge(findings.summary)
     for vehicle, memories in findings.memories.items():
-        _restore(history, vehicle, memories)
-
-
-def _memories_of(history: SharedHistory, vehicle: str) -> Memories:
-    return Memories(history.day_rows(vehicle), history.bookmark(vehicle))
-
-
-def _restore(history: SharedHistory, vehicle: str, memories: Memories) -> None:
-    history.replace_rows(vehicle, memories.days)
-    if memories.bookmark:
-        history.save_bookmark(vehicle, memories.bookmark)
+        history.restore(vehicle, memories)

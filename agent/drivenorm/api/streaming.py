@@ -45,18 +45,12 @@ class Stream:
         **settings: Any,
     ) -> None:
         given = check_settings(settings | {"vehicle": vehicle})
-        host, self._has_drivers = given.vehicle, False
+        self._has_drivers = False
         with contextlib.ExitStack() as stack:
             opening = open_state(Path(state), given) if state else scratch_state(given)
             self._state = stack.enter_context(opening)
-            self._engine = Engine(
-                given,
-                self._state.history,
-                host=host,
-                capacity=1 if host else given.max_vehicles,
-                conflicts=bool(host) and given.conflicts,
-                model=read_live_model(given.risk_model),
-            )
+            model = read_live_model(given.risk_model)
+            self._engine = Engine.for_stream(given, self._state.history, model)
             self._opened = stack.pop_all()
 
     def __enter__(self) -> Self:

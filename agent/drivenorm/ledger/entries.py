@@ -130,14 +130,12 @@ def give_verdict(db: sqlite3.Connection, episode: int, verdict: str | None, note
     return bool(db.execute(query, [verdict, note, episode]).rowcount)
 
 
-def prune(db: sqlite3.Connection, before: float) -> int:
-    """Delete some of what was received before that time, and say how much."""
-    deleted = 0
+def prune(db: sqlite3.Connection, before: float) -> None:
+    """Delete some of what was received before that time."""
     for table in _DATED:
         key = "end, vehicle, event_id" if table == "trips" else "rowid"
         old = f"SELECT {key} FROM {table} WHERE received < ? LIMIT {_PRUNED_AT_ONCE}"
-        deleted += db.execute(f"DELETE FROM {table} WHERE ({key}) IN ({old})", [before]).rowcount
-    return deleted
+        db.execute(f"DELETE FROM {table} WHERE ({key}) IN ({old})", [before])
 
 
 def erase(db: sqlite3.Connection, column: Literal["vehicle", "driver"], name: str) -> int:

@@ -5,9 +5,9 @@ import hashlib
 from pathlib import Path
 from typing import Literal, Self
 
-import pydantic
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from drivenorm.documents import read_document
 from drivenorm.errors import UserError
 from drivenorm.risk.features import FEATURES, LEAST_FRAMES, FeatureName
 from drivenorm.risk.scaling import Scaling
@@ -48,16 +48,7 @@ class Model(BaseModel):
 
 
 def read_model(path: Path) -> Model:
-    if path.stat().st_size > MAX_FILE_SIZE:
-        raise UserError(f"{path} is larger than the limit of {MAX_FILE_SIZE >> 20} MB for a model")
-    try:
-        return Model.model_validate_json(path.read_text("utf-8-sig", "replace"))
-    except pydantic.ValidationError as error:
-        first = min(error.errors(), key=lambda fault: fault["loc"] != ("format",))
-        where = ".".join(map(str, first["loc"])) or "the file"
-        raise UserError(
-            f"{path} is not a model that this release can use ({where}: {first['msg']})"
-        ) from None
+    return read_document(path, Model, max_size=MAX_FILE_SIZE, noun="model", verb="use")
 
 
 def read_live_model(path: Path | None) -> Model | None:

@@ -64,15 +64,7 @@ class Daemon:
         self._host, self._keeper, self._feed = settings.vehicle, keeper, feed
         self._folder, self._settings_hash = settings.state, health.settings_hash(settings)
         self._topics = topics = Topics(settings.prefix, settings.region)
-        self._watches_neighbours = bool(self._host) and settings.conflicts
-        self._engine = Engine(
-            settings,
-            keeper,
-            host=self._host,
-            capacity=1 if self._host else settings.max_vehicles,
-            conflicts=self._watches_neighbours,
-            model=read_live_model(settings.risk_model),
-        )
+        self._engine = Engine.for_stream(settings, keeper, read_live_model(settings.risk_model))
         self._intake = Intake(topics, feed.origin, settings.shard)
         self._backlog, self._checkpoints = Backlog(), Checkpoints()
         self._statuses: dict[str, Status] = {}
@@ -97,7 +89,7 @@ class Daemon:
         publishers = {self._local, self._cloud}
         # Not a task group: when we are cancelled, the links must live on to carry the goodbye.
         runs = [self._feed.subscriber.run(), *(publisher.run() for publisher in publishers)]
-        if self._watches_neighbours:
+        if self._engine.watches_neighbours:
             runs.append(self._flagged.subscriber.run())
         links = list(map(asyncio.create_task, runs))
         notify("READY=1")

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-import pydantic
 from pydantic import BaseModel, ConfigDict, Field
 
 from drivenorm.anomaly.days import Coverage, Day, date_of, number_of
 from drivenorm.anomaly.kpis import KPIS, N_BINS, SIGNS
 from drivenorm.anomaly.table import empty_table, occupied
-from drivenorm.errors import UserError
+from drivenorm.documents import read_document
 from drivenorm.prior import Kpi
 from drivenorm.settings import Method
 
@@ -86,15 +85,6 @@ def export_profile(vehicle: str, method: Method, days: Sequence[Day]) -> str:
 
 
 def read_profile(path: Path) -> ExportedProfile:
-    if path.stat().st_size > MAX_FILE_SIZE:
-        raise UserError(
-            f"{path} is larger than the limit of {MAX_FILE_SIZE >> 20} MB for a profile"
-        )
-    try:
-        return ExportedProfile.model_validate_json(path.read_text("utf-8-sig", "replace"))
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the file"
-        raise UserError(
-            f"{path} is not a profile that this release can import ({where}: {first['msg']})"
-        ) from None
+    return read_document(
+        path, ExportedProfile, max_size=MAX_FILE_SIZE, noun="profile", verb="import"
+    )

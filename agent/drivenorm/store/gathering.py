@@ -15,9 +15,7 @@ def gather(sources: Sequence[State], target: State, wanted: Callable[[str], bool
             if vehicle in known:
                 raise UserError(f"{vehicle!r} is in two of these states: reset it in one")
             known.add(vehicle)
-            target.history.replace_rows(vehicle, source.history.day_rows(vehicle))
-            if bookmark := source.history.bookmark(vehicle):
-                target.history.save_bookmark(vehicle, bookmark)
+            target.history.restore(vehicle, source.history.memories(vehicle))
         for letter in source.outbox.oldest(len(source.outbox)):
             if wanted(letter.topic.rpartition("/")[2]):
                 target.outbox.add(letter.topic, letter.payload)

@@ -45,6 +45,13 @@ def _row_of(day: Day) -> DayRow:
     return day.number, day.driver, day.moving_s, day.excess, coverage, day.table.tobytes()
 
 
+class Memories(NamedTuple):
+    """All that is stored of one vehicle, to be moved to another state."""
+
+    days: list[DayRow]
+    bookmark: Bookmark | None
+
+
 class Holding(NamedTuple):
     vehicle: str
     days: int
@@ -108,13 +115,21 @@ class StoredHistory:
         self.replace_rows(vehicle, map(_row_of, days))
 
     def day_rows(self, vehicle: str) -> list[DayRow]:
-        """The days as they are stored, to be moved to another state."""
+        """The days as they are stored."""
         rows = self._db.execute("SELECT * FROM days WHERE vehicle = ?", [vehicle])
         return [row[1:] for row in rows]
 
     def replace_rows(self, vehicle: str, rows: Iterable[DayRow]) -> None:
         self._db.execute("DELETE FROM days WHERE vehicle = ?", [vehicle])
         self._db.executemany(_WRITE, ([vehicle, *row] for row in rows))
+
+    def memories(self, vehicle: str) -> Memories:
+        return Memories(self.day_rows(vehicle), self.bookmark(vehicle))
+
+    def restore(self, vehicle: str, memories: Memories) -> None:
+        self.replace_rows(vehicle, memories.days)
+        if memories.bookmark:
+            self.save_bookmark(vehicle, memories.bookmark)
 
     def erase_driver(self, vehicle: str, driver: str) -> None:
         key = [vehicle, driver]

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 from sklearn.utils.parallel import Parallel, delayed
 
+from drivenorm.risk.model import DANGEROUS_ABOVE
 from drivenorm.risk.scaling import Scaling
 from drivenorm.structs import Floats, Mask
 from drivenorm.study.classifiers import fit
@@ -72,6 +73,6 @@ def _result(key: str, scores: Floats, dangerous: Mask, folds: list[Mask]) -> Res
 
 def _metrics(scores: Floats, dangerous: Mask) -> tuple[float, float, float, float]:
     precision, recall, f1, _ = precision_recall_fscore_support(
-        dangerous, scores > 0.5, average="binary", zero_division=0
+        dangerous, scores > DANGEROUS_ABOVE, average="binary", zero_division=0
     )
     return precision, recall, f1, average_precision_score(dangerous, scores)
