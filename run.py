@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Set up a private environment in .venv, then run the demo, the tests, the linters or a benchmark.
 
-Usage: python3 run.py {demo,test,lint,bench} [arguments for that task]
+Usage: python3 run.py {demo,test,accept,lint,bench} [arguments for that task]
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ PYTHON = VENV / "bin" / "python"
 TASKS = {
     "demo": [["drivenorm", "demo"]],
     "test": [["pytest", "--numprocesses", "auto", "--maxprocesses", "4"]],
+    "accept": [["pytest", "tests/reference", "--accept", "--no-skips"]],
     "lint": [
         ["ruff", "check"],
         ["ruff", "format", "--check"],

@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption("--accept", action="store_true", help="rewrite the files in tests/reference")
 
 
 @pytest.hookimpl(wrapper=True)
