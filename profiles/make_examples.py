@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from drivenorm.engine import Engine
+from drivenorm.engine.runner import Engine
 from drivenorm.prior import Prior
 from drivenorm.settings import Method
-from drivenorm.store.exchange import ExportedProfile, export_profile
-from drivenorm.store.state import scratch_state
+from drivenorm.state.database import scratch_state
+from drivenorm.state.export import ExportedProfile, export_profile
 from drivenorm_sim.demo import DRIVERS
 from drivenorm_sim.driving import Drive
 

@@ -8,7 +8,7 @@ import pytest
 
 import drivenorm
 from drivenorm.events import Trip
-from drivenorm.formats.tables import to_frame
+from drivenorm.formats.tables.writer import to_frame
 from support.drives import commute, emergency_stop, write_csv
 from support.processes import printed
 

@@ -9,8 +9,8 @@ import typer
 
 from drivenorm import events
 from drivenorm.cli import app
-from drivenorm.links.topics import Topics
-from drivenorm.services.health import Health
+from drivenorm.mqtt.health import Health
+from drivenorm.mqtt.topics import Topics
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

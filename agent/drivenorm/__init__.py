@@ -4,8 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from drivenorm.api.scanning import Scan, scan
-    from drivenorm.api.streaming import Stream
+    from drivenorm.api import Scan, Stream, scan
     from drivenorm.errors import UserError
 
 __version__ = "0.1.0"

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from drivenorm.structs import Floats, Indices, Ints, Records, Struct
+from drivenorm.kernels.structs import Floats, Indices, Ints, Records, Struct
 
 
 class Motion(Struct):
@@ -27,7 +27,7 @@ LABELS = ("sender", "id", "driver")
 
 
 @dataclass(frozen=True, slots=True)
-class Labels:
+class Categorical:
     """A column of text, as an index into `names` for each row. The empty name is unavailable."""
 
     codes: Ints
@@ -41,15 +41,15 @@ class Labels:
     def repeat(cls, name: str, count: int) -> Self:
         return cls(np.zeros(count, np.int32), [name])
 
-    def __getitem__(self, rows: Any) -> "Labels":
-        return Labels(self.codes[rows], self.names)
+    def __getitem__(self, rows: Any) -> "Categorical":
+        return Categorical(self.codes[rows], self.names)
 
-    def compact(self) -> "Labels":
+    def compact(self) -> "Categorical":
         """The same column, without the names that no row has."""
         if len(self.codes) and (self.codes == self.codes[0]).all():
-            return Labels.repeat(self.first, len(self.codes))
+            return Categorical.repeat(self.first, len(self.codes))
         used, codes = np.unique(self.codes, return_inverse=True)
-        return Labels(codes.astype(np.int32), [self.names[code] for code in used.tolist()])
+        return Categorical(codes.astype(np.int32), [self.names[code] for code in used.tolist()])
 
     @property
     def first(self) -> str:
@@ -65,9 +65,9 @@ class Batch:
     """BSMs, one to a row. `values` has a column for each of FIELDS, or of MOTION_FIELDS alone."""
 
     values: Floats
-    sender: Labels  # the stable name of a profile
-    id: Labels | None = None  # the temporary id
-    driver: Labels | None = None
+    sender: Categorical  # the stable name of a profile
+    id: Categorical | None = None  # the temporary id
+    driver: Categorical | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -81,7 +81,7 @@ class Batch:
         labels = {name: column[rows] for name, column in self.labels().items()}
         return Batch(self.values.take(rows, axis=0), **labels)
 
-    def labels(self) -> dict[str, Labels]:
+    def labels(self) -> dict[str, Categorical]:
         """The columns of text that this batch has."""
         return {name: column for name in LABELS if (column := getattr(self, name)) is not None}
 

@@ -3,6 +3,7 @@
 import ctypes
 import time
 
+DAY_S = 86_400
 EARLIEST = 946_684_800  # 2000-01-01: no BSM is older, so such a time counts from a boot
 _TIME_ERROR = 5
 _TIMEX_BYTES = 512  # more than struct timex has anywhere; all zeros asks and sets nothing

@@ -1,6 +1,7 @@
 """Every setting, and where settings come from: flags, then the environment, then a YAML file."""
 
 import re
+import zlib
 from collections.abc import Mapping
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -21,12 +22,33 @@ from pydantic import (
     SecretStr,
     UrlConstraints,
     field_validator,
+    model_validator,
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from drivenorm.errors import UserError
 from drivenorm.prior import Prior
-from drivenorm.shards import Shard
+
+
+class Shard(BaseModel):
+    """Written I/N. Count I from 0 or from 1, as you like: N/N is 0/N."""
+
+    model_config = ConfigDict(frozen=True)
+
+    number: int
+    of: int
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parse(cls, given: Any) -> Any:
+        match = re.fullmatch(r"(\d{1,6})/([1-9]\d{0,5})", str(given).replace(" ", ""))
+        if not match or int(match[1]) > int(match[2]):
+            raise ValueError("use I/N, such as 2/4 for the second of four")
+        return {"number": match[1], "of": match[2]}
+
+    def holds(self, vehicle: str) -> bool:
+        return zlib.crc32(vehicle.encode()) % self.of == self.number % self.of
+
 
 NEIGHBOUR = "-"  # the sender of a message overheard from an unknown vehicle; it gets no profile
 KEPT_DAYS = 60

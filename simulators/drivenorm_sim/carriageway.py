@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from drivenorm.structs import Floats
+from drivenorm.kernels.structs import Floats
 from drivenorm_sim.driving import STEP_S
 
 # Positions are of a vehicle's front. Traffic settles before 0, and is observed from there on.

@@ -9,20 +9,20 @@ from collections.abc import AsyncIterator, Coroutine
 from pathlib import Path
 from typing import Any
 
-from drivenorm.anomaly.days import DAY_S
-from drivenorm.dashboard.server import run_dashboard
-from drivenorm.engine import Engine
+from drivenorm.clock import DAY_S
+from drivenorm.cloud.monitor import Board, watch
+from drivenorm.cloud.service import run_cloud
+from drivenorm.cloud.store.database import open_store
+from drivenorm.engine.runner import Engine
 from drivenorm.events import AnyEvent
-from drivenorm.ledger.database import open_ledger
-from drivenorm.links.broker import LOOPBACK, local_broker
-from drivenorm.links.embedded import embedded_broker, free_port
-from drivenorm.links.topics import Topics
-from drivenorm.review.from_files import LedgerSink
-from drivenorm.services.cloud import run_cloud
-from drivenorm.services.daemon import run_daemon
-from drivenorm.services.monitor import Board, watch
+from drivenorm.mqtt.broker import LOOPBACK, local_broker
+from drivenorm.mqtt.embedded import embedded_broker, free_port
+from drivenorm.mqtt.topics import Topics
 from drivenorm.settings import Settings
-from drivenorm.store.state import open_state
+from drivenorm.state.database import open_state
+from drivenorm.vehicle.daemon import run_daemon
+from drivenorm.web.from_files import StoreSink
+from drivenorm.web.server import run_dashboard
 from drivenorm_sim.demo_traffic import DRIVERS, ERRATIC, FOLLOWER, traffic
 from drivenorm_sim.driving import Drive
 from drivenorm_sim.replay import replay
@@ -41,9 +41,9 @@ async def run_demo(seconds: float) -> None:
         office = Settings(
             vehicle=FOLLOWER, state=Path(folder, "office"), broker=url, dashboard_port=0
         )
-        with open_ledger(office.state, create=True) as ledger, ledger:
+        with open_store(office.state, create=True) as ledger, ledger:
             for seed, agent in enumerate(agents):
-                LedgerSink(ledger).take_events(_learn_a_month(agent, seed))
+                StoreSink(ledger).take_events(_learn_a_month(agent, seed))
         broker = local_broker(agents[0])
         board, ready = Board(topics, "drivenorm demo: simulated traffic"), asyncio.Event()
 

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from drivenorm.bsm import FIELDS, Batch, Labels
+from drivenorm.bsm import FIELDS, Batch, Categorical
 from drivenorm.formats.units import METRES_PER_DEGREE
-from drivenorm.structs import Floats
+from drivenorm.kernels.structs import Floats
 
 STEP_S = 0.1
 
@@ -111,7 +111,9 @@ class Drive:
             [np.broadcast_to(columns.get(f, math.nan), len(ax)) for f in FIELDS]
         )
         temporary_id = self._random.bytes(4).hex().upper()
-        return Batch(values, Labels.repeat(sender, len(ax)), Labels.repeat(temporary_id, len(ax)))
+        return Batch(
+            values, Categorical.repeat(sender, len(ax)), Categorical.repeat(temporary_id, len(ax))
+        )
 
     def _add(self, ax: Floats, ay: Floats) -> Self:
         self._ax.append(ax)
@@ -130,8 +132,8 @@ def _pulse(seconds: float) -> Floats:
 def interleave(batches: Sequence[Batch]) -> Batch:
     """Several vehicles' batches as one, in time order."""
 
-    def joined(columns: Sequence[Labels | None]) -> Labels:
-        return Labels.of([name for column in columns if column for name in column.tolist()])
+    def joined(columns: Sequence[Categorical | None]) -> Categorical:
+        return Categorical.of([name for column in columns if column for name in column.tolist()])
 
     batch = Batch(
         np.concatenate([batch.values for batch in batches]),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from drivenorm.bsm import Batch
-from drivenorm.structs import Floats
+from drivenorm.kernels.structs import Floats
 
 Fault = Callable[[Floats], Floats | float]
 

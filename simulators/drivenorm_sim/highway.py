@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from drivenorm.structs import Floats
+from drivenorm.kernels.structs import Floats
 from drivenorm_sim.carriageway import OBSERVED, VEHICLE, Vehicles, drive
 from drivenorm_sim.driving import STEP_S
 

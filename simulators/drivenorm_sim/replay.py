@@ -9,11 +9,11 @@ import numpy as np
 
 from drivenorm.bsm import Batch
 from drivenorm.errors import UserError
-from drivenorm.formats.messages import ENCODERS
-from drivenorm.formats.minutes import FRESH_S
-from drivenorm.links.broker import Broker, LinkError
-from drivenorm.links.stream import open_stream
-from drivenorm.links.topics import Topics
+from drivenorm.formats.wire.messages import ENCODERS
+from drivenorm.formats.wire.minutes import FRESH_S
+from drivenorm.mqtt.broker import Broker, LinkError
+from drivenorm.mqtt.stream import open_stream
+from drivenorm.mqtt.topics import Topics
 from drivenorm.settings import check_name
 
 LONGEST_PAUSE_S = 1.0  # of message time; a longer gap is idle, and skipped

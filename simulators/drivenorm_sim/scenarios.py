@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drivenorm.bsm import Batch, Labels
+from drivenorm.bsm import Batch, Categorical
 from drivenorm.events import Geometry
 from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm_sim.driving import Drive, Pose, interleave
@@ -97,4 +97,4 @@ def as_received(batch: Batch, seed: int) -> Batch:
     batch.column("length")[batch.column("length") < 5] = np.nan
     epochs = ((batch.t - batch.t.min()) // 4.3).astype(int).tolist()
     ids = [f"{sender}-{epoch}" for sender, epoch in zip(batch.sender.tolist(), epochs, strict=True)]
-    return Batch(batch.values, batch.sender, Labels.of(ids))
+    return Batch(batch.values, batch.sender, Categorical.of(ids))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drivenorm.bsm import FIELDS, Batch, Labels
+from drivenorm.bsm import FIELDS, Batch, Categorical
 from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm.settings import MAX_NAME_LENGTH, is_name
 from drivenorm_sim.driving import STEP_S, Pose
@@ -110,7 +110,7 @@ def broadcast(
     remaining = reports()
     while part := list(itertools.islice(remaining, _BATCH_ROWS)):
         senders, ids, values = zip(*part, strict=True)
-        yield Batch(np.array(values), Labels.of(senders), Labels.of(ids))
+        yield Batch(np.array(values), Categorical.of(senders), Categorical.of(ids))
 
 
 def _moved(lat: float, lon: float, east: float, north: float) -> tuple[float, float]:

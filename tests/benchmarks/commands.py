@@ -5,8 +5,8 @@ import polars as pl
 
 from benchmarks.detection import DATA
 from benchmarks.timing import cost
-from drivenorm.formats.messages import ENCODERS
-from drivenorm.formats.tables import to_frame
+from drivenorm.formats.tables.writer import to_frame
+from drivenorm.formats.wire.messages import ENCODERS
 from drivenorm_sim.driving import interleave
 from support.drives import commute
 from support.mqtt import Mosquitto

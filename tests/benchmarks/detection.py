@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from drivenorm.analysis.population import derive_prior
-from drivenorm.analysis.scan import scan
-from drivenorm.anomaly.days import DAY_S
-from drivenorm.bsm import MOTION_FIELDS, Batch, Labels
-from drivenorm.engine import Engine
+from drivenorm.bsm import MOTION_FIELDS, Batch, Categorical
+from drivenorm.clock import DAY_S
+from drivenorm.engine.runner import Engine
 from drivenorm.events import SEVERITIES
-from drivenorm.formats.files import Source
-from drivenorm.formats.sorting import SortedRows
+from drivenorm.formats.files.sorting import SortedRows
+from drivenorm.formats.files.source import Source
+from drivenorm.scanning.scan import scan
 from drivenorm.settings import Method
-from drivenorm.store.history import FrozenHistory
-from drivenorm.store.state import scratch_state
+from drivenorm.state.database import scratch_state
+from drivenorm.state.history import FrozenHistory
+from drivenorm.state.population import derive_prior
 from support.drives import NOON, PAPER, cut, flags
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -35,7 +35,7 @@ def vehicles(name):
 
 
 def named(values, name):
-    return Batch(values, Labels.repeat(name, len(values)))
+    return Batch(values, Categorical.repeat(name, len(values)))
 
 
 def spmd():

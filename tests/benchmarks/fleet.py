@@ -7,9 +7,9 @@ import numpy as np
 import psutil
 
 from benchmarks.vehicle import cpu_seconds, started
-from drivenorm.engine import Engine
-from drivenorm.formats.native import to_maps
-from drivenorm.store.state import open_state
+from drivenorm.engine.runner import Engine
+from drivenorm.formats.wire.native import to_maps
+from drivenorm.state.database import open_state
 from drivenorm_sim.driving import Drive, Habits
 from support.drives import DAY, DEFAULT, NOON, commute, feed
 from support.mqtt import Mosquitto

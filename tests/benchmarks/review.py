@@ -4,12 +4,12 @@ import json
 import time
 from urllib.parse import urlsplit
 
-from drivenorm.ledger.database import DATABASE, open_ledger
+from drivenorm.cloud.store.database import DATABASE, open_store
 from support.browser import address_of
 from support.drives import DAY
-from support.ledgers import flag
 from support.mqtt import Mosquitto
 from support.processes import Processes, eventually, stop
+from support.stores import flag
 
 VEHICLES, DAYS, QUEUED = 3000, 365, 20_000
 PAGES = (
@@ -57,7 +57,7 @@ def fill_a_year(store):
     now, plain = time.time(), flag("v0", 0)
     status = json.dumps({"vehicle": "v0", "status": "normal"}).encode()
     health = json.dumps({"online": True, "status": "normal", "standing": False}).encode()
-    with open_ledger(store, create=True) as db, db:
+    with open_store(store, create=True) as db, db:
         db.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -400000")
         for table, rows, a_day in (("trips", _TRIPS, 2), ("episodes", _EPISODES, 0.5)):
             count = VEHICLES * DAYS * a_day
@@ -94,7 +94,7 @@ def drain(store, processes, broker):
     for number in range(QUEUED):
         event = flag(f"v{number % VEHICLES}", now + number / 100, trace=seconds)
         client.publish(f"drivenorm/events/local/{event['vehicle']}", json.dumps(event), qos=1)
-    with open_ledger(store) as db:
+    with open_store(store) as db:
 
         def stored():
             return db.execute("SELECT max(rowid) FROM events").fetchone()[0]

@@ -10,7 +10,7 @@ import paho.mqtt.client as paho
 import psutil
 
 from benchmarks import plain_subscriber
-from drivenorm.formats.native import to_maps
+from drivenorm.formats.wire.native import to_maps
 from drivenorm_sim.driving import Drive, Habits, Pose, interleave
 from support.drives import DAY, NOON, commute, emergency_stop, write_csv
 from support.mqtt import Mosquitto

@@ -13,7 +13,7 @@ import atheris
 
 with atheris.instrument_imports(include=["drivenorm.formats.j2735"]):
     from drivenorm.formats.faults import Faults
-    from drivenorm.formats.j2735 import captures, frames, hex_lines, streams
+    from drivenorm.formats.wire.j2735 import captures, frames, hex_lines, streams
 
 
 def check_payload(data: bytes) -> None:

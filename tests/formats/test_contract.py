@@ -11,12 +11,12 @@ import pytest
 
 from drivenorm.bsm import FIELDS, MOTION_FIELDS, Batch
 from drivenorm.errors import UserError
-from drivenorm.formats import messages
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.files import Source
-from drivenorm.formats.messages import ENCODERS
-from drivenorm.formats.native import to_maps
-from drivenorm.formats.tables import to_frame
+from drivenorm.formats.files.source import Source
+from drivenorm.formats.tables.writer import to_frame
+from drivenorm.formats.wire import messages
+from drivenorm.formats.wire.messages import ENCODERS
+from drivenorm.formats.wire.native import to_maps
 from support.drives import as_j2735_holds, commute, write_csv
 from support.processes import drivenorm, printed
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivenorm.formats import documents
-from drivenorm.formats.decoded import MAX_PAYLOAD
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.files import Source
+from drivenorm.formats.files import json_objects
+from drivenorm.formats.files.source import Source
+from drivenorm.formats.wire.decoded import MAX_PAYLOAD
 
 RECORDS = [{"n": n, "text": 'a"}{\\', "path": [{"x": 1}, {"x": {}}]} for n in range(4)]
 FLAT = [json.dumps(record).encode() for record in RECORDS]
@@ -27,7 +27,7 @@ LAYOUTS = {
 def split(text, size=1 << 20):
     faults = Faults()
     blocks = (text[at : at + size] for at in range(0, len(text), size))
-    batches = documents.split(blocks, faults, "log")
+    batches = json_objects.split(blocks, faults, "log")
     found = [pair for batch in batches for pair in zip(*batch, strict=True)]
     return [line for line, _ in found], [record for _, record in found], faults
 
@@ -74,7 +74,7 @@ def test_a_cut_last_record_is_counted():
 
 
 def test_an_endless_file_is_streamed():
-    batches = documents.split(itertools.repeat(b"{}\n" * 10_000), Faults(), "log")
+    batches = json_objects.split(itertools.repeat(b"{}\n" * 10_000), Faults(), "log")
     lines = [line for batch, _ in itertools.islice(batches, 4) for line in batch]
     assert lines == list(range(1, 20_001))
 

@@ -16,11 +16,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivenorm.bsm import FIELDS, Batch, Labels
-from drivenorm.formats.decoded import Decoded, Mark
+from drivenorm.bsm import FIELDS, Batch, Categorical
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.j2735 import frames, streams
-from drivenorm.formats.j2735.readers import reader_for
+from drivenorm.formats.wire.decoded import Decoded, Mark
+from drivenorm.formats.wire.j2735 import frames, streams
+from drivenorm.formats.wire.j2735.readers import reader_for
 
 # By field: the standard's name, codes to a unit, the lowest and highest, and unavailable.
 CODES = {
@@ -41,7 +41,9 @@ SIGNING = b"\x40\x01\x20" + (5 * 10**14).to_bytes(8) + b"\x80digest..\x80\x82" +
 
 def frame(number):
     values = np.array([[number, 10, 90, 1, -1, 2, 42, -83, 200, 4.5, 1.8, 1]], float)
-    return frames.encode(Batch(values, Labels.of(["car"]), Labels.of([f"{number:08X}"])))[0]
+    return frames.encode(Batch(values, Categorical.of(["car"]), Categorical.of([f"{number:08X}"])))[
+        0
+    ]
 
 
 def unsecured(content):
@@ -171,7 +173,9 @@ def test_event_flags_of_either_size_are_read(data, variant):
     st.sampled_from(list(WRAPPERS)),
 )
 def test_a_bsm_survives_the_round_trip(row, wrapper):
-    [bare] = frames.encode(Batch(np.array([row]), Labels.of(["car"]), Labels.of(["00a1b2c3"])))
+    [bare] = frames.encode(
+        Batch(np.array([row]), Categorical.of(["car"]), Categorical.of(["00a1b2c3"]))
+    )
     payload = WRAPPERS[wrapper](bare)
     decoded = frames.decode([SPAT, payload], Faults(), str)
     assert frames.is_frame(payload)
@@ -181,7 +185,7 @@ def test_a_bsm_survives_the_round_trip(row, wrapper):
 
 
 def test_other_ids_are_hashed_and_the_sender_stands_in_for_none():
-    batch = Batch(np.ones((3, 6)), Labels.of(["a", "b", "c"]), Labels.of(["b", "", ""]))
+    batch = Batch(np.ones((3, 6)), Categorical.of(["a", "b", "c"]), Categorical.of(["b", "", ""]))
     first, second, third = frames.decode(frames.encode(batch), Faults(), str).ids
     assert first == second != third
 

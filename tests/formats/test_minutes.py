@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from drivenorm.formats.decoded import Decoded
-from drivenorm.formats.minutes import Minutes
+from drivenorm.formats.wire.decoded import Decoded
+from drivenorm.formats.wire.minutes import Minutes
 
 
 def rebuilt(minutes, marks, clock, envelope=np.nan, stream="host"):

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivenorm.formats.messages import ENCODERS
-from drivenorm.formats.senders import Origin
-from drivenorm.links.topics import Topics
-from drivenorm.services.intake import Intake
+from drivenorm.formats.wire.messages import ENCODERS
+from drivenorm.formats.wire.senders import Origin
+from drivenorm.mqtt.topics import Topics
+from drivenorm.vehicle.intake import Intake
 from support.drives import commute
 
 GOOD = {"id": "0A0B0C0D", "t": 1.7e9, "speed": 10, "ax": -1.5}

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivenorm.bsm import FIELDS
-from drivenorm.formats import documents, ode
-from drivenorm.formats.decoded import Mark
 from drivenorm.formats.faults import Faults
+from drivenorm.formats.files import json_objects
+from drivenorm.formats.wire import ode
+from drivenorm.formats.wire.decoded import Mark
 
 NAN = np.nan
 RAW = {"id": "0a0b0c0d", "secMark": 1500, "lat": 41, "speed": 10, "accelSet": {"long": 2}}
@@ -27,7 +28,7 @@ def field(record, name):
 
 
 def read(path):
-    batches = documents.split(iter([path.read_bytes()]), Faults(), path.name)
+    batches = json_objects.split(iter([path.read_bytes()]), Faults(), path.name)
     return decode(*[record for _, records in batches for record in records])
 
 

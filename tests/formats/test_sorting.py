@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivenorm.bsm import Batch, Labels
-from drivenorm.formats import sorting
+from drivenorm.bsm import Batch, Categorical
+from drivenorm.formats.files import sorting
 from support.drives import rows
 
 ROWS = st.lists(
@@ -19,8 +19,8 @@ def test_rows_come_back_whole_and_in_stable_order(by_vehicle, chunks):
     for chunk in chunks:
         senders, times = zip(*chunk, strict=True)
         places = len(given_rows) + np.arange(len(chunk))
-        ids = Labels.of(list(map(str, places)))
-        batches.append(Batch(rows(times, speed=places).values, Labels.of(senders), ids))
+        ids = Categorical.of(list(map(str, places)))
+        batches.append(Batch(rows(times, speed=places).values, Categorical.of(senders), ids))
         given_rows += zip(senders, times, places, ids.names, strict=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sorting, "_BATCH_ROWS", 4)

@@ -7,10 +7,11 @@ import polars as pl
 import pytest
 
 from drivenorm.errors import UserError
-from drivenorm.formats import containers, delimited
-from drivenorm.formats.columns import SPMD_HEADER
-from drivenorm.formats.files import Selection, Source
-from drivenorm.formats.tables import to_frame
+from drivenorm.formats import containers
+from drivenorm.formats.files.source import Selection, Source
+from drivenorm.formats.tables import delimited
+from drivenorm.formats.tables.columns import SPMD_HEADER
+from drivenorm.formats.tables.writer import to_frame
 from drivenorm.settings import NEIGHBOUR
 
 CLEAN = (

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from drivenorm.errors import UserError
-from drivenorm.formats.files import Source
-from drivenorm.formats.tables import to_frame
+from drivenorm.formats.files.source import Source
+from drivenorm.formats.tables.writer import to_frame
 from drivenorm.settings import Reading
 from support.drives import commute
 

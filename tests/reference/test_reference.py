@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from drivenorm.formats.tables import to_frame
+from drivenorm.formats.tables.writer import to_frame
 from drivenorm_sim.driving import Habits
 from drivenorm_sim.faults import damaged, noisy, scaled, spiky, stuck
 from drivenorm_sim.scenarios import as_received, scenarios

@@ -1,6 +1,6 @@
 import pytest
 
-from drivenorm.links.embedded import free_port
+from drivenorm.mqtt.embedded import free_port
 from drivenorm_sim.replay import Pace
 from support.drives import commute, write_csv
 from support.processes import drivenorm, eventually, refusal

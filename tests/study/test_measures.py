@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from benchmarks import pandas_measures
+from drivenorm.engine.risk.measures import MEASURES
 from drivenorm.errors import UserError
-from drivenorm.formats.files import Source
-from drivenorm.risk.measures import MEASURES
+from drivenorm.formats.files.source import Source
 from drivenorm.study.cases import Cases
 from drivenorm.study.measuring import measures_of
 from drivenorm.study.tracks import read_tracks

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from drivenorm.formats.labels import Label
+from drivenorm.formats.tables.labels import Label
 from drivenorm.settings import Method
 from drivenorm.study.thresholds import samples
 from drivenorm.study.thresholds.checks import check

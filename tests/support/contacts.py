@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from drivenorm.conflict.prediction import Body, time_to_contact
+from drivenorm.engine.conflict.prediction import Body, time_to_contact
 
 
 def random_bodies(count, spread, bends):

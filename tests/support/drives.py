@@ -6,12 +6,12 @@ import itertools
 import numpy as np
 import polars as pl
 
-from drivenorm.bsm import FIELDS, Batch, Labels
-from drivenorm.engine import Engine
+from drivenorm.bsm import FIELDS, Batch, Categorical
+from drivenorm.engine.runner import Engine
 from drivenorm.events import Flag
-from drivenorm.formats.tables import to_frame
+from drivenorm.formats.tables.writer import to_frame
 from drivenorm.settings import Method
-from drivenorm.store.state import open_state, scratch_state
+from drivenorm.state.database import open_state, scratch_state
 from drivenorm_sim.driving import Drive, Habits
 
 DAY = 86_400
@@ -23,7 +23,7 @@ def rows(t, sender="car", **columns):
     t = np.asarray(t, float)
     given = {"t": t, "speed": 10.0} | columns
     values = np.column_stack([np.broadcast_to(given.get(f, np.nan), len(t)) for f in FIELDS])
-    return Batch(values, Labels.repeat(sender, len(t)))
+    return Batch(values, Categorical.repeat(sender, len(t)))
 
 
 def ticks(start, seconds):

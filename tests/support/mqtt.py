@@ -11,8 +11,8 @@ import threading
 import msgpack
 import paho.mqtt.client as paho
 
-from drivenorm.formats.native import to_maps
-from drivenorm.links.embedded import free_port
+from drivenorm.formats.wire.native import to_maps
+from drivenorm.mqtt.embedded import free_port
 from support.processes import eventually
 
 

@@ -7,7 +7,7 @@ import shutil
 import time
 from dataclasses import dataclass
 
-from drivenorm.store.state import DATABASE, read_state
+from drivenorm.state.database import DATABASE, read_state
 from support.drives import DAY, NOON
 from support.processes import eventually
 from support.rig import close_call

@@ -6,9 +6,9 @@ import time
 
 import msgpack
 
-from drivenorm.formats.native import to_maps
 from drivenorm.formats.units import METRES_PER_DEGREE
-from drivenorm.store.state import read_state
+from drivenorm.formats.wire.native import to_maps
+from drivenorm.state.database import read_state
 from drivenorm_sim.driving import Drive, Habits, Pose, interleave
 from support.drives import DAY, DEFAULT, NOON, commute, feed, running
 from support.mqtt import Mosquitto
@@ -17,7 +17,10 @@ from support.proxy import Proxy
 
 _ROOMY = "allow_anonymous true\nmax_queued_messages 0"  # or a fast replay would be dropped
 _HURRIED = """
-from drivenorm.services import checkpoints, daemon, health, safekeeping
+from drivenorm.vehicle import checkpoints
+from drivenorm.vehicle import daemon
+from drivenorm.vehicle import health
+from drivenorm.vehicle import safekeeping
 checkpoints.SAVE_EVERY_S /= {0}
 daemon._TIDY_EVERY_S /= {0}
 safekeeping._COPY_EVERY_S /= {0}

@@ -11,7 +11,7 @@ from pathlib import Path
 import paho.mqtt.client as paho
 import trustme
 
-from drivenorm.links.embedded import free_port
+from drivenorm.mqtt.embedded import free_port
 from support.mqtt import find_mosquitto, listens
 from support.processes import eventually
 

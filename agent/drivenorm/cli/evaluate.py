@@ -9,7 +9,7 @@ from drivenorm.cli import options
 from drivenorm.cli.progress import progress, tell, tell_faults
 
 if TYPE_CHECKING:
-    from drivenorm.analysis.intervals import Estimate
+    from drivenorm.scanning.intervals import Estimate
 
 
 def evaluate(
@@ -24,13 +24,13 @@ def evaluate(
     overrides: options.Overrides = None,
 ) -> None:
     """Score the detector on labelled events, beside fixed thresholds."""
-    from drivenorm.analysis.evaluate import evaluate
     from drivenorm.bsm import MOTION_FIELDS
-    from drivenorm.engine import Engine
+    from drivenorm.engine.runner import Engine
     from drivenorm.events import to_json
-    from drivenorm.formats.labels import read_labels
-    from drivenorm.formats.sorting import in_order
-    from drivenorm.store.state import scratch_state
+    from drivenorm.formats.files.sorting import in_order
+    from drivenorm.formats.tables.labels import read_labels
+    from drivenorm.scanning.evaluate import evaluate
+    from drivenorm.state.database import scratch_state
 
     settings = options.settings_from(config, overrides, preset=preset)
     source, labelled = (

@@ -17,7 +17,7 @@ Driver = Annotated[str, Option(metavar="KEY", help="Only this driver's.")]
 
 @app.command()
 def export(
-    state: options.Ledger = None,
+    state: options.EventStore = None,
     form: Annotated[
         Literal["jsonl", "csv", "labels"],
         Option("--format", help="Every record; a row a flag; or labels for 'evaluate'."),
@@ -30,15 +30,15 @@ def export(
     overrides: options.Overrides = None,
 ) -> None:
     """Print stored events, with their verdicts."""
-    from drivenorm.ledger.database import open_ledger
-    from drivenorm.ledger.queries import Scope
-    from drivenorm.review import exports
+    from drivenorm.cloud.store.database import open_store
+    from drivenorm.cloud.store.queries import Scope
+    from drivenorm.web import exports
 
     settings = options.settings_from(config, overrides, state=state)
     scope = Scope(
         *options.span_from(start, end, settings.time_zone), frozenset(vehicle or []), driver
     )
-    with open_ledger(settings.state) as db:
+    with open_store(settings.state) as db:
         writers = {
             "jsonl": exports.as_json_lines(db, scope),
             "csv": exports.as_csv(db, scope, settings.time_zone),
@@ -49,19 +49,19 @@ def export(
 
 @app.command()
 def erase(
-    state: options.Ledger = None,
+    state: options.EventStore = None,
     vehicle: Annotated[str, Option(metavar="ID")] = "",
     driver: Annotated[str, Option(metavar="KEY")] = "",
     yes: options.Yes = False,
     config: options.Config = None,
 ) -> None:
     """Erase every record of one vehicle or one driver."""
-    from drivenorm.ledger import entries
-    from drivenorm.ledger.database import open_ledger
+    from drivenorm.cloud.store import writes
+    from drivenorm.cloud.store.database import open_store
 
     if bool(vehicle) == bool(driver):
         raise UserError("pass either --vehicle or --driver")
-    with open_ledger(options.settings_from(config, None, state=state).state) as db:
+    with open_store(options.settings_from(config, None, state=state).state) as db:
         options.confirm(f"Erase every record of {vehicle or driver!r}?", yes)
-        count = entries.erase(db, "vehicle" if vehicle else "driver", vehicle or driver)
+        count = writes.erase(db, "vehicle" if vehicle else "driver", vehicle or driver)
     tell(f"Erased {count:,} events of {vehicle or driver!r}.")

@@ -41,11 +41,11 @@ def scan(
     overrides: options.Overrides = None,
 ) -> None:
     """Judge recorded BSMs with no broker, and print the events as JSON Lines."""
-    from drivenorm.analysis.scanner import Output, Scanner
-    from drivenorm.risk.model import read_live_model
+    from drivenorm.engine.risk.model import read_live_model
+    from drivenorm.scanning.scanner import Output, Scanner
     from drivenorm.settings import Method
-    from drivenorm.store.history import FrozenHistory, SharedHistory
-    from drivenorm.store.state import open_state, read_state, scratch_state
+    from drivenorm.state.database import open_state, read_state, scratch_state
+    from drivenorm.state.history import FrozenHistory, SharedHistory
 
     settings = options.settings_from(config, overrides, preset=preset, risk_model=model)
     source = options.source_from(files, vehicle, start, end, settings)
@@ -71,7 +71,7 @@ def scan(
         output = Output(wants_seconds=bool(seconds))
         if cluster:
             with needs_extra("cluster"):
-                from drivenorm.analysis.cluster import scan_on_cluster
+                from drivenorm.scanning.cluster import scan_on_cluster
             scan_on_cluster(cluster, scanner, source, history, output, progress)
         else:
             scanner.run(source, store, history, output, progress)
@@ -100,9 +100,9 @@ def replay(
     import asyncio
 
     from drivenorm.bsm import FIELDS
-    from drivenorm.formats.sorting import in_order
-    from drivenorm.links.broker import local_broker
-    from drivenorm.links.topics import Topics
+    from drivenorm.formats.files.sorting import in_order
+    from drivenorm.mqtt.broker import local_broker
+    from drivenorm.mqtt.topics import Topics
     from drivenorm_sim.replay import replay
 
     if not speed > 0:
@@ -125,7 +125,7 @@ def convert(
     overrides: options.Overrides = None,
 ) -> None:
     """Print any supported input as native BSMs, JSON Lines, in file order."""
-    from drivenorm.formats.tables import to_frame
+    from drivenorm.formats.tables.writer import to_frame
 
     settings = options.settings_from(config, overrides)
     source = options.source_from(files, vehicle, start, end, settings)

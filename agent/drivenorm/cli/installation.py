@@ -26,7 +26,7 @@ def doctor(
 ) -> None:
     """Check an installation and listen to its feed. Exits with 1 if anything fails."""
     from drivenorm.logs import configure_logs
-    from drivenorm.services.doctor import examine
+    from drivenorm.vehicle.doctor import examine
 
     flags = {"vehicle": vehicle, "broker": broker, "cloud": cloud, "state": state, "preset": preset}
     settings = options.settings_from(config, overrides, **flags)
@@ -50,7 +50,7 @@ def health(
 ) -> None:
     """Print the running daemon's health. Exits with 1 unless it is online."""
     from drivenorm.logs import configure_logs
-    from drivenorm.services.probe import probe
+    from drivenorm.vehicle.health import probe
 
     settings = options.settings_from(config, overrides, vehicle=vehicle, broker=broker)
     configure_logs("error")
@@ -59,7 +59,7 @@ def health(
 
 def compile_() -> None:
     """Compile the daemon's kernels into the cache, so that its first start is quick."""
-    from drivenorm.services.compiling import compile_kernels
+    from drivenorm.vehicle.compiling import compile_kernels
 
     compile_kernels()
 
@@ -79,7 +79,7 @@ def record(
 ) -> None:
     """Save the live feed for `replay` and `scan`. The file holds positions."""
     from drivenorm.errors import UserError
-    from drivenorm.services.recorder import Recorder
+    from drivenorm.vehicle.recorder import Recorder
 
     settings = options.settings_from(config, overrides, vehicle=vehicle, broker=broker)
     recorder = Recorder(out, round(max_mb * 1e6))

@@ -46,7 +46,7 @@ def run(
     if settings.fleet and (settings.host_topic or settings.host_udp_port):
         raise UserError("host_topic and host_udp_port need --vehicle, to name the host")
 
-    from drivenorm.services.daemon import run_daemon
+    from drivenorm.vehicle.daemon import run_daemon
 
     until_stopped(run_daemon(settings))
 
@@ -54,7 +54,7 @@ def run(
 def cloud(
     cloud: options.CloudUrl = None,
     broker: options.BrokerUrl = None,
-    state: options.Ledger = None,
+    state: options.EventStore = None,
     config: options.Config = None,
     overrides: options.Overrides = None,
 ) -> None:
@@ -62,7 +62,7 @@ def cloud(
     _exit_on_sigterm()
     settings = options.settings_from(config, overrides, cloud=cloud, broker=broker, state=state)
 
-    from drivenorm.services.cloud import run_cloud
+    from drivenorm.cloud.service import run_cloud
 
     until_stopped(run_cloud(settings))
 
@@ -75,9 +75,9 @@ def monitor(
     overrides: options.Overrides = None,
 ) -> None:
     """Watch vehicles, their status and their events. Into a pipe, print events as JSON Lines."""
-    from drivenorm.links.broker import cloud_broker
-    from drivenorm.links.topics import Topics
-    from drivenorm.services.monitor import Board, watch
+    from drivenorm.cloud.monitor import Board, watch
+    from drivenorm.mqtt.broker import cloud_broker
+    from drivenorm.mqtt.topics import Topics
 
     settings = options.settings_from(config, overrides, broker=broker, cloud=cloud, region=region)
     source = cloud_broker(settings)

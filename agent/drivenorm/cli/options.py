@@ -14,7 +14,7 @@ from typer import Argument, Option
 from drivenorm.errors import UserError
 
 if TYPE_CHECKING:
-    from drivenorm.formats.files import Source
+    from drivenorm.formats.files.source import Source
     from drivenorm.settings import Settings
 
 _LATEST = 1e11  # the calendar ends soon after
@@ -50,7 +50,7 @@ RiskModel = Annotated[
     Path | None, Option("--model", metavar="FILE", help="From 'study train': adds risk events.")
 ]
 Shard = Annotated[str | None, Option(metavar="I/N", help="Only this share of the vehicles.")]
-Ledger = Annotated[
+EventStore = Annotated[
     Path | None,
     Option("--state", metavar="DIR", help="The cloud's store. Default: your state folder."),
 ]
@@ -86,7 +86,7 @@ def source_from(
     end: str | None,
     settings: "Settings",
 ) -> "Source":
-    from drivenorm.formats.files import Selection, Source
+    from drivenorm.formats.files.source import Selection, Source
     from drivenorm.settings import Reading
 
     selection = Selection(frozenset(vehicles or []), *span_from(start, end))

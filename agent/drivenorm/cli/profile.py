@@ -13,7 +13,7 @@ from drivenorm.cli.progress import tell
 from drivenorm.errors import UserError
 
 if TYPE_CHECKING:
-    from drivenorm.store.state import State
+    from drivenorm.state.database import State
 
 app = typer.Typer(help="Show and manage threshold tables.", no_args_is_help=True)
 
@@ -34,9 +34,9 @@ def show(
     config: options.Config = None,
 ) -> None:
     """The threshold table, over the window that ends with the latest message."""
-    from drivenorm.analysis.profiles import view_profile
-    from drivenorm.anomaly.kpis import KPIS
+    from drivenorm.engine.anomaly.kpis import KPIS
     from drivenorm.events import to_json
+    from drivenorm.state.profiles import view_profile
 
     with _reading(state, config) as store:
         view = view_profile(store, vehicle, driver)
@@ -79,8 +79,8 @@ def export(
     config: options.Config = None,
 ) -> None:
     """Write a vehicle's stored days as JSON."""
-    from drivenorm.analysis.profiles import stored_days
-    from drivenorm.store.exchange import export_profile
+    from drivenorm.state.export import export_profile
+    from drivenorm.state.profiles import stored_days
 
     with _reading(state, config) as store:
         text = export_profile(vehicle, store.method, stored_days(store, vehicle))
@@ -95,7 +95,7 @@ def prior(
     config: options.Config = None,
 ) -> None:
     """Build a population prior from every table in a state, for the `prior` setting."""
-    from drivenorm.analysis.population import derive_prior
+    from drivenorm.state.population import derive_prior
 
     with _reading(state, config) as store:
         derived = derive_prior(store, source)
@@ -112,8 +112,8 @@ def import_(
     config: options.Config = None,
 ) -> None:
     """Read an exported profile into a state."""
-    from drivenorm.store.exchange import read_profile
-    from drivenorm.store.state import open_state
+    from drivenorm.state.database import open_state
+    from drivenorm.state.export import read_profile
 
     profile = read_profile(file)
     vehicle = options.settings_from(None, None, vehicle=vehicle).vehicle or profile.vehicle
@@ -133,8 +133,8 @@ def gather(
     config: options.Config = None,
 ) -> None:
     """Copy the vehicles of other states into this one, as when the number of shards changes."""
-    from drivenorm.store.gathering import gather
-    from drivenorm.store.state import open_state, read_state
+    from drivenorm.state.database import open_state, read_state
+    from drivenorm.state.gathering import gather
 
     settings = options.settings_from(config, None, state=state, shard=shard)
     if len({folder.resolve() for folder in (*sources, settings.state)}) <= len(sources):
@@ -156,9 +156,9 @@ def reset(
     config: options.Config = None,
 ) -> None:
     """Erase all that has been learned about a vehicle, or about one of its drivers."""
-    from drivenorm.analysis.profiles import stored_days
-    from drivenorm.store.recovery import drop_copy, set_aside
-    from drivenorm.store.state import open_state
+    from drivenorm.state.database import open_state
+    from drivenorm.state.profiles import stored_days
+    from drivenorm.state.recovery import drop_copy, set_aside
 
     with _reading(state, config) as store:
         days, method = len(stored_days(store, vehicle, driver)), store.method
@@ -192,7 +192,7 @@ def _folder(state: Path | None, config: Path | None) -> Path:
 
 @contextlib.contextmanager
 def _reading(state: Path | None, config: Path | None) -> Iterator["State"]:
-    from drivenorm.store.state import read_state
+    from drivenorm.state.database import read_state
 
     with read_state(_folder(state, config)) as store:
         yield store

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from drivenorm.analysis.summary import Summary
-    from drivenorm.formats.files import Source
+    from drivenorm.formats.files.source import Source
+    from drivenorm.scanning.summary import Summary
 
 _LOG_EVERY_S = 10.0
 _MOST_NAMED = 10

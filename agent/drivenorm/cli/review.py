@@ -14,7 +14,7 @@ from drivenorm.errors import UserError
 
 
 def dashboard(
-    state: options.Ledger = None,
+    state: options.EventStore = None,
     port: Annotated[int | None, Option(metavar="N", help="Default: 8080; 0 picks one.")] = None,
     broker: Annotated[
         str | None, Option(metavar="URL", help="With BSMs, for the plan view.")
@@ -27,7 +27,7 @@ def dashboard(
     flags = {"state": state, "dashboard_port": port, "broker": broker, "vehicle": vehicle}
     settings = options.settings_from(config, overrides, **flags)
 
-    from drivenorm.dashboard.server import run_dashboard
+    from drivenorm.web.server import run_dashboard
 
     until_stopped(run_dashboard(settings, lambda address: tell(f"The dashboard is at {address}")))
 
@@ -37,7 +37,7 @@ def report(
     files: Annotated[
         list[Path] | None, Argument(metavar="[FILE]...", help="Recorded BSMs.")
     ] = None,
-    state: options.Ledger = None,
+    state: options.EventStore = None,
     csv: Annotated[
         Path | None, Option(metavar="FILE", help="Also write the events as CSV.")
     ] = None,
@@ -53,15 +53,15 @@ def report(
     overrides: options.Overrides = None,
 ) -> None:
     """Write a report for a period, from BSM files or from the cloud's store."""
-    from drivenorm.analysis.scanner import Scanner
-    from drivenorm.formats.files import Selection, Source
-    from drivenorm.ledger.database import open_ledger, scratch_ledger
-    from drivenorm.ledger.queries import Scope, totals, within_the_data
-    from drivenorm.review import periods
-    from drivenorm.review.exports import as_csv
-    from drivenorm.review.from_files import LedgerSink
-    from drivenorm.review.report import write_report
-    from drivenorm.store.state import scratch_state
+    from drivenorm.cloud.store.database import open_store, scratch_store
+    from drivenorm.cloud.store.queries import Scope, totals, within_the_data
+    from drivenorm.formats.files.source import Selection, Source
+    from drivenorm.scanning.scanner import Scanner
+    from drivenorm.state.database import scratch_state
+    from drivenorm.web import periods
+    from drivenorm.web.exports import as_csv
+    from drivenorm.web.from_files import StoreSink
+    from drivenorm.web.report import write_report
 
     if files and state:
         raise UserError("pass either files or --state")
@@ -78,13 +78,13 @@ def report(
     )
     asked = Scope(*span, frozenset(vehicle or []))
     with contextlib.ExitStack() as stack:
-        db = stack.enter_context(scratch_ledger() if files else open_ledger(settings.state))
+        db = stack.enter_context(scratch_store() if files else open_store(settings.state))
         tables = stack.enter_context(scratch_state(settings)) if files else None
         # Earlier driving is read too, since the limits are learned from it.
         source = Source(files or [], Selection(asked.vehicles, end=asked.end), settings)
         if tables:
             scanner = Scanner(settings, None, conflicts, settings.max_vehicles)
-            scanner.run(source, tables, tables.history, LedgerSink(db), progress)
+            scanner.run(source, tables, tables.history, StoreSink(db), progress)
         if not (scope := within_the_data(db, asked)):
             raise UserError("there is no event to report yet")
         page = write_report(

@@ -21,8 +21,8 @@ def simulate(
     """Publish the demo's four simulated vehicles. sim-erratic swerves once a minute."""
     import asyncio
 
-    from drivenorm.links.broker import local_broker
-    from drivenorm.links.topics import Topics
+    from drivenorm.mqtt.broker import local_broker
+    from drivenorm.mqtt.topics import Topics
     from drivenorm_sim.demo_traffic import traffic
     from drivenorm_sim.replay import replay
 

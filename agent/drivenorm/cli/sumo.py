@@ -38,8 +38,8 @@ def sumo(
     """Run a SUMO scenario, and publish its simulated vehicles as BSMs."""
     import asyncio
 
-    from drivenorm.links.broker import local_broker
-    from drivenorm.links.topics import Topics
+    from drivenorm.mqtt.broker import local_broker
+    from drivenorm.mqtt.topics import Topics
     from drivenorm_sim.replay import replay
     from drivenorm_sim.sumo_scenario import Scenario
     from drivenorm_sim.sumo_trace import program, steps
@@ -64,7 +64,7 @@ def sumo(
 
 
 def _write_table(batches: Iterable["Batch"], path: Path) -> None:
-    from drivenorm.formats.tables import to_frame
+    from drivenorm.formats.tables.writer import to_frame
 
     with path.open("wb") as file:
         for number, batch in enumerate(batches):

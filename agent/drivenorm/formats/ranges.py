@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from drivenorm.bsm import FIELDS, Batch
 from drivenorm.formats.faults import Faults
-from drivenorm.jit import helper, kernel
-from drivenorm.structs import Array, Floats, Struct
+from drivenorm.kernels.jit import helper, kernel
+from drivenorm.kernels.structs import Array, Floats, Struct
 
 YEAR_2100 = 4_102_444_800
 

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from drivenorm.bsm import Motion
+from drivenorm.engine.risk.features import FEATURES, LEAST_FRAMES, FeatureName
+from drivenorm.engine.risk.measures import RATE
+from drivenorm.engine.risk.windows import ON_TIME_S, Cutter
 from drivenorm.errors import UserError
-from drivenorm.risk.features import FEATURES, LEAST_FRAMES, FeatureName
-from drivenorm.risk.measures import RATE
-from drivenorm.risk.windows import ON_TIME_S, Cutter
-from drivenorm.structs import Floats, Indices
+from drivenorm.kernels.structs import Floats, Indices
 from drivenorm.study.frames import resample
 from drivenorm.study.tracks import Tracks
 

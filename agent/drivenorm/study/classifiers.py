@@ -9,9 +9,9 @@ from imblearn.under_sampling import RandomUnderSampler
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+from drivenorm.engine.risk.trees import Trees
 from drivenorm.errors import UserError
-from drivenorm.risk.trees import Trees
-from drivenorm.structs import Floats, Mask
+from drivenorm.kernels.structs import Floats, Mask
 from drivenorm.study.export import Model, export
 from drivenorm.study.folds import Groups, require_cases
 from drivenorm.study.imbalance_xgboost import INNER_FOLDS, ImbalanceXgboost, xgboost

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from drivenorm.structs import Floats, Mask
+from drivenorm.kernels.structs import Floats, Mask
 
 HIGH = 0.5
 LOW_BIN_EDGES = np.arange(1, 6) / 10

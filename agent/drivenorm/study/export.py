@@ -10,7 +10,7 @@ from imblearn.pipeline import Pipeline
 from sklearn.ensemble import AdaBoostClassifier
 from xgboost import XGBClassifier
 
-from drivenorm.risk.trees import LEAF, Node, Trees
+from drivenorm.engine.risk.trees import LEAF, Node, Trees
 from drivenorm.study.imbalance_xgboost import ImbalanceXgboost
 from drivenorm.study.smoteboost import SmoteBoost
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from drivenorm.errors import UserError
-from drivenorm.structs import Mask
+from drivenorm.kernels.structs import Mask
 
 Groups = NDArray[Any]
 

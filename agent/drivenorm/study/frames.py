@@ -5,10 +5,10 @@ import math
 import numpy as np
 import polars as pl
 
-from drivenorm.jit import kernel
-from drivenorm.risk.measures import RATE
-from drivenorm.risk.windows import MAX_GAP_S, ON_TIME_S
-from drivenorm.structs import Array, Floats, Indices, Ints
+from drivenorm.engine.risk.measures import RATE
+from drivenorm.engine.risk.windows import MAX_GAP_S, ON_TIME_S
+from drivenorm.kernels.jit import kernel
+from drivenorm.kernels.structs import Array, Floats, Indices, Ints
 
 _GRADUAL = ("speed", "ax", "along", "across", "lat", "lon")
 

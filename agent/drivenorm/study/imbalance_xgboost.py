@@ -8,7 +8,7 @@ from scipy.special import expit, log_expit
 from sklearn.metrics import average_precision_score
 from xgboost import XGBClassifier
 
-from drivenorm.structs import Floats, Mask
+from drivenorm.kernels.structs import Floats, Mask
 from drivenorm.study.folds import Groups, held_out_folds
 
 INNER_FOLDS = 3

@@ -1,4 +1,4 @@
-"""Labels cases as dangerous or normal from their risk measures alone."""
+"""Categorical cases as dangerous or normal from their risk measures alone."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +13,7 @@ from sklearn.neighbors import LocalOutlierFactor
 from sklearn.svm import OneClassSVM
 
 from drivenorm.errors import UserError
-from drivenorm.structs import Floats, Mask
+from drivenorm.kernels.structs import Floats, Mask
 from drivenorm.study.detection_effect import detection_effect
 
 LABELLER_TITLES = {

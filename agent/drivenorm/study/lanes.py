@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from drivenorm.structs import Floats, Indices, Mask
+from drivenorm.kernels.structs import Floats, Indices, Mask
 from drivenorm.study.repairs import breaks_in
 
 _LEAST_STAY = 10  # frames in a new lane, before that is a lane change

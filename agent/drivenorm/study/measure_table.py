@@ -5,13 +5,13 @@ from pathlib import Path
 
 import polars as pl
 
+from drivenorm.engine.risk.measures import MEASURES
+from drivenorm.engine.risk.scaling import Scaling
 from drivenorm.errors import UserError
-from drivenorm.formats.layout import NoBsmsError
-from drivenorm.formats.small_tables import read_small_table
-from drivenorm.risk.measures import MEASURES
-from drivenorm.risk.scaling import Scaling
+from drivenorm.formats.tables.dialect import NoBsmsError
+from drivenorm.formats.tables.small import read_small_table
+from drivenorm.kernels.structs import Floats
 from drivenorm.settings import Reading
-from drivenorm.structs import Floats
 
 _NAMES = {"sender": ("vehicle",), "start": ("start",), "kind": ("class",)} | {
     name: (name,) for name in MEASURES

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from drivenorm.engine.risk.measures import LEAST_DISTANCE_M, MEASURES, RATE, Signals, measure
 from drivenorm.formats.trajectories import ngsim, sumo
-from drivenorm.risk.measures import LEAST_DISTANCE_M, MEASURES, RATE, Signals, measure
-from drivenorm.structs import Floats
+from drivenorm.kernels.structs import Floats
 from drivenorm.study.cases import Cases
 from drivenorm.study.lanes import Lanes, find_lanes
 from drivenorm.study.neighbours import (

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from drivenorm.conflict.earth import between, dot, locate
+from drivenorm.engine.conflict.earth import between, dot, locate
 from drivenorm.errors import UserError
 from drivenorm.formats.units import METRES_PER_DEGREE
-from drivenorm.jit import helper, kernel
-from drivenorm.structs import Floats, Indices, Ints, Mask
+from drivenorm.kernels.jit import helper, kernel
+from drivenorm.kernels.structs import Floats, Indices, Ints, Mask
 from drivenorm.study.repairs import LARGEST_JOLTS, breaks_in
 
 USUAL_LENGTH_M = 4.5

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve
 
-from drivenorm.structs import Floats, Mask
+from drivenorm.kernels.structs import Floats, Mask
 from drivenorm.study.classifiers import CLASSIFIERS
 from drivenorm.study.comparison import Result
 from drivenorm.study.figures import (

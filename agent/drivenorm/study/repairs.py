@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from drivenorm.jit import helper, kernel
-from drivenorm.risk.measures import RATE
-from drivenorm.structs import Floats, Mask
+from drivenorm.engine.risk.measures import RATE
+from drivenorm.kernels.jit import helper, kernel
+from drivenorm.kernels.structs import Floats, Mask
 
 # The furthest that one frame can lie from the course of those around it, in m/s and m.
 LARGEST_JOLTS = {"speed": 5.0, "along": 1.0, "across": 1.0}

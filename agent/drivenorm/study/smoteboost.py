@@ -7,7 +7,7 @@ import numpy as np
 from imblearn.over_sampling import SMOTE
 from sklearn.tree import DecisionTreeClassifier
 
-from drivenorm.structs import Floats, Mask
+from drivenorm.kernels.structs import Floats, Mask
 
 SMOTE_NEIGHBOURS = 5
 LEAST_ERROR = 1e-10

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from drivenorm.engine.risk.measures import RATE
 from drivenorm.errors import UserError
-from drivenorm.formats.labels import Label
-from drivenorm.formats.small_tables import read_small_table
-from drivenorm.formats.spreadsheets import defused
-from drivenorm.risk.measures import RATE
+from drivenorm.formats.tables.labels import Label
+from drivenorm.formats.tables.small import read_small_table
+from drivenorm.formats.tables.writer import defused
+from drivenorm.kernels.structs import Indices, Mask
 from drivenorm.settings import Reading
-from drivenorm.structs import Indices, Mask
 from drivenorm.study.cases import Cases
 from drivenorm.study.labelling import LABELLERS, best, label
 from drivenorm.study.measure_table import scale
@@ -43,7 +43,7 @@ def by_best_labeller(cases: Cases, seed: int) -> Targets:
 
 
 def from_file(cases: Cases, path: Path) -> Targets:
-    """Labels with a `start` are of single cases, and those without of whole vehicles."""
+    """Categorical with a `start` are of single cases, and those without of whole vehicles."""
     labels = read_small_table(path, _NAMES, ("sender", "verdict"), Reading())
     spelled = pl.col("verdict").str.strip_chars().str.to_lowercase().str.replace(r"[.,]0+$", "")
     labels = labels.with_columns(dangerous=spelled.replace_strict(_VERDICTS, default=None))

@@ -7,16 +7,16 @@ import numpy as np
 import polars as pl
 
 from drivenorm.bsm import Batch
+from drivenorm.engine.risk.measures import LEAST_DISTANCE_M
+from drivenorm.engine.risk.windows import MAX_GAP_S
 from drivenorm.errors import UserError
-from drivenorm.formats.cells import parse_names
 from drivenorm.formats.containers import members
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.files import Selection, Source
-from drivenorm.formats.tables import to_frame
+from drivenorm.formats.files.source import Selection, Source
+from drivenorm.formats.tables.cells import parse_names
+from drivenorm.formats.tables.writer import to_frame
 from drivenorm.formats.trajectories import ngsim
 from drivenorm.formats.trajectories.files import Trajectories, read_trajectories, whole
-from drivenorm.risk.measures import LEAST_DISTANCE_M
-from drivenorm.risk.windows import MAX_GAP_S
 from drivenorm.settings import NEIGHBOUR
 
 BSM = "BSM"

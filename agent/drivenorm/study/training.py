@@ -1,8 +1,8 @@
 """Trains one classifier on all the labelled cases, into a model."""
 
-from drivenorm.risk.features import FeatureName
-from drivenorm.risk.model import Model
-from drivenorm.risk.scaling import Scaling
+from drivenorm.engine.risk.features import FeatureName
+from drivenorm.engine.risk.model import Model
+from drivenorm.engine.risk.scaling import Scaling
 from drivenorm.study.cases import Cases
 from drivenorm.study.classifiers import fit
 from drivenorm.study.targets import Targets

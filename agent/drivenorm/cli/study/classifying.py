@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from drivenorm.study.cases import Cases
     from drivenorm.study.targets import Targets
 
-Labels = Annotated[
+Categorical = Annotated[
     Path | None,
     Option(metavar="FILE", help="A table of vehicle and dangerous. Default: the best labeller's."),
 ]
@@ -30,7 +30,7 @@ _LIVE_WINDOW_S = 30.0
 
 def compare(
     files: inputs.Files,
-    labels: Labels = None,
+    labels: Categorical = None,
     events: Events = None,
     features: Features = "dft",
     classifier: Annotated[
@@ -88,7 +88,7 @@ def compare(
 def train(
     files: inputs.Files,
     out: Annotated[Path, Option(metavar="FILE", help="The model, as JSON.")],
-    labels: Labels = None,
+    labels: Categorical = None,
     events: Events = None,
     features: Features = "dft",
     classifier: Annotated[str, Option(metavar="NAME")] = "imbalance-xgboost",
@@ -136,9 +136,9 @@ def predict(
     overrides: options.Overrides = None,
 ) -> None:
     """Print a model's verdict on each window, or each track if it was trained on those, as CSV."""
-    from drivenorm.formats.spreadsheets import to_csv
-    from drivenorm.risk.measures import RATE
-    from drivenorm.risk.model import DANGEROUS_ABOVE, read_model
+    from drivenorm.engine.risk.measures import RATE
+    from drivenorm.engine.risk.model import DANGEROUS_ABOVE, read_model
+    from drivenorm.formats.tables.writer import to_csv
 
     trained = read_model(model)
     source = options.source_from(
@@ -154,7 +154,7 @@ def predict(
 def _targets(
     cases: "Cases", labels: Path | None, events: Path | None, reading: "Reading", seed: int
 ) -> "Targets":
-    from drivenorm.formats.labels import read_labels
+    from drivenorm.formats.tables.labels import read_labels
     from drivenorm.study import targets
 
     if labels and events:

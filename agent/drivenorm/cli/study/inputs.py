@@ -11,7 +11,7 @@ from drivenorm.cli.progress import tell, tell_faults
 from drivenorm.errors import UserError
 
 if TYPE_CHECKING:
-    from drivenorm.formats.files import Source
+    from drivenorm.formats.files.source import Source
     from drivenorm.study.cases import Cases
 
 Files = Annotated[
@@ -34,7 +34,7 @@ PAPER_FRAMES = 300
 @contextlib.contextmanager
 def studying(source: "Source", window_s: float | None, min_frames: int) -> Iterator["Cases"]:
     """The cases in the files. What was left out on the way is told afterwards."""
-    from drivenorm.risk.measures import RATE
+    from drivenorm.engine.risk.measures import RATE
     from drivenorm.study.cases import Cases
     from drivenorm.study.tracks import read_tracks
 

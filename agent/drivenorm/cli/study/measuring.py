@@ -29,7 +29,7 @@ def measures(
     overrides: options.Overrides = None,
 ) -> None:
     """Print MOR1 to MOR5 for each vehicle as CSV, unscaled, in SI units."""
-    from drivenorm.formats.spreadsheets import to_csv
+    from drivenorm.formats.tables.writer import to_csv
     from drivenorm.study.measuring import measures_of
 
     source = options.source_from(
@@ -62,7 +62,7 @@ def label(
     overrides: options.Overrides = None,
 ) -> None:
     """Label the dangerous cases in tracks, or in a table of their measures. Prints CSV."""
-    from drivenorm.formats.spreadsheets import to_csv
+    from drivenorm.formats.tables.writer import to_csv
     from drivenorm.study.measure_table import read_measures, scale
     from drivenorm.study.measuring import measures_of
 

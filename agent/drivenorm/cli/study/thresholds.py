@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from drivenorm.bsm import Batch
-    from drivenorm.formats.files import Source
+    from drivenorm.formats.files.source import Source
 
 
 def sweep(
@@ -88,7 +88,7 @@ def validate(
     overrides: options.Overrides = None,
 ) -> None:
     """Print each driver's abnormal share on crash trips and on ordinary ones, as CSV."""
-    from drivenorm.formats.labels import read_labels
+    from drivenorm.formats.tables.labels import read_labels
     from drivenorm.study.thresholds.validation import EXPECTED_SHARE, KINDS, validate
 
     settings = options.settings_from(config, overrides, preset=preset)
@@ -151,7 +151,7 @@ def outliers(
 @contextlib.contextmanager
 def _by_vehicle(source: "Source") -> Iterator[Iterator["Batch"]]:
     from drivenorm.bsm import MOTION_FIELDS
-    from drivenorm.formats.sorting import in_order
+    from drivenorm.formats.files.sorting import in_order
 
     with in_order(source, MOTION_FIELDS, progress, "studying", by_vehicle=True) as batches:
         yield batches
@@ -161,6 +161,6 @@ def _by_vehicle(source: "Source") -> Iterator[Iterator["Batch"]]:
 def _print(table: "pl.DataFrame") -> None:
     import polars as pl
 
-    from drivenorm.formats.spreadsheets import to_csv
+    from drivenorm.formats.tables.writer import to_csv
 
     sys.stdout.buffer.write(to_csv(table.with_columns(pl.col(pl.Float64).round_sig_figs(9))))

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import polars as pl
 
 from drivenorm.errors import UserError
-from drivenorm.formats.columns import Column, match_columns
 from drivenorm.formats.containers import Member
-from drivenorm.formats.delimited import blocks_of_lines, open_text_table, parse_table
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.layout import NoBsmsError
-from drivenorm.formats.tables import clean
+from drivenorm.formats.tables.columns import Column, match_columns
+from drivenorm.formats.tables.delimited import blocks_of_lines, open_text_table, parse_table
+from drivenorm.formats.tables.dialect import NoBsmsError
+from drivenorm.formats.tables.reader import clean
 from drivenorm.formats.trajectories import highd, ngsim, sumo
 from drivenorm.formats.units import Unit
 from drivenorm.settings import Reading

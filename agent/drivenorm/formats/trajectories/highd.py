@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from drivenorm.formats.small_tables import read_small_table
+from drivenorm.formats.tables.small import read_small_table
 from drivenorm.settings import Reading
 
 NAMES = {

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from drivenorm.anomaly.kpis import KPIS
-from drivenorm.anomaly.table import MIN_SAMPLES
-from drivenorm.structs import Floats
+from drivenorm.engine.anomaly.kpis import KPIS
+from drivenorm.engine.anomaly.table import MIN_SAMPLES
+from drivenorm.kernels.structs import Floats
 from drivenorm.study.thresholds.samples import MEASURES
 
 LAGS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 450, 600)  # tenths of a second

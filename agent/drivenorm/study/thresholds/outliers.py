@@ -12,9 +12,9 @@ from pyod.models.hbos import HBOS
 from pyod.models.iforest import IForest
 from pyod.models.knn import KNN
 
+from drivenorm.engine.risk.scaling import Scaling
 from drivenorm.errors import UserError
-from drivenorm.risk.scaling import Scaling
-from drivenorm.structs import Floats, Mask
+from drivenorm.kernels.structs import Floats, Mask
 
 SHARE = 0.05
 _LEAST_ROWS = 100

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from drivenorm.anomaly.kpis import jerk, speed_bin
 from drivenorm.bsm import Batch, Motion
+from drivenorm.engine.anomaly.kpis import jerk, speed_bin
 from drivenorm.errors import UserError
-from drivenorm.jit import kernel
-from drivenorm.structs import Array, Floats
+from drivenorm.kernels.jit import kernel
+from drivenorm.kernels.structs import Array, Floats
 
 MEASURES = ("ax", "ay", "jx", "jy")
 MOST_ROWS = 2_000_000

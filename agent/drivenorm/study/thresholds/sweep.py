@@ -6,13 +6,13 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from drivenorm.analysis.scan import feed
-from drivenorm.analysis.summary import Summary
 from drivenorm.bsm import Batch
-from drivenorm.engine import Engine
+from drivenorm.engine.runner import Engine
 from drivenorm.errors import UserError
+from drivenorm.scanning.scan import feed
+from drivenorm.scanning.summary import Summary
 from drivenorm.settings import Method
-from drivenorm.store.state import scratch_state
+from drivenorm.state.database import scratch_state
 
 TRIED: dict[str, tuple[float, ...]] = {
     "n_v": (1, 2, 3, 4, 5, 6, 7, 8),

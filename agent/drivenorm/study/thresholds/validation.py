@@ -7,15 +7,15 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
-from drivenorm.analysis.scan import scan
 from drivenorm.bsm import Batch
-from drivenorm.engine import Engine
+from drivenorm.engine.runner import Engine
 from drivenorm.errors import UserError
 from drivenorm.events import Trip
-from drivenorm.formats.labels import Label
+from drivenorm.formats.tables.labels import Label
+from drivenorm.kernels.structs import Floats, Mask, Records
+from drivenorm.scanning.scan import scan
 from drivenorm.settings import Method
-from drivenorm.store.state import scratch_state
-from drivenorm.structs import Floats, Mask, Records
+from drivenorm.state.database import scratch_state
 
 EXPECTED_SHARE = 0.05
 KINDS = ("crash", "ordinary")

@@ -1,1 +1,0 @@
-"""Work on files and on stored tables. Heavy libraries load only here."""

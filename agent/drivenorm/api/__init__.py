@@ -1,1 +1,0 @@
-"""drivenorm from Python: `scan` for recordings, and `Stream` for messages as they come."""

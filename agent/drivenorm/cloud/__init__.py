@@ -1,0 +1,1 @@
+"""What runs at the operator's: the service, the event store and the flag lists."""

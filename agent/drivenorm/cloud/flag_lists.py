@@ -1,0 +1,91 @@
+"""The cloud's side of the flag list: leases come in, and each region's list goes out."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from drivenorm.events import to_json
+from drivenorm.mqtt.inbox import Message
+from drivenorm.mqtt.leases import FlagList, LiveLeases, read_lease
+from drivenorm.mqtt.publisher import Publisher
+from drivenorm.mqtt.topics import ANY, Topics, subject
+from drivenorm.settings import is_name
+
+MAX_REGIONS = 256
+REPEAT_EVERY_S = 2.0
+_LEAST_GAP_S = 0.1  # between two lists of a region, however fast it changes
+
+
+@dataclass
+class _Region:
+    topics: Topics
+    leases: LiveLeases = field(default_factory=LiveLeases)
+    changed: bool = True
+    sent_at: float = -math.inf
+    repeat_at: float = math.inf
+
+    def is_due(self, now: float) -> bool:
+        return (self.changed or now >= self.repeat_at) and now >= self.sent_at + _LEAST_GAP_S
+
+
+class FlagLists:
+    def __init__(self, topics: Topics, publisher: Publisher) -> None:
+        self._topics, self._publisher = topics, publisher
+        self._regions = {topics.region: _Region(topics)}
+
+    @property
+    def filters(self) -> list[str]:
+        everywhere = replace(self._topics, region=ANY)
+        return [everywhere.lease(ANY), everywhere.flag_list()]
+
+    @property
+    def listed(self) -> dict[str, list[str]]:
+        return {
+            name: sorted(each.leases.ids) for name, each in self._regions.items() if each.leases
+        }
+
+    def take_in(self, message: Message, now: float) -> None:
+        topic, payload, retained = message
+        name, id_ = self._topics.region_of(topic), subject(topic)
+        if topic == replace(self._topics, region=name).flag_list():
+            if retained and payload:  # left by our last run, and perhaps out of date
+                self._admit(name)
+        elif not payload:
+            if region := self._regions.get(name):
+                region.changed |= region.leases.release(id_)
+        elif (lease := read_lease(payload)) and lease.id == id_ and (region := self._admit(name)):
+            region.changed |= region.leases.grant(lease, now)
+
+    def publish(self, now: float) -> None:
+        for region in self._regions.values():
+            for id_ in region.leases.take_lapsed(now):
+                # Or a broker without message expiry would hand it to every run of ours.
+                self._publisher.clear(region.topics.lease(id_))
+                region.changed = True
+            if region.is_due(now):
+                self._send_list(region, now)
+
+    def _send_list(self, region: _Region, now: float) -> None:
+        leases = region.leases.remaining(now)
+        topic, payload = region.topics.flag_list(), to_json(FlagList(leases))
+        region.changed, region.sent_at = False, now
+        if ttls := [lease.ttl_s for lease in leases]:
+            self._publisher.retain_for(math.ceil(max(ttls)), topic, payload)
+            region.repeat_at = now + min(REPEAT_EVERY_S, min(ttls) / 2)
+        else:  # nothing in it can lapse, and repeats would cost every vehicle mobile data
+            self._publisher.retain(topic, payload)
+            region.repeat_at = math.inf
+
+    def _admit(self, name: str) -> _Region | None:
+        """None if that is no name, or there is no room."""
+        if name not in self._regions and is_name(name) and self._make_room():
+            self._regions[name] = _Region(replace(self._topics, region=name))
+        return self._regions.get(name)
+
+    def _make_room(self) -> bool:
+        if len(self._regions) < MAX_REGIONS:
+            return True
+        for name, region in self._regions.items():
+            if not region.leases:
+                self._publisher.clear(self._regions.pop(name).topics.flag_list())
+                return True
+        return False

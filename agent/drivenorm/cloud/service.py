@@ -1,0 +1,61 @@
+"""The cloud service: stores every event, and keeps and shares each region's flag list."""
+
+import asyncio
+import contextlib
+import time
+from typing import NoReturn
+
+import structlog
+
+from drivenorm.cloud.flag_lists import FlagLists
+from drivenorm.cloud.ingest import Ingest
+from drivenorm.cloud.store.database import open_store
+from drivenorm.mqtt.broker import cloud_broker
+from drivenorm.mqtt.collector import Collector
+from drivenorm.mqtt.embedded import own_broker
+from drivenorm.mqtt.inbox import Inbox
+from drivenorm.mqtt.publisher import Publisher
+from drivenorm.mqtt.subscriber import Subscriber
+from drivenorm.mqtt.topics import Topics
+from drivenorm.settings import Settings
+from drivenorm.state.database import lock
+
+TICK_S = 0.1
+CATCH_UP_S = 0.5  # for the retained leases to arrive, so that a restart does not blank the lists
+
+log = structlog.get_logger()
+
+
+async def run_cloud(settings: Settings) -> None:
+    """Run until cancelled. The lists stay on the broker, and their entries lapse by themselves."""
+    async with contextlib.AsyncExitStack() as stack:
+        db = stack.enter_context(open_store(settings.state, create=True))
+        stack.enter_context(lock(settings.state, "cloud.lock"))
+        if not settings.cloud:
+            await stack.enter_async_context(own_broker(settings, or_shared=True))
+        log.info("starting", state=str(settings.state), broker=str(cloud_broker(settings)))
+        stack.callback(log.info, "stopped")
+        await _serve(settings, Ingest(db, settings.prefix, settings.keep_days))
+
+
+async def _serve(settings: Settings, archive: Ingest) -> NoReturn:
+    broker, inbox = cloud_broker(settings), Inbox()
+    publisher = Publisher(broker, "output", will=None, outbox=None)
+    lists = FlagLists(Topics(settings.prefix, settings.region), publisher)
+    subscriber = Subscriber(broker, lists.filters, inbox)
+    collector = Collector(broker, archive.session_id, archive.filters, archive.store)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(collector.run())
+        tasks.create_task(publisher.run())
+        tasks.create_task(subscriber.run())
+        deaf_at = time.monotonic()
+        while True:
+            messages, now = await inbox.receive(TICK_S), time.monotonic()
+            for message in messages:
+                lists.take_in(message, now)
+            if not subscriber.subscribed:
+                deaf_at = now
+            elif publisher.connected and now - deaf_at >= CATCH_UP_S:
+                lists.publish(now)
+            if collector.subscribed:
+                archive.beat(lists.listed, now)

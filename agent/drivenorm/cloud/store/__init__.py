@@ -1,0 +1,1 @@
+"""The event store: events, verdicts and vehicles in one SQLite database."""

@@ -1,0 +1,100 @@
+"""Opens the ledger. The cloud service, the dashboard and commands may all do so at once."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from drivenorm.errors import UserError
+from drivenorm.state.schema import format_of, upgrade
+
+DATABASE = "events.sqlite"
+STEPS = (
+    """
+    CREATE TABLE events (
+        vehicle TEXT NOT NULL,
+        event_id TEXT NOT NULL,
+        driver TEXT NOT NULL,
+        t REAL NOT NULL,
+        received REAL NOT NULL,
+        payload BLOB NOT NULL,
+        UNIQUE (vehicle, event_id)
+    );
+    CREATE INDEX events_by_age ON events (received);
+    CREATE TABLE episodes (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        vehicle TEXT NOT NULL,
+        episode_id TEXT NOT NULL,
+        driver TEXT NOT NULL,
+        type TEXT NOT NULL,
+        start REAL NOT NULL,
+        end REAL,
+        weight REAL NOT NULL,
+        received REAL NOT NULL,
+        event_id TEXT NOT NULL,
+        verdict TEXT,
+        note TEXT NOT NULL DEFAULT '',
+        UNIQUE (vehicle, episode_id)
+    );
+    CREATE INDEX episodes_by_start ON episodes (start, weight, type, verdict, vehicle, driver);
+    CREATE INDEX episodes_by_weight ON episodes (weight, start);
+    CREATE INDEX episodes_by_vehicle ON episodes (vehicle, start);
+    CREATE INDEX episodes_by_driver ON episodes (driver, start);
+    CREATE INDEX episodes_by_age ON episodes (received);
+    CREATE TABLE trips (
+        end REAL NOT NULL,
+        vehicle TEXT NOT NULL,
+        event_id TEXT NOT NULL,
+        driver TEXT NOT NULL,
+        start REAL NOT NULL,
+        received REAL NOT NULL,
+        metres REAL NOT NULL,
+        seconds REAL NOT NULL,
+        judged REAL NOT NULL,
+        learning REAL NOT NULL,
+        faulty REAL NOT NULL,
+        PRIMARY KEY (end, vehicle, event_id)
+    ) WITHOUT ROWID;
+    CREATE INDEX trips_by_vehicle ON trips (vehicle, end);
+    CREATE INDEX trips_by_driver ON trips (driver, end);
+    CREATE INDEX trips_by_age ON trips (received);
+    CREATE INDEX trips_by_length ON trips (end - start);
+    CREATE TABLE vehicles (
+        name TEXT PRIMARY KEY, received REAL NOT NULL, status BLOB, release TEXT
+    );
+    CREATE TABLE daemons (
+        name TEXT PRIMARY KEY, received REAL NOT NULL, online INTEGER NOT NULL, health BLOB NOT NULL
+    );
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value);
+    """,
+)
+_BUSY_S = 30.0
+
+
+@contextlib.contextmanager
+def open_store(folder: Path, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+    path = folder / DATABASE
+    if not path.exists():
+        if not create:
+            raise UserError(f"{folder} holds no events: 'drivenorm cloud --state' stores them")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+    try:
+        with contextlib.closing(sqlite3.connect(path, _BUSY_S, check_same_thread=False)) as db:
+            if format_of(db) > len(STEPS):
+                raise UserError(f"{path} was written by a newer release of drivenorm: upgrade")
+            db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
+            )
+            upgrade(db, STEPS)
+            yield db
+    except sqlite3.DatabaseError as error:
+        raise UserError(f"cannot use {path}: {error}") from error
+
+
+@contextlib.contextmanager
+def scratch_store() -> Iterator[sqlite3.Connection]:
+    """Gone when it closes. SQLite moves it to a temporary file as it grows."""
+    with contextlib.closing(sqlite3.connect("")) as db:
+        upgrade(db, STEPS)
+        yield db

@@ -1,1 +1,0 @@
-"""Conflict identification: which neighbours are on course to collide with a host."""

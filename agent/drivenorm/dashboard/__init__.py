@@ -1,1 +1,0 @@
-"""The web view of the ledger, in which flags are given their verdicts."""

@@ -1,0 +1,1 @@
+"""Judges batches of BSMs. Synchronous, with no I/O: `runner.py` is the way in."""

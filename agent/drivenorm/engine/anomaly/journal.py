@@ -1,0 +1,63 @@
+"""What the kernels have to tell Python, in the order in which it happened."""
+
+import enum
+from typing import Annotated
+
+from drivenorm.engine.anomaly.episodes import Episode
+from drivenorm.engine.anomaly.seconds import Second, Trip
+from drivenorm.engine.anomaly.trace import Trace
+from drivenorm.kernels.jit import helper
+from drivenorm.kernels.structs import Array, Struct
+
+_MOST_PER_SAMPLE = 8
+
+
+class What(enum.IntEnum):
+    RAISED = 0
+    CLEARED = 1
+    TRIP = 2
+
+
+class Note(Struct):
+    slot: int
+    what: int
+    t: float  # of a clear, or of a trip's end
+    episode: Episode
+    trip: Trip
+    trace: Trace
+
+
+class SecondNote(Struct):
+    slot: int
+    second: Second
+
+
+class Journal(Struct):
+    slot: int  # of the vehicle being judged
+    note_count: int
+    notes: Annotated[Array[Note], 128]
+    keeps_seconds: bool
+    second_count: int
+    seconds: Annotated[Array[SecondNote], 4096]
+
+
+@helper
+def is_full(journal: Journal) -> bool:
+    room = min(len(journal.notes) - journal.note_count, len(journal.seconds) - journal.second_count)
+    return room < _MOST_PER_SAMPLE
+
+
+@helper
+def note(journal: Journal, what: int) -> Note:
+    entry = journal.notes[journal.note_count]
+    journal.note_count += 1
+    entry.slot, entry.what = journal.slot, what
+    return entry
+
+
+@helper
+def note_second(journal: Journal, second: Second) -> None:
+    if journal.keeps_seconds:
+        entry = journal.seconds[journal.second_count]
+        journal.second_count += 1
+        entry.slot, entry.second = journal.slot, second

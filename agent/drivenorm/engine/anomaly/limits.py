@@ -1,0 +1,155 @@
+"""From a vehicle's stored days to the limits that it is judged by."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from drivenorm.engine.anomaly.kpis import KPIS, MPH, N_BINS
+from drivenorm.engine.anomaly.sustained import POPULATION_RATE
+from drivenorm.engine.anomaly.table import merged, outlier_limits
+from drivenorm.engine.history import Day, History
+from drivenorm.kernels.structs import Floats, Records
+from drivenorm.prior import Prior, shipped_prior
+from drivenorm.settings import Method
+
+MATURE_S = 1800.0  # of driving; by then the common speeds rest mostly on a driver's own samples
+_ENOUGH_S = 5 * 3600.0  # a window with less driving than this reaches further back
+
+# Acute limits for a car, by KPI, in m/s² and m/s³. docs/detector.md gives their origin.
+_FLOORS = np.array([6.5, 4.2, 8.0, 8.0, 22.0, 13.0, 10.0, 10.0])
+_DEVIATIONS = np.array([4.0, 4.0, 4.0, 4.0, 12.0, 12.0, 12.0, 12.0])
+_CAP = 1.3  # times the floor
+_CLASS_SCALES = {"car": 1.0, "bus": 14 / 21, "truck": 14 / 21}
+_FULL_STEERING_SPEED = 8.0  # m/s; below it, quick steering is how one parks
+
+_USUAL_FLOOR, _USUAL_CAP, _USUAL_DEVIATIONS = 2.0, 3.5, 1.5
+_EVIDENCE_NEEDED = {1: 14.0, 2: 10.0, 3: 7.0, 4: 5.5, 5: 4.5}  # by sensitivity
+_ACUTE_SCALES = {1: 1.3, 2: 1.12, 3: 1.0, 4: 0.9, 5: 0.8}
+
+_DOUBT, _DOUBT_HALVED_S = 0.15, 300.0  # how much wider a new driver's usual limits are
+_LEAST_RATE, _MOST_RATE = 0.002, 0.04
+
+# What a prior is worth against one's own driving: in a bin, in briskness and in rate of excess.
+_PRIOR_SAMPLES, _PRIOR_TOWN_SAMPLES, _PRIOR_S = 500.0, 6000.0, 600.0
+_TOWN_BINS = 45
+_BINS = np.arange(N_BINS)
+_NEIGHBOURS = np.maximum(1 - abs(_BINS[:, None] - _BINS) / 4, 0)
+
+
+class Window(NamedTuple):
+    own: list[Day]
+    others: list[Day]  # the same vehicle under its other drivers
+
+
+class Norms(NamedTuple):
+    limits: Floats  # by bin and KPI
+    mature: bool
+    usual: Floats | float = math.nan  # by bin and acceleration KPI; the rest is for sustained flags
+    usual_rate: float = math.nan
+    history_s: float = 0.0
+
+
+class Spread(NamedTuple):
+    """The first two moments, by bin and KPI."""
+
+    mean: Floats
+    mean_square: Floats
+
+    def beyond(self, deviations: Floats | float) -> Floats:
+        return self.mean + deviations * np.sqrt(np.maximum(self.mean_square - self.mean**2, 0))
+
+
+def evidence_needed(method: Method) -> float:
+    return _EVIDENCE_NEEDED[method.sensitivity]
+
+
+def window_of(history: History, vehicle: str, driver: str, last: int, method: Method) -> Window:
+    """The `n_d` calendar days up to `last`. With no driver's key, all of them are `own`.
+
+    The default detector adds older days while there is too little, as after weeks parked.
+    """
+    first = last - method.n_d + 1
+    days = history.days(vehicle, first, last)
+
+    def is_own(day: Day) -> bool:
+        return driver in ("", day.driver)
+
+    if method.preset != "paper":
+        driven = sum(day.moving_s for day in days if is_own(day))
+        older = history.days(vehicle, -1, first - 1) if driven < _ENOUGH_S else []
+        while older and driven < _ENOUGH_S:
+            days.insert(0, older.pop())
+            driven += days[0].moving_s * is_own(days[0])
+    return Window(list(filter(is_own, days)), [day for day in days if not is_own(day)])
+
+
+def norms_of(window: Window, method: Method) -> Norms:
+    own = merged(day.table for day in window.own)
+    if method.preset == "paper":
+        table = own if window.own else merged(day.table for day in window.others)
+        limits = outlier_limits(table, method.n_std)
+        return Norms(limits, mature=not np.isnan(limits).all())
+
+    # Each of population, vehicle and driver is the prior of the next.
+    prior = method.prior or shipped_prior()
+    spread, briskness, rate = spread_of(prior), prior.mean_square_ax, POPULATION_RATE
+    layers = [(window.others, merged(day.table for day in window.others))] * bool(window.others)
+    for days, table in (*layers, (window.own, own)):
+        n, total, squares = neighbourly_sums(table)
+        spread = Spread(_toward(spread.mean, total, n), _toward(spread.mean_square, squares, n))
+        samples, squares_ax = town_ax_squares(table)
+        briskness = (squares_ax + _PRIOR_TOWN_SAMPLES * briskness) / (samples + _PRIOR_TOWN_SAMPLES)
+        rate = (sum(day.excess for day in days) + _PRIOR_S * rate) / (_driven(days) + _PRIOR_S)
+
+    scale = _CLASS_SCALES[method.vehicle_class]
+    floors = scale * _FLOORS * np.ones((N_BINS, 1))
+    floors[:, 6:] /= np.clip((_BINS[:, None] + 0.5) * MPH / _FULL_STEERING_SPEED, 0.25, 1)
+    limits = np.clip(spread.beyond(_DEVIATIONS), floors, _CAP * floors)
+
+    usual_floor = scale * _USUAL_FLOOR * (briskness / prior.mean_square_ax) ** 0.25
+    usual = np.maximum(spread.beyond(_USUAL_DEVIATIONS)[:, :4], usual_floor)
+    benefit_of_doubt = 1 + _DOUBT / (1 + _driven(window.own) / _DOUBT_HALVED_S)
+    return Norms(
+        limits * _ACUTE_SCALES[method.sensitivity],
+        mature=_driven(window.own) >= MATURE_S,
+        usual=np.minimum(usual, scale * _USUAL_CAP) * benefit_of_doubt,
+        usual_rate=min(max(rate, _LEAST_RATE), _MOST_RATE),
+        history_s=_driven(window.own),
+    )
+
+
+def population_usual(method: Method) -> Floats:
+    """The usual limits of a driver who is just like the prior."""
+    return np.asarray(norms_of(Window([], []), method).usual / (1 + _DOUBT))
+
+
+def spread_of(prior: Prior) -> Spread:
+    def by_bin(values: Sequence[float]) -> Floats:
+        return np.take(values, _BINS, mode="clip")
+
+    mean = np.column_stack([by_bin(prior.kpis[kpi].mean) for kpi in KPIS])
+    std = np.column_stack([by_bin(prior.kpis[kpi].std) for kpi in KPIS])
+    return Spread(mean, mean**2 + std**2)
+
+
+def neighbourly_sums(table: Records) -> Floats:
+    """Count, sum and sum of squares, each bin with a share of the three on either side."""
+    n, mean = table["n"], table["mean"]
+    sums: Floats = _NEIGHBOURS @ np.stack([n, n * mean, table["m2"] + n * mean**2])
+    return sums
+
+
+def town_ax_squares(table: Records) -> tuple[float, float]:
+    """The count and the sum of squares of `ax` below 45 mph, which tell how brisk a driver is."""
+    cells = table[:_TOWN_BINS, :2]
+    return cells["n"].sum(), (cells["m2"] + cells["n"] * cells["mean"] ** 2).sum()
+
+
+def _toward(prior: Floats, total: Floats, n: Floats) -> Floats:
+    return (total + _PRIOR_SAMPLES * prior) / (n + _PRIOR_SAMPLES)
+
+
+def _driven(days: Sequence[Day]) -> float:
+    return sum(day.moving_s for day in days)

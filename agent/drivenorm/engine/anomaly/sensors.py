@@ -1,0 +1,225 @@
+"""Conditioning: a vehicle's raw channels to its best estimate of speed, acceleration and jerk."""
+
+import math
+from typing import Annotated
+
+from drivenorm.bsm import Motion
+from drivenorm.engine.anomaly import channels
+from drivenorm.engine.anomaly.channels import (
+    MISSING_S,
+    MOST_GRIP,
+    Channel,
+    Condition,
+    Filter,
+    is_lively,
+    is_sound,
+)
+from drivenorm.engine.anomaly.kpis import AX, AY, JX, JY
+from drivenorm.kernels.jit import helper
+from drivenorm.kernels.structs import Array, Single, Struct
+
+CHANNELS = ("speed", "ax", "ay", "yaw")
+DOUBLED_S = 0.07  # a sample this soon after the last is the same one again
+_SECOND = 10  # samples
+_TRACK = 32
+_ROLLING = 3.0  # m/s; below it, heading and the direction of travel are in doubt
+_TIGHTEST_TURN_M = 4.0
+_SPEED_STUCK_S = 10.0
+
+
+class Frame(Struct):
+    """The vehicle's motion at one sample. NaN is what no healthy sensor can tell."""
+
+    t: float
+    speed: Single
+    values: Annotated[Array[Single], 4]  # by measure
+    learnable: bool
+
+
+class Fix(Struct):
+    t: float
+    speed: float
+    heading: float
+
+
+class Sensors(Struct):
+    t: float
+    speed: float
+    speed_filter: Filter
+    speed_missing_s: float
+    speed_contradicted_s: float
+    ax_trend: float  # which a slope would explain, even at a standstill
+    fixes: int
+    track: Annotated[Array[Fix], _TRACK]
+    track_ax: float  # the accelerations that the last second of speed and heading imply
+    track_ay: float
+    ax: Channel
+    ay: Channel
+    yaw: Channel
+    lateral_from_yaw: bool
+    conditions: Annotated[Array[int], len(CHANNELS)]
+    fault: bool
+
+
+@helper
+def sense(sensors: Sensors, motion: Motion, frame: Frame) -> None:
+    t = motion.t
+    step = t - sensors.t if 0 < t - sensors.t <= channels.GAP_S else 0.1
+    sensors.t = t
+    _follow_speed(sensors, motion, step)
+    _follow_track(sensors, motion)
+    per_degree = _per_degree(sensors)
+
+    channels.observe(sensors.ax, t, step, motion.ax, 1.0, sensors.track_ax)
+    _observe_yaw(sensors, motion, step)
+    turning = channels.level(sensors.yaw, t, per_degree)
+    channels.observe(sensors.ay, t, step, motion.ay, 1.0, _either(turning, sensors.track_ay))
+
+    frame.t, frame.speed = t, sensors.speed
+    frame.learnable = sensors.speed >= 1 and is_sound(sensors.ax)
+    _fill(frame, AX, JX, sensors.ax, channels.level(sensors.ax, t, 1.0), 1.0)
+    if math.isnan(frame.values[AX]) or not is_lively(sensors.ax, t):
+        by_speed = _slope_of_speed(sensors)
+        if not math.isnan(by_speed) and not abs(frame.values[AX]) > abs(by_speed):
+            frame.values[AX] = by_speed
+    # The accelerometer sees a swerve better, unless it has shown no life for a while.
+    sideways = channels.level(sensors.ay, t, 1.0)
+    sensors.lateral_from_yaw = not math.isnan(turning) and (
+        math.isnan(sideways) or not is_lively(sensors.ay, t)
+    )
+    if sensors.lateral_from_yaw:
+        _fill(frame, AY, JY, sensors.yaw, turning, per_degree)
+    else:
+        _fill(frame, AY, JY, sensors.ay, sideways, 1.0)
+
+
+@helper
+def steady_accelerations(sensors: Sensors) -> tuple[float, float]:
+    """Forward and rightward, over the second that is ending."""
+    forward = channels.steady_part(sensors.ax, 1.0)
+    if sensors.lateral_from_yaw:
+        return forward, channels.steady_part(sensors.yaw, _per_degree(sensors))
+    return forward, channels.steady_part(sensors.ay, 1.0)
+
+
+@helper
+def end_second(sensors: Sensors) -> None:
+    """Calibrate each channel against its witness, and take stock of their health."""
+    if sensors.speed > _ROLLING:
+        per_degree = _per_degree(sensors)
+        trusted = is_sound(sensors.yaw) and sensors.yaw.doubt < 0.5
+        turning = channels.second_mean(sensors.yaw, per_degree) if trusted else math.nan
+        # A speed that stands still, or comes in steps, lags too far behind to be a witness.
+        flows = (
+            _fix_back(sensors, 0).speed
+            != _fix_back(sensors, 4).speed
+            != _fix_back(sensors, 8).speed
+        )
+        channels.calibrate(sensors.ax, 1.0, sensors.track_ax if flows else math.nan)
+        channels.calibrate(sensors.ay, 1.0, _either(sensors.track_ay, turning))
+        if not math.isnan(sensors.track_ay):
+            channels.calibrate(sensors.yaw, per_degree, sensors.track_ay)
+    sensors.ax.tally.count = sensors.ay.tally.count = sensors.yaw.tally.count = 0
+
+    speed = _speed_condition(sensors)
+    ax, ay = channels.condition(sensors.ax), channels.condition(sensors.ay)
+    yaw = channels.condition(sensors.yaw)
+    for place, condition in enumerate((speed, ax, ay, yaw)):
+        sensors.conditions[place] = condition
+    # Most units have no lateral accelerometer. That is no fault while the yaw rate stands in.
+    broken = max(speed, ax, ay, yaw) > Condition.UNAVAILABLE.value
+    sensors.fault = broken or max(speed, ax, min(ay, yaw)) == Condition.UNAVAILABLE.value
+
+
+@helper
+def _per_degree(sensors: Sensors) -> float:
+    """Lateral acceleration for each degree a second of yaw."""
+    return math.radians(sensors.speed)
+
+
+@helper
+def _either(first: float, second: float) -> float:
+    return second if math.isnan(first) else first
+
+
+@helper
+def _fill(
+    frame: Frame, measure: int, jerk: int, channel: Channel, level: float, scale: float
+) -> None:
+    frame.values[measure] = level
+    frame.values[jerk] = math.nan if math.isnan(level) else channels.slope(channel, frame.t, scale)
+
+
+@helper
+def _speed_condition(sensors: Sensors) -> int:
+    if sensors.speed_missing_s > MISSING_S:
+        return Condition.UNAVAILABLE.value
+    stuck = sensors.speed_contradicted_s > _SPEED_STUCK_S
+    return Condition.STUCK.value if stuck else Condition.HEALTHY.value
+
+
+@helper
+def _follow_speed(sensors: Sensors, motion: Motion, step: float) -> None:
+    """The last speed serves through a short lapse."""
+    filter_ = sensors.speed_filter
+    if math.isnan(motion.speed):
+        sensors.speed_missing_s += step
+    else:
+        sensors.speed_missing_s = 0.0
+        if motion.speed != filter_.last:
+            sensors.speed_contradicted_s = 0.0
+        elif is_sound(sensors.ax) and abs(motion.ax - sensors.ax_trend) > 1:
+            sensors.speed_contradicted_s += step
+        sensors.ax_trend += _either(motion.ax - sensors.ax_trend, 0.0) / 50
+        sensors.speed = _either(channels.push(filter_, motion.t, motion.speed), motion.speed)
+    if not filter_.count or _speed_condition(sensors) != Condition.HEALTHY.value:
+        sensors.speed = math.nan
+
+
+@helper
+def _follow_track(sensors: Sensors, motion: Motion) -> None:
+    fix = sensors.track[sensors.fixes % _TRACK]
+    sensors.fixes += 1
+    fix.t, fix.heading = motion.t, motion.heading
+    fix.speed = math.nan if sensors.speed_missing_s else sensors.speed
+    earlier = _fix_back(sensors, _SECOND)
+    elapsed = fix.t - earlier.t
+    sensors.track_ax = sensors.track_ay = math.nan
+    if sensors.fixes > _SECOND and 0 < elapsed < 2.5:
+        sensors.track_ax = (fix.speed - earlier.speed) / elapsed
+        if fix.speed > _ROLLING:
+            turn = fix.heading - earlier.heading
+            turn += 360 * ((turn < -180) - (turn > 180))
+            sensors.track_ay = fix.speed * math.radians(turn) / elapsed
+
+
+@helper
+def _fix_back(sensors: Sensors, back: int) -> Fix:
+    return sensors.track[(sensors.fixes - 1 - back) % _TRACK]
+
+
+@helper
+def _slope_of_speed(sensors: Sensors) -> float:
+    """Stands in for a failed `ax`. One lone step in the speed is a glitch, and gives NaN."""
+    now, half = _fix_back(sensors, 0).speed, _fix_back(sensors, _SECOND // 2).speed
+    one, two = _fix_back(sensors, _SECOND).speed, _fix_back(sensors, 2 * _SECOND).speed
+    slope, change = sensors.track_ax, now - one
+    gradual = 0.25 < (now - half) / change < 0.75
+    repeated = sensors.fixes > 2 * _SECOND and (one - two) / change > 0.3
+    believable = abs(slope) < 2 or (abs(slope) < MOST_GRIP and (gradual or repeated))
+    return slope if believable else math.nan
+
+
+@helper
+def _observe_yaw(sensors: Sensors, motion: Motion, step: float) -> None:
+    yaw, speed = motion.yaw, sensors.speed
+    rate = math.radians(abs(yaw))
+    if rate > 0.2 + speed / _TIGHTEST_TURN_M or rate * speed > MOST_GRIP:
+        if speed > _ROLLING:
+            channels.doubt(sensors.yaw, 1)
+        return  # at a standstill, a yaw rate that comes from GPS is wild in the best of health
+    witness = _either(sensors.track_ay, channels.level(sensors.ay, sensors.ay.filter.t, 1.0))
+    scale = _either(_per_degree(sensors), 0.0)
+    channels.observe(
+        sensors.yaw, motion.t, step, yaw, scale, witness if speed > _ROLLING else math.nan
+    )

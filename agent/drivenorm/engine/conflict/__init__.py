@@ -1,0 +1,1 @@
+"""Conflict warnings: neighbours' tracks, their predicted paths, and when to warn."""

@@ -1,0 +1,100 @@
+"""When two oriented rectangles will touch. Metres, in the host's frame: x ahead, y to the right."""
+
+import math
+from typing import NamedTuple
+
+from drivenorm.kernels.jit import helper
+
+_STEP_S = 0.25
+_STRAIGHT = 1e-4
+
+
+class Body(NamedTuple):
+    """A vehicle now. It keeps its acceleration until it stands."""
+
+    x: float
+    y: float
+    cos: float
+    sin: float
+    speed: float
+    ax: float
+    curvature: float
+    half_length: float
+    half_width: float
+    arc: float  # metres, after which it goes straight
+
+
+Pose = tuple[float, float, float, float]  # x, y, cos, sin
+
+
+@helper
+def travel(body: Body, t: float) -> float:
+    if body.ax < 0:
+        t = min(t, -body.speed / body.ax)
+    return (body.speed + body.ax * t / 2) * t
+
+
+@helper
+def pose_at(body: Body, t: float) -> Pose:
+    distance = travel(body, t)
+    curved = min(distance, body.arc)
+    angle = body.curvature * curved
+    if abs(angle) < _STRAIGHT:
+        return body.x + body.cos * distance, body.y + body.sin * distance, body.cos, body.sin
+    cos, sin = math.cos(angle), math.sin(angle)
+    ahead = sin / body.curvature + cos * (distance - curved)
+    aside = (1 - cos) / body.curvature + sin * (distance - curved)
+    return (
+        body.x + body.cos * ahead - body.sin * aside,
+        body.y + body.sin * ahead + body.cos * aside,
+        body.cos * cos - body.sin * sin,
+        body.sin * cos + body.cos * sin,
+    )
+
+
+@helper
+def time_to_contact(a: Body, b: Body, horizon: float, doubt: float) -> float:
+    """Infinite if there is none by `horizon`. Each side draws in by `doubt` metres a second."""
+    reach = math.sqrt(a.half_length**2 + a.half_width**2) + math.sqrt(
+        b.half_length**2 + b.half_width**2
+    )
+    fastest = a.speed + b.speed + (max(a.ax, 0) + max(b.ax, 0)) * horizon + 1e-9
+    t, first, second = 0.0, pose_at(a, 0.0), pose_at(b, 0.0)
+    while t < horizon:
+        clearance = math.sqrt((second[0] - first[0]) ** 2 + (second[1] - first[1]) ** 2) - reach
+        leaps = clearance > fastest * _STEP_S  # nothing can touch before that is used up
+        end = t + (clearance / fastest if leaps else _STEP_S)
+        if leaps and end >= horizon:
+            break
+        next_first, next_second = pose_at(a, end), pose_at(b, end)
+        if not leaps:
+            share = _sweep(a, b, first, second, next_first, next_second, doubt * t)
+            if share <= 1:
+                contact = t + share * _STEP_S
+                return contact if contact <= horizon else math.inf
+        t, first, second = end, next_first, next_second
+    return math.inf
+
+
+@helper
+def _sweep(a: Body, b: Body, a0: Pose, b0: Pose, a1: Pose, b1: Pose, inset: float) -> float:
+    """The share of a step at which they touch, by separating axes. Exact if they go straight."""
+    x, y = b0[0] - a0[0], b0[1] - a0[1]
+    dx, dy = b1[0] - a1[0] - x, b1[1] - a1[1] - y
+    a_cos, a_sin, b_cos, b_sin = a0[2], a0[3], b0[2], b0[3]
+    along, across = abs(a_cos * b_cos + a_sin * b_sin), abs(a_cos * b_sin - a_sin * b_cos)
+    a_width, b_width = max(a.half_width - inset, 0.2), max(b.half_width - inset, 0.2)
+    enters, leaves = 0.0, 1.0
+    for axis_x, axis_y, extent in (
+        (a_cos, a_sin, a.half_length + b.half_length * along + b_width * across),
+        (-a_sin, a_cos, a_width + b.half_length * across + b_width * along),
+        (b_cos, b_sin, b.half_length + a.half_length * along + a_width * across),
+        (-b_sin, b_cos, b_width + a.half_length * across + a_width * along),
+    ):
+        offset, drift = x * axis_x + y * axis_y, dx * axis_x + dy * axis_y
+        if abs(drift) > 1e-9:
+            one, other = (-extent - offset) / drift, (extent - offset) / drift
+            enters, leaves = max(enters, min(one, other)), min(leaves, max(one, other))
+        elif abs(offset) > extent:
+            return math.inf
+    return enters if enters <= leaves else math.inf

@@ -1,0 +1,1 @@
+"""The second paper's measures, features and model, for live and offline use."""

@@ -1,0 +1,75 @@
+"""The five measures of driving risk: Table 1 of Zhu et al. (2022), over a stretch of frames."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from drivenorm.kernels.jit import helper, kernel
+from drivenorm.kernels.structs import Floats, Indices, Mask
+
+RATE = 10  # frames a second
+MEASURES = ("mor1", "mor2", "mor3", "mor4", "mor5")
+LEAST_DISTANCE_M = 10.0  # a vehicle that covers less is standing, and its ratios mean nothing
+
+
+class Signals(NamedTuple):
+    """What the measures are made of, a frame at a time. NaN is what the input cannot tell."""
+
+    speed: Floats
+    travelled: Floats  # metres since the frame before
+    closing: Floats  # on the leader: speed difference over net gap; 0 if none is closed on
+    pressed: Floats  # the same of the follower, on this vehicle
+    offset: Floats  # from the centre of the lane
+    changes_lane: Mask
+
+
+def measure(signals: Signals, spans: Indices) -> Floats:
+    """MOR1 to MOR5 for each span of frames, given as its first frame and its end."""
+    measures = np.full((len(spans), len(MEASURES)), np.nan)
+    _measure(signals, spans, measures)
+    return measures
+
+
+@kernel
+def _measure(signals: Signals, spans: Indices, measures: Floats) -> None:
+    for span in range(len(spans)):
+        first, end = spans[span, 0], spans[span, 1]
+        following, insertion = math.nan, 0.0
+        offsets = distance = changes = 0.0
+        for frame in range(first, end):
+            following = _larger(following, signals.closing[frame])
+            offsets += abs(signals.offset[frame])
+            distance += signals.travelled[frame] * (frame > first)
+            if signals.changes_lane[frame]:
+                changes += 1
+                squeeze = _larger(signals.closing[frame], signals.pressed[frame])
+                insertion = _larger(insertion, squeeze)
+        measures[span, 0], measures[span, 4] = following, insertion
+        if distance >= LEAST_DISTANCE_M:
+            measures[span, 1] = offsets / distance
+            measures[span, 2] = speed_variation(signals.speed[first:end])
+            measures[span, 3] = changes / distance
+
+
+@helper
+def speed_variation(speeds: Floats) -> float:
+    """MOR3: the population standard deviation of speed, over its mean."""
+    mean, squares = total(speeds) / len(speeds), 0.0
+    for speed in speeds:
+        squares += (speed - mean) ** 2
+    return math.sqrt(squares / len(speeds)) / mean
+
+
+@helper
+def total(values: Floats) -> float:
+    """numpy's own functions would make numba load its compiler at every start."""
+    result = 0.0
+    for value in values:
+        result += value
+    return result
+
+
+@helper
+def _larger(a: float, b: float) -> float:
+    return b if math.isnan(a) or b > a else a

@@ -1,0 +1,1 @@
+"""Files of any format, as batches in file order or in time order."""

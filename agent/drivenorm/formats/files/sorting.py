@@ -1,0 +1,191 @@
+"""Puts files of any size in time order, through a temporary file.
+
+Each row belongs to a bucket, such as one hour of one vehicle. Rows are written as they come, with
+an index of where each bucket's pieces lie; then the buckets are read back and sorted one by one.
+"""
+
+import contextlib
+import itertools
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import IO, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drivenorm.bsm import Batch, Categorical
+from drivenorm.formats.files.source import Source
+from drivenorm.settings import NEIGHBOUR
+
+_IN_MEMORY = 64 * 2**20
+_BATCH_ROWS, _HELD_ROWS = 2**17, 2**18
+_PIECE = np.dtype([("bucket", np.int64), ("first", np.int64), ("count", np.int64)])
+_SENDER_SHIFT = 32
+
+
+Progress = Callable[[str], AbstractContextManager[Callable[[float], None]]]
+"""Starts a named task, and gives a function that takes the share of it that is done."""
+
+
+class MixedVehiclesError(Exception):
+    """A vehicle's rows do not all stand together."""
+
+
+def silently(task: str) -> AbstractContextManager[Callable[[float], None]]:
+    return contextlib.nullcontext(lambda share: None)
+
+
+@contextlib.contextmanager
+def in_order(
+    source: Source, fields: Collection[str], progress: Progress, task: str, *, by_vehicle: bool
+) -> Iterator[Iterator[Batch]]:
+    """Read all the rows, and then give them in order for `task`."""
+
+    def tracked(report: Callable[[float], None]) -> Iterator[Batch]:
+        done = 0
+        for batch in rows:
+            yield batch
+            report((done := done + len(batch)) / len(rows))
+
+    with SortedRows(by_vehicle=by_vehicle) as rows:
+        with progress("reading") as report:
+            rows.extend(source.batches(report, fields))
+        with progress(task) as report:
+            yield tracked(report)
+
+
+def by_runs(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """As `SortedRows(by_vehicle=True)`, holding one vehicle at a time, if each comes only once."""
+    seen: set[str] = set()
+    runs = (run for batch in batches for run in _without_neighbours(batch).runs() if run)
+    for vehicle, own in itertools.groupby(runs, lambda run: run.sender.first):
+        if vehicle in seen:
+            raise MixedVehiclesError
+        seen.add(vehicle)
+        yield from _one_vehicle_by_time(own)
+
+
+def _without_neighbours(batch: Batch) -> Batch:
+    known = np.array([name != NEIGHBOUR for name in batch.sender.names])
+    return batch if known.all() else batch[known[batch.sender.codes]]
+
+
+def _one_vehicle_by_time(runs: Iterator[Batch]) -> Iterator[Batch]:
+    """Most vehicles fit in memory, and need no temporary file."""
+    held, size = [], 0
+    for run in runs:
+        held.append(run)
+        if (size := size + len(run)) > _HELD_ROWS or run.driver:
+            with SortedRows(by_vehicle=True) as rows:
+                rows.extend(itertools.chain(held, runs))
+                yield from rows
+            return
+    values = np.concatenate([run.values for run in held]) if held[1:] else held[0].values
+    yield _by_time(Batch(values, Categorical.repeat(held[0].sender.first, size)))
+
+
+def _by_time(batch: Batch) -> Batch:
+    is_sorted = (batch.t[1:] >= batch.t[:-1]).all()
+    return batch if is_sorted else batch.take(np.argsort(batch.t, kind="stable"))
+
+
+class SortedRows:
+    """Rows in time order: one vehicle after another if `by_vehicle`, otherwise all merged.
+
+    Rows of equal time keep their file order.
+    """
+
+    def __init__(self, *, by_vehicle: bool) -> None:
+        self._by_vehicle = by_vehicle
+        self._bucket_s = 3600 if by_vehicle else 10
+        self._values = _Spool(np.float64)
+        # Only the columns of text that some batch has. A blank one counts: it signs a driver off.
+        self._codes: defaultdict[str, _Spool] = defaultdict(lambda: _Spool(np.int32))
+        self._names: defaultdict[str, dict[str, int]] = defaultdict(lambda: {"": 0})
+        self._pieces: list[NDArray[Any]] = []
+        self._rows = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for spool in (self._values, *self._codes.values()):
+            spool.file.close()
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def extend(self, batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            self._append(batch)
+
+    def __iter__(self) -> Iterator[Batch]:
+        pieces = np.concatenate(self._pieces)
+        pieces = pieces[np.argsort(pieces["bucket"], kind="stable")]
+        names = {label: list(codes) for label, codes in self._names.items()}
+        for group in self._groups(pieces):
+            labels = {
+                label: Categorical(spool.read(group)[:, 0], names[label])
+                for label, spool in self._codes.items()
+            }
+            yield _by_time(Batch(self._values.read(group), **labels))
+
+    def _append(self, batch: Batch) -> None:
+        codes = {label: self._intern(label, column) for label, column in batch.labels().items()}
+        buckets = batch.t.astype(np.int64) // self._bucket_s
+        if self._by_vehicle:
+            buckets |= codes["sender"].astype(np.int64) << _SENDER_SHIFT
+        order: Any = slice(None)
+        if len(_run_starts(buckets)) > len(batch) // 64:  # scattered rows would swell the index
+            order = np.argsort(buckets, kind="stable")
+        self._values.write(self._rows, batch.values[order])
+        for label, column in codes.items():
+            self._codes[label].write(self._rows, column[order, np.newaxis])
+        starts = _run_starts(buckets[order])
+        counts = np.diff(starts, append=len(batch))
+        columns = (buckets[order][starts], starts + self._rows, counts)
+        self._pieces.append(np.rec.fromarrays(columns, _PIECE))
+        self._rows += len(batch)
+
+    def _intern(self, label: str, column: Categorical) -> NDArray[np.int32]:
+        known = self._names[label]
+        codes = np.zeros(len(column.names), np.int32)
+        for used in np.flatnonzero(np.bincount(column.codes)).tolist():
+            codes[used] = known.setdefault(column.names[used], len(known))
+        return codes[column.codes]
+
+    def _groups(self, pieces: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        """Whole buckets of one vehicle, or of all, about a batch at a time."""
+        starts = _run_starts(pieces["bucket"])
+        rows_before = np.cumsum(pieces["count"])[starts] - pieces["count"][starts]
+        senders = pieces["bucket"][starts] >> _SENDER_SHIFT
+        cuts = starts[_run_starts(rows_before // _BATCH_ROWS + senders)]
+        return (pieces[a:b] for a, b in itertools.pairwise([*cuts.tolist(), len(pieces)]))
+
+
+def _run_starts(keys: NDArray[np.int64]) -> NDArray[np.intp]:
+    return np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1])
+
+
+class _Spool:
+    """Rows of numbers in a temporary file. Rows that were never written read as zeros."""
+
+    def __init__(self, dtype: type[np.generic]) -> None:
+        self.file: IO[bytes] = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        self._row: NDArray[Any] = np.empty(0, dtype)
+
+    def write(self, first: int, rows: NDArray[Any]) -> None:
+        self._row = rows[0].copy()
+        self.file.seek(first * self._row.nbytes)
+        self.file.write(np.ascontiguousarray(rows).data)
+
+    def read(self, pieces: NDArray[Any]) -> NDArray[Any]:
+        rows = np.zeros((pieces["count"].sum(), len(self._row)), self._row.dtype)
+        filled = 0
+        for first, count in pieces[["first", "count"]].tolist():
+            self.file.seek(first * self._row.nbytes)
+            self.file.readinto(rows[filled : filled + count].data)  # type: ignore[attr-defined]
+            filled += count
+        return rows

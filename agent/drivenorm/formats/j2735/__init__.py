@@ -1,1 +1,0 @@
-"""SAE J2735 BSMs in UPER, with the wrappers and the files that they come in."""

@@ -1,0 +1,79 @@
+"""Works out from its first lines how a text table was saved."""
+
+import csv
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from drivenorm.errors import UserError
+from drivenorm.formats.tables.columns import SPMD_HEADER, Column
+
+_SEPARATORS = ",;\t|"
+_MAX_TITLE_LINES = 100
+BSM_COLUMNS = (
+    f"neither a header with DevID and EpochT nor SPMD's {len(SPMD_HEADER)} columns "
+    "(the setting `columns` maps other names)"
+)
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
+
+
+class NoBsmsError(UserError):
+    """A file holds something else. In a folder or an archive, that is no fault."""
+
+
+Matcher = Callable[[Sequence[str]], dict[str, Column] | None]
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: Sequence[str]
+    columns: dict[str, Column]
+    header: str  # the line itself; empty if there is none
+    skipped_lines: int  # before the first row
+    skipped_bytes: int
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+
+def find_layout(head: bytes, match: Matcher, needs: str = BSM_COLUMNS) -> Layout:
+    lines = head.split(b"\n", _MAX_TITLE_LINES)[:_MAX_TITLE_LINES]
+    texts = [line.decode("utf-8-sig", "replace").strip("\r") for line in lines]
+
+    def layout(separator: str, names: list[str], header: str, skipped: int) -> Layout | None:
+        skipped_bytes = sum(len(line) + 1 for line in lines[:skipped])
+        columns = match(names)
+        return (
+            Layout(separator, names, columns, header, skipped, skipped_bytes) if columns else None
+        )
+
+    for number, text in enumerate(texts):
+        for separator in _SEPARATORS:
+            cells = _cells(text, separator)
+            if found := layout(separator, cells, text, number + 1):
+                return found
+            if _is_spmd_row(cells) and (found := layout(separator, SPMD_HEADER, "", number)):
+                return found
+    raise NoBsmsError(_why_not(texts, needs))
+
+
+def _cells(text: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([text.rstrip(separator)], delimiter=separator), [])
+    except csv.Error:
+        return []
+
+
+def _is_spmd_row(cells: list[str]) -> bool:
+    return len(cells) == len(SPMD_HEADER) and all(map(_NUMBER.fullmatch, cells[:4]))
+
+
+def _why_not(texts: list[str], needs: str) -> str:
+    first = next((text for text in texts if text.strip()), None)
+    if first is None:
+        return "the file is empty"
+    if "\0" in first:
+        return "this is neither J2735 nor UTF-8 text; from a spreadsheet, save it as 'CSV UTF-8'"
+    return f"found {needs}; the file begins {first[:80]!r}"

@@ -1,0 +1,161 @@
+"""Tables, as text or Parquet, to batches; and batches back to a table."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from drivenorm.bsm import FIELDS, LABELS, MOTION_FIELDS, Batch, Categorical
+from drivenorm.formats.containers import Member
+from drivenorm.formats.faults import Faults
+from drivenorm.formats.ranges import screen_rows
+from drivenorm.formats.tables import parquet
+from drivenorm.formats.tables.cells import is_filled, parse_names, parse_numbers
+from drivenorm.formats.tables.columns import TEXT_FIELDS, Column, match_columns
+from drivenorm.formats.tables.delimited import open_text_table, parse_table
+from drivenorm.formats.tables.dialect import BSM_COLUMNS, NoBsmsError
+from drivenorm.formats.tables.plausibility import check_units
+from drivenorm.formats.tables.times import parse_times, spread_whole_seconds, unix_seconds
+from drivenorm.formats.units import Unit
+from drivenorm.settings import NEIGHBOUR, Reading
+
+_SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 2 * 2**20  # of the start, in which to look for other units
+_TIMES = ("t", "end")
+_ESSENTIAL = ("t", "speed", "ax", "ay")
+
+
+def read_table(
+    member: Member,
+    head: bytes,
+    blocks: Iterator[bytes],
+    reading: Reading,
+    fields: Collection[str],
+    faults: Faults,
+) -> Iterator[Batch]:
+    """`head` is the first of the blocks, and the start of the file even if the rest is not."""
+    motion_only, name = set(fields) <= set(MOTION_FIELDS), member.name
+    every = {*FIELDS, *TEXT_FIELDS}
+    wanted = {*fields, *TEXT_FIELDS} - ({"id"} if motion_only else set())
+    match = functools.partial(match_columns, reading=reading)
+    with contextlib.ExitStack() as stack:
+        if head.startswith(parquet.MAGIC):
+            table = stack.enter_context(parquet.open_parquet(member, blocks))
+            if not (columns := match(table.collect_schema().names())):
+                raise NoBsmsError(f"found {BSM_COLUMNS}")
+            sample = parquet.parse_parquet(table.head(_SAMPLE_ROWS), columns, every)
+            frames = parquet.parse_parquet(table, columns, wanted)
+        else:
+            layout, lines = open_text_table(blocks, match)
+            columns, start = layout.columns, next(lines)
+            sample = parse_table(
+                iter([start[: start.rfind(b"\n", 0, _SAMPLE_BYTES) + 1]]),
+                layout,
+                every,
+                Faults(),
+                name,
+            )
+            if member.span[0]:
+                layout, name = (
+                    replace(layout, skipped_lines=0),
+                    f"{name} from byte {member.span[0]}",
+                )
+            else:
+                lines = itertools.chain([start], lines)
+            frames = parse_table(lines, layout, wanted, faults, name)
+        for frame in sample:
+            check_units(clean(frame, columns, reading, Faults(), name), columns)
+        cleaned = (clean(frame, columns, reading, faults, name) for frame in frames)
+        for frame in spread_whole_seconds(cleaned):
+            if frame.height:
+                yield _to_batch(frame, MOTION_FIELDS if motion_only else FIELDS, faults, name)
+
+
+def can_be_cut(head: bytes, reading: Reading) -> bool:
+    """Whether this starts a text table whose rows stand alone, as those in whole seconds do not."""
+    if head.startswith(parquet.MAGIC) or not head.endswith(b"\n"):
+        return False
+    try:
+        layout, lines = open_text_table([head], functools.partial(match_columns, reading=reading))
+    except NoBsmsError:
+        return False
+    frames = parse_table(lines, layout, ("t", "sender"), Faults(), "")
+    times = clean(next(frames), layout.columns, reading, Faults(), "")["t"]
+    return bool((times != times.floor()).any())
+
+
+def clean(
+    frame: pl.DataFrame, columns: Mapping[str, Column], reading: Reading, faults: Faults, name: str
+) -> pl.DataFrame:
+    """Numbers in our units, and only the rows that have a vehicle, a time and readable motion."""
+
+    def count(reason: str, rows: pl.Series) -> None:
+        faults.add_all(reason, frame["line"].filter(rows).to_list(), lambda line: f"{name}:{line}")
+
+    def refuse(reason: str, rows: pl.Series) -> pl.DataFrame:
+        count(reason, rows)
+        return frame.filter(~rows) if rows.any() else frame
+
+    for field in [field for field in frame.columns if field not in (*TEXT_FIELDS, "line")]:
+        saved = frame[field]
+        if (numbers := _numbers(saved, columns[field].unit, reading)) is not saved:
+            frame = frame.with_columns(numbers)
+        if saved.dtype == pl.String:
+            unreadable = is_filled(saved) & frame[field].is_null()
+            if field in _ESSENTIAL:
+                frame = refuse(f"{field}_unreadable", unreadable)
+            else:  # `scan` may not read this column, and must see the rows that `replay` sends
+                count(f"{field}_unreadable", unreadable)
+    if "t" in frame and frame["t"].has_nulls():
+        frame = refuse("no_time", frame["t"].is_null())
+    senders = frame.get_column("sender", default=pl.Series(dtype=pl.String))
+    if senders.has_nulls() or str(senders.min()) < "!":  # a blank sorts before any name
+        frame = refuse("no_vehicle", senders.fill_null("").str.strip_chars() == "")
+    return frame
+
+
+def _numbers(saved: pl.Series, unit: Unit, reading: Reading) -> pl.Series:
+    if saved.dtype == pl.Float64:
+        return _convert(saved, unit)
+    if saved.dtype == pl.Datetime:
+        return unix_seconds(saved, reading)
+    if saved.dtype == pl.Duration:
+        return _convert(saved.dt.total_microseconds(), Unit(1e6))
+    if saved.dtype != pl.String:
+        return _convert(saved.cast(pl.Float64, strict=False), unit)
+    numbers = _convert(parse_numbers(saved), unit)
+    if saved.name in _TIMES and numbers.null_count() > saved.null_count():
+        return numbers.fill_null(parse_times(saved.str.strip_chars(), reading))
+    return numbers
+
+
+def _convert(numbers: pl.Series, unit: Unit) -> pl.Series:
+    if (unit.per_unit, unit.zero) == (1, 0):
+        return numbers
+    # numpy divides; polars would multiply by the inverse, and round differently.
+    return pl.Series(numbers.name, numbers.to_numpy() / unit.per_unit + unit.zero, nan_to_null=True)
+
+
+def _to_batch(frame: pl.DataFrame, fields: Sequence[str], faults: Faults, name: str) -> Batch:
+    values = np.empty((frame.height, len(fields)))
+    for place, field in enumerate(fields):
+        values[:, place] = frame[field].to_numpy() if field in frame else np.nan
+    if "transmitter" in frame and not frame["transmitter"].equals(frame["sender"]):
+        transmitter = parse_names(frame["transmitter"])
+        overheard = (transmitter != "") & (transmitter != parse_names(frame["sender"]))
+        frame = frame.with_columns(
+            sender=pl.when(overheard).then(pl.lit(NEIGHBOUR)).otherwise("sender")
+        )
+    batch = Batch(values, **{label: _labels(frame[label]) for label in LABELS if label in frame})
+    return screen_rows(batch, faults, lambda row: f"{name}:{frame['line'][row]}")
+
+
+def _labels(texts: pl.Series) -> Categorical:
+    runs = texts.rle().struct.unnest()
+    values = parse_names(runs["value"])
+    names = values.unique(maintain_order=True)
+    codes = values.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32)
+    return Categorical(np.repeat(codes, runs["len"].to_numpy()), names.to_list())

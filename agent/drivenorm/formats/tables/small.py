@@ -1,0 +1,36 @@
+"""Reads a table that is no recording, such as labels, whole and without any fault."""
+
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from drivenorm.errors import UserError
+from drivenorm.formats.containers import members
+from drivenorm.formats.faults import Faults
+from drivenorm.formats.tables.cells import parse_names
+from drivenorm.formats.tables.columns import match_columns
+from drivenorm.formats.tables.delimited import open_text_table, parse_table
+from drivenorm.formats.tables.reader import clean
+from drivenorm.settings import Reading
+
+
+def read_small_table(
+    path: Path, names: Mapping[str, Sequence[str]], required: Collection[str], reading: Reading
+) -> pl.DataFrame:
+    """A column for each field found, and `line`. One row more or less would change a result."""
+    faults, frames = Faults(), []
+    match = functools.partial(match_columns, reading=Reading(), known=names, required=required)
+    needs = f"no header with {' and '.join(names[field][0] for field in required)}"
+    try:
+        for member in members([path]):
+            layout, lines = open_text_table(member.blocks(faults), match, needs)
+            parsed = parse_table(lines, layout, names, faults, "line")
+            frames += [clean(frame, layout.columns, reading, faults, "line") for frame in parsed]
+    except UserError as error:
+        raise type(error)(f"{path}: {error}") from None
+    if faults.examples or not sum(map(len, frames)):
+        raise UserError(f"{path}: {faults.examples[0] if faults.examples else 'it has no rows'}")
+    table = pl.concat(frames, how="diagonal")
+    return table.with_columns(parse_names(table["sender"])) if "sender" in table else table

@@ -1,0 +1,73 @@
+"""What every message format decodes to, before times, senders and ranges are settled."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drivenorm.bsm import FIELDS
+from drivenorm.kernels.structs import Floats
+
+MAX_PAYLOAD = 65_536
+
+
+class Mark(enum.IntEnum):
+    """Whose message the envelope says it is."""
+
+    NONE = 0
+    HOST = 1
+    REMOTE = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    """BSMs, one to a row."""
+
+    places: NDArray[np.int64]  # in the input: an index, a line number or a byte offset
+    values: Floats  # FIELDS, in native units. `t` is the envelope's time, or NaN if it has none
+    ids: list[str]  # the temporary id; "" if there is none
+    sec_marks: Floats  # seconds into the minute, which make `t` exact; NaN if `t` stands as it is
+    marks: NDArray[np.int8]
+    senders: list[str] | None = None  # these two only where a file names them
+    drivers: list[str] | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @classmethod
+    def empty(cls) -> Self:
+        nothing = np.empty(0)
+        return cls(
+            nothing.astype(np.int64),
+            nothing.reshape(0, len(FIELDS)),
+            [],
+            nothing,
+            nothing.astype(np.int8),
+        )
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all the parts, in order of their places."""
+        if len(parts) < 2:
+            return parts[0] if parts else cls.empty()
+        order = np.argsort(np.concatenate([part.places for part in parts]), kind="stable")
+
+        def numbers(name: str) -> Any:
+            return np.concatenate([getattr(part, name) for part in parts])[order]
+
+        def texts(name: str) -> list[str]:
+            joined = [text for part in parts for text in getattr(part, name) or [""] * len(part)]
+            return [joined[row] for row in order.tolist()]
+
+        return cls(
+            numbers("places"),
+            numbers("values"),
+            texts("ids"),
+            numbers("sec_marks"),
+            numbers("marks"),
+            texts("senders"),
+            texts("drivers"),
+        )

@@ -1,0 +1,90 @@
+"""Encodes BSMs as bare frames."""
+
+import math
+import re
+import zlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drivenorm.bsm import Batch
+from drivenorm.formats.wire.j2735.layout import (
+    BSM_ID,
+    COLUMNS,
+    CORE,
+    EVENT_BITS,
+    HARD_BRAKING_BIT,
+    SAFETY_EXTENSIONS_ID,
+    UNUSED,
+)
+from drivenorm.kernels.structs import Floats
+
+Codes = NDArray[np.int64]
+Piece = tuple[int, Codes | int]  # a number of bits, and what they hold in each row
+
+_TEMPORARY_ID = re.compile("[0-9A-Fa-f]{8}")
+
+
+def encode(batch: Batch) -> list[bytes]:
+    """A frame for each row. What is NaN, or more than its field can hold, is sent unavailable."""
+    table = _table(batch)
+    core = _core(table)
+    braking = table[:, COLUMNS.index("hard_braking")]
+    plain = _frames([(3, 0b000), *core], len(batch))
+    if np.isnan(braking).all():
+        return plain
+    flagged = _frames([(3, 0b010), *core, *_part_two(braking > 0)], len(batch))
+    choices = zip(np.isnan(braking).tolist(), plain, flagged, strict=True)
+    return [without if unknown else with_events for unknown, without, with_events in choices]
+
+
+def _table(batch: Batch) -> Floats:
+    table = np.full((len(batch), len(COLUMNS)), math.nan)
+    table[:, : batch.values.shape[1]] = batch.values
+    column = dict(zip(COLUMNS, table.T, strict=True))
+    ids = batch.id.tolist() if batch.id else [""] * len(batch)
+    column["id"][:] = list(map(_temporary_id, ids, batch.sender.tolist()))
+    column["sec_mark"][:] = np.rint(batch.t * 1000) % 60_000 / 1000
+    column["count"][:] = np.nan_to_num(np.rint(batch.t * 10)) % 128  # counts on at 10 Hz
+    # Just short of north rounds to 360, which is the code for unavailable.
+    column["heading"][(column["heading"] >= 359.99375) & (column["heading"] < 360)] = 0
+    return table
+
+
+def _temporary_id(id_: str, sender: str) -> int:
+    return int(id_, 16) if _TEMPORARY_ID.fullmatch(id_) else zlib.crc32((id_ or sender).encode())
+
+
+def _core(table: Floats) -> list[Piece]:
+    pieces: list[Piece] = []
+    for column, bits, low, high, per_unit, unavailable in CORE.tolist():
+        if column == UNUSED:
+            pieces.append((bits, unavailable))
+        else:
+            codes = np.rint(table[:, column] * per_unit)
+            codes = np.where((low <= codes) & (codes <= high), codes, unavailable)
+            pieces.append((bits, codes.astype(np.int64) - low))
+    return pieces
+
+
+def _part_two(braking: NDArray[np.bool_]) -> list[Piece]:
+    return [
+        (3, 0),  # one item
+        (6, SAFETY_EXTENSIONS_ID),
+        (8, 3),  # its length
+        (6, 0b0_1000_0),  # event flags alone, of the usual size
+        (EVENT_BITS, braking.astype(np.int64) << (EVENT_BITS - 1 - HARD_BRAKING_BIT)),
+        (5, 0),  # fills the item's last byte
+    ]
+
+
+def _frames(body: list[Piece], count: int) -> list[bytes]:
+    length = math.ceil(sum(bits for bits, _ in body) / 8)
+    pieces = [(16, BSM_ID), (8, length), *body]
+    columns = [_bits(codes, bits, count) for bits, codes in pieces]
+    return [frame.tobytes() for frame in np.packbits(np.hstack(columns), axis=1)]
+
+
+def _bits(codes: Codes | int, bits: int, count: int) -> NDArray[np.uint8]:
+    octets = np.full(count, codes, ">u4").view(np.uint8).reshape(count, 4)
+    return np.unpackbits(octets, axis=1)[:, -bits:]

@@ -1,0 +1,62 @@
+"""Decodes binary messages that arrive one to a payload."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from drivenorm.formats.faults import Faults
+from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded
+from drivenorm.formats.wire.j2735 import wrappers
+from drivenorm.formats.wire.j2735.bits import Cursor
+from drivenorm.formats.wire.j2735.encoding import encode
+from drivenorm.formats.wire.j2735.message import Message, T, Verdict, collect
+from drivenorm.formats.wire.j2735.uper import FIRST_MESSAGE_ID, LAST_MESSAGE_ID
+from drivenorm.formats.wire.j2735.wrappers import read_message
+from drivenorm.kernels.jit import kernel
+from drivenorm.kernels.structs import Array, Records
+
+__all__ = ["decode", "encode", "is_frame", "parse"]
+
+_LEADS = frozenset(
+    lead.to_bytes(2)
+    for lead in (
+        *range(FIRST_MESSAGE_ID, LAST_MESSAGE_ID + 1),
+        *(wrappers.UNSECURED, wrappers.SIGNED, wrappers.ENCRYPTED),
+        *(wrappers.WSMP, wrappers.WSMP_WITH_TRANSPORT_OPTIONS),
+        *(wrappers.WSMP_WITH_OPTIONS << 8 | options for options in range(32)),
+    )
+)
+
+
+def is_frame(head: bytes) -> bool:
+    """Whether a frame or its wrapper may begin so. No msgpack map or JSON text does."""
+    return head[:2] in _LEADS
+
+
+def decode(payloads: Sequence[bytes], faults: Faults, where: Callable[[int], str]) -> Decoded:
+    """The BSMs among the payloads, without a time. The others are counted."""
+    messages = parse(payloads)
+    messages["values"][:, T] = math.nan
+    return collect(messages, faults, where)
+
+
+def parse(payloads: Sequence[bytes]) -> Records:
+    """A Message for each payload, with the time of signing if it has one."""
+    messages = Message.zeros(len(payloads))
+    lengths = np.fromiter(map(len, payloads), np.int64, len(payloads))
+    _parse(b"".join(payloads), lengths, Cursor.new(), messages)
+    return messages
+
+
+@kernel
+def _parse(data: bytes, lengths: Array[int], cursor: Cursor, messages: Array[Message]) -> None:
+    start = 0
+    for index in range(len(lengths)):
+        message, end = messages[index], start + int(lengths[index])
+        message.place = index
+        if end - start > MAX_PAYLOAD:
+            message.verdict = Verdict.OVERSIZED
+        else:
+            message.verdict = read_message(data, start, end, cursor, message)
+        start = end

@@ -1,0 +1,62 @@
+"""Reads text with one message to a line, in hex: alone, or as `name = "hex"`."""
+
+import codecs
+import io
+import itertools
+import re
+from collections.abc import Iterator
+
+from drivenorm.formats.faults import Faults
+from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded
+from drivenorm.formats.wire.j2735 import frames
+from drivenorm.formats.wire.j2735.message import Verdict, collect
+from drivenorm.formats.wire.j2735.window import Window
+
+MAX_LINE = 4 * MAX_PAYLOAD  # room for a space between bytes
+_CHUNK = 1 << 18
+_HEX = re.compile(r'(?:\w++=)?"?(?:0x)?([0-9a-f]++)"?', re.IGNORECASE)
+_HEADING = re.compile(r"#.*|(?!.*[0-9A-Fa-f]{16})[A-Za-z][ -~]*")
+_NO_FRAME = b"\xff\xff"  # stands in for a line that is not hex, and is counted as malformed
+
+
+def recognises(head: bytes) -> bool:
+    """Whether a fair share of the lines, headings aside, are sound messages."""
+    payloads = [_payload(line) for lines in _lines(iter([head])) for line in lines]
+    present = [payload for payload in payloads if payload]
+    if not any(map(frames.is_frame, present)):
+        return False
+    return bool((frames.parse(present)["verdict"] <= Verdict.OTHER_TYPE).mean() >= 0.25)
+
+
+def read(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded]:
+    numbers = itertools.count(1)
+    for lines in _lines(blocks):
+        numbered = zip(map(_payload, lines), numbers, strict=False)
+        payloads = {number: payload for payload, number in numbered if payload}
+        messages = frames.parse(list(payloads.values()))
+        messages["place"] = list(payloads)
+        if decoded := collect(messages, faults, lambda line: f"{name}:{line}"):
+            yield decoded
+
+
+def _payload(line: str) -> bytes | None:
+    """None for a blank line, a heading or a comment."""
+    if len(line) > MAX_LINE:
+        return _NO_FRAME
+    packed = "".join(line.split()).lstrip("\ufeff")
+    if (match := _HEX.fullmatch(packed)) and len(match[1]) % 2 == 0:
+        return bytes.fromhex(match[1])
+    return None if not packed or _HEADING.fullmatch(packed) else _NO_FRAME
+
+
+def _lines(blocks: Iterator[bytes]) -> Iterator[list[str]]:
+    """The lines, many at a time. Of an overlong one, only enough is kept to tell that it is."""
+    window = Window(blocks)
+    characters = codecs.getincrementaldecoder("utf-8")("replace")
+    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+    rest = ""
+    while chunk := window.peek(_CHUNK):
+        window.advance(len(chunk))
+        *lines, rest = (rest[: MAX_LINE + 1] + decoder.decode(chunk)).split("\n")
+        yield lines
+    yield (rest + decoder.decode(b"", final=True)).split("\n")

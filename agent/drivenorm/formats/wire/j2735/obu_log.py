@@ -1,0 +1,48 @@
+"""Parses a record of the log that Wyoming's and Commsignia's on-board units keep.
+
+Its header is little-endian: direction (1 byte), the host's position and motion (16),
+Unix seconds (4), milliseconds (2), the result of verifying (1), the payload's length (2).
+"""
+
+from drivenorm.formats.wire.decoded import Mark
+from drivenorm.formats.wire.j2735.bits import Cursor, aim, overran, skip, take
+from drivenorm.formats.wire.j2735.message import Message, T, Verdict
+from drivenorm.formats.wire.j2735.wrappers import read_message
+from drivenorm.kernels.jit import helper
+
+_HEADER_BYTES = 26
+_SENT, _RECEIVED = 0, 1
+_LINE_FEED = 0x0A
+
+
+@helper
+def read_record(data: bytes, start: int, end: int, cursor: Cursor, message: Message) -> Verdict:
+    aim(cursor, start, end)
+    direction = take(data, cursor, 8)
+    if direction > _RECEIVED:
+        return Verdict.MALFORMED
+    skip(cursor, 16)
+    seconds = _take_little_endian(data, cursor, 4)
+    milliseconds = _take_little_endian(data, cursor, 2)
+    skip(cursor, 1)
+    length = _take_little_endian(data, cursor, 2)
+    skip(cursor, length)
+    if overran(cursor):
+        return Verdict.TRUNCATED
+    payload = start + _HEADER_BYTES
+    verdict = read_message(data, payload, payload + length, cursor, message)
+    message.values[T] = (1000 * seconds + milliseconds) / 1000
+    message.mark = Mark.HOST if direction == _SENT else Mark.REMOTE
+    message.end, message.open_ended = payload + length, False
+    aim(cursor, message.end, end)
+    if take(data, cursor, 8) == _LINE_FEED:  # Commsignia's; no header begins with one
+        message.end += 1
+    return verdict
+
+
+@helper
+def _take_little_endian(data: bytes, cursor: Cursor, octets: int) -> int:
+    number = 0
+    for index in range(octets):
+        number |= take(data, cursor, 8) << 8 * index
+    return number

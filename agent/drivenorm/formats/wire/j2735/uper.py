@@ -1,0 +1,102 @@
+"""Parses a bare MessageFrame: the core data and the hard-braking bit of a BSM."""
+
+import math
+
+from drivenorm.formats.wire.j2735.bits import Cursor, overran, skip, take, take_length
+from drivenorm.formats.wire.j2735.layout import (
+    BSM_ID,
+    CORE,
+    EVENT_BITS,
+    HARD_BRAKING_BIT,
+    SAFETY_EXTENSIONS_ID,
+    UNUSED,
+)
+from drivenorm.formats.wire.j2735.message import HARD_BRAKING, Message, Verdict
+from drivenorm.kernels.jit import helper
+
+FIRST_MESSAGE_ID = 18  # lower ones belonged to the editions before UPER
+LAST_MESSAGE_ID = 255
+
+
+@helper
+def read_frame(data: bytes, cursor: Cursor, message: Message) -> Verdict:
+    """Leaves the cursor after a sound frame."""
+    message.frame = cursor.at >> 3
+    message_id = take(data, cursor, 16)
+    if not overran(cursor) and not FIRST_MESSAGE_ID <= message_id <= LAST_MESSAGE_ID:
+        return Verdict.MALFORMED
+    length = take_length(data, cursor)
+    end = cursor.at + 8 * length
+    if end > cursor.end:
+        return Verdict.TRUNCATED
+    if not length or (message_id == BSM_ID and not _read_bsm(data, cursor, end, message)):
+        return Verdict.MALFORMED
+    cursor.at, message.filled = end, end == cursor.end
+    return Verdict.BSM if message_id == BSM_ID else Verdict.OTHER_TYPE
+
+
+@helper
+def _read_bsm(data: bytes, cursor: Cursor, end: int, message: Message) -> bool:
+    """A frame has no checksum. It is sound if its codes are legal and its parts fill it exactly."""
+    extended = take(data, cursor, 1)
+    has_part_two = take(data, cursor, 1)
+    has_regional = take(data, cursor, 1)
+    if not _read_core(data, cursor, message):
+        return False
+    message.values[HARD_BRAKING] = math.nan
+    if has_part_two:
+        _read_part_two(data, cursor, message)
+    if has_regional:
+        for _ in range(take(data, cursor, 2) + 1):
+            skip(cursor, 1)  # the region
+            skip(cursor, take_length(data, cursor))
+    if extended:
+        _skip_additions(data, cursor)
+    return end - 8 < cursor.at <= end
+
+
+@helper
+def _read_core(data: bytes, cursor: Cursor, message: Message) -> bool:
+    for index in range(len(CORE)):
+        field = CORE[index]
+        code = take(data, cursor, int(field["bits"])) + field["low"]
+        if code > field["high"]:
+            return False
+        if field["column"] != UNUSED:
+            value = math.nan if code == field["unavailable"] else code / field["per_unit"]
+            message.values[field["column"]] = value
+    return True
+
+
+@helper
+def _read_part_two(data: bytes, cursor: Cursor, message: Message) -> None:
+    for _ in range(take(data, cursor, 3) + 1):
+        kind = take(data, cursor, 6)
+        length = take_length(data, cursor)
+        end = cursor.at + 8 * length
+        if kind == SAFETY_EXTENSIONS_ID:
+            hard_braking = _read_hard_braking(data, cursor)
+            if cursor.at <= end:
+                message.values[HARD_BRAKING] = hard_braking
+        cursor.at = end
+
+
+@helper
+def _read_hard_braking(data: bytes, cursor: Cursor) -> float:
+    has_events = take(data, cursor, 5) & 0b01000  # after the extension bit, the first of four
+    if not has_events:
+        return math.nan
+    resized = take(data, cursor, 1)
+    events = take_length(data, cursor) if resized else EVENT_BITS
+    cursor.at += HARD_BRAKING_BIT
+    return float(take(data, cursor, 1)) if events > HARD_BRAKING_BIT else 0.0
+
+
+@helper
+def _skip_additions(data: bytes, cursor: Cursor) -> None:
+    """Pass over what a later edition has appended: presence bits, then a length for each."""
+    present = 0
+    for _ in range(take(data, cursor, 7) + 1):
+        present += take(data, cursor, 1)
+    for _ in range(present):
+        skip(cursor, take_length(data, cursor))

@@ -1,0 +1,1 @@
+"""Compiling and structures, for all code that uses numba."""

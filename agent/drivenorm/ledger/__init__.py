@@ -1,1 +1,0 @@
-"""The operator's store of events, verdicts and vehicles: one SQLite database."""

@@ -1,1 +1,0 @@
-"""The only code that knows topics, MQTT clients and sockets."""

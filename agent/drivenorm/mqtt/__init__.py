@@ -1,0 +1,1 @@
+"""Connections, topics and what is sent on them. It knows no storage."""

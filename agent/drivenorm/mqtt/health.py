@@ -1,0 +1,34 @@
+"""The retained message in which a daemon describes itself. docs/messages.md has its fields."""
+
+import msgspec
+
+from drivenorm import __version__
+from drivenorm.events import Status
+
+LAST_WILL = b'{"online":false}'
+
+
+class Health(msgspec.Struct, kw_only=True):
+    online: bool
+    release: str = __version__
+    settings: str = ""  # a hash
+    received: int = 0
+    rejected: int = 0
+    rejected_by_reason: dict[str, int] = {}
+    skipped: int = 0
+    dropped: int = 0
+    last_bsm_age_s: float | None = None
+    status: Status | None = None  # these four are the host's
+    progress: float | None = None
+    standing: bool | None = None
+    sensor_fault: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
+    vehicles: int = 0
+    flagged_neighbours: int = 0
+    outbox: int = 0
+    outbox_full: bool = False
+    events_lost: int = 0
+    cloud_connected: bool = False
+    storage_fault: str | None = None
+    damaged_states: int = 0
+    free_disk_mb: int | None = None
+    clock_synchronised: bool | None = None

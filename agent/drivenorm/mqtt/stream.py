@@ -1,0 +1,91 @@
+"""One connection for streams of BSMs, at QoS 0.
+
+It uses gmqtt, which takes a tenth of aiomqtt's CPU for each message.
+"""
+
+import asyncio
+import contextlib
+import ssl
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any
+
+import gmqtt
+from gmqtt.mqtt.constants import MQTTv311
+from gmqtt.mqtt.package import PublishPacket
+
+from drivenorm.mqtt.broker import TIMEOUT_S, Broker, LinkError, client_id
+from drivenorm.mqtt.inbox import Message
+
+_REFUSED = 0x80
+_PUBLISH, _RETAINED = 0x30, 0x01  # at QoS 0
+
+
+class Stream(gmqtt.Client):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(client_id())
+        self.lost = asyncio.Event()
+        self._packets: list[bytes] = []
+        self.on_disconnect = lambda *_: self.lost.set()
+
+    async def reconnect(self, delay: bool = False) -> None:
+        """Left to the caller: gmqtt gives up for good after some refusals."""
+
+    @property
+    def transport(self) -> asyncio.Transport:
+        transport: asyncio.Transport = self._connection._transport
+        return transport
+
+    def deliver_to(self, put: Callable[[Message], None]) -> None:
+        """Take messages straight from gmqtt's framing: its dispatch costs more than the engine."""
+        connection = self._connection
+        dispatch = connection.put_package
+
+        def take(package: Any) -> None:
+            if package.cmd | _RETAINED != _PUBLISH | _RETAINED:
+                dispatch(package)
+                return
+            body = package.data
+            end = 2 + (body[0] << 8 | body[1])
+            put((body[2:end].decode(errors="replace"), body[end:], package.cmd != _PUBLISH))
+
+        connection.put_package = take
+
+    async def subscribe_to(self, filters: Sequence[str]) -> None:
+        granted: asyncio.Future[Sequence[int]] = asyncio.get_running_loop().create_future()
+        self.on_subscribe = lambda _client, _id, codes, _properties: granted.set_result(codes)
+        self.subscribe([gmqtt.Subscription(name, qos=0) for name in filters])
+        if _REFUSED in await asyncio.wait_for(granted, TIMEOUT_S):
+            raise LinkError("the broker refused the subscription")
+
+    def queue(self, topic: str, payload: bytes) -> None:
+        """Publish with the next `drain`, in one write with the others."""
+        message = gmqtt.Message(topic, payload)
+        self._packets.append(PublishPacket.build_package(message, self._connection._protocol)[1])
+
+    async def drain(self) -> None:
+        """Send what was queued, and wait until the broker has taken it."""
+        if self._packets and not self.lost.is_set():
+            self._connection.send_package(b"".join(self._packets))
+        self._packets.clear()
+        await asyncio.sleep(0)
+        while self.transport.get_write_buffer_size() and not self.lost.is_set():
+            await asyncio.sleep(0.001)
+        if self.lost.is_set():
+            raise LinkError("the connection was closed")
+
+
+@contextlib.asynccontextmanager
+async def open_stream(broker: Broker) -> AsyncIterator[Stream]:
+    stream, tls = Stream(), broker.tls_context() or False
+    if broker.username:
+        stream.set_auth_credentials(broker.username, broker.password)
+    try:
+        async with asyncio.timeout(TIMEOUT_S):
+            await stream.connect(broker.host, broker.port, tls, broker.keepalive_s, MQTTv311)
+        yield stream
+    except (OSError, gmqtt.MQTTConnectError) as error:
+        refused = isinstance(error, ssl.SSLError | gmqtt.MQTTConnectError)
+        raise LinkError(str(error) or "no answer", refused) from error
+    finally:
+        with contextlib.suppress(OSError):
+            await asyncio.wait_for(stream.disconnect(), 1)

@@ -1,1 +1,0 @@
-"""What a safety manager reads: rates, charts and the report."""

@@ -1,1 +1,0 @@
-"""The second paper's measures, features and model, for live and offline use alike."""

@@ -1,0 +1,1 @@
+"""Runs files through the engine, here or on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""A vehicle's database: its history, its outbox, and recovery from damage."""

@@ -1,0 +1,184 @@
+"""Opens a state folder: its lock, its database, its format version and its method."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from drivenorm.errors import UserError
+from drivenorm.settings import Method
+from drivenorm.state.disk import as_disk_error
+from drivenorm.state.history import StoredHistory
+from drivenorm.state.outbox import Outbox
+from drivenorm.state.schema import FORMAT, format_of, upgrade
+
+DATABASE = "state.sqlite"
+_PRAGMAS = """
+    PRAGMA page_size = 1024;  -- a checkpoint rewrites whole pages
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA secure_delete = ON;  -- FAST leaves a delivered event in the pages that it freed
+    PRAGMA journal_size_limit = 4000000;
+"""
+
+
+class UnusableStateError(UserError):
+    pass
+
+
+@dataclass(frozen=True)
+class State:
+    """An open state. Nothing is kept until `commit`, which returns once it is on disk."""
+
+    db: sqlite3.Connection
+    method: Method
+
+    @property
+    def history(self) -> StoredHistory:
+        return StoredHistory(self.db)
+
+    @property
+    def outbox(self) -> Outbox:
+        return Outbox(self.db)
+
+    def record_method(self) -> None:
+        settings = self.method.model_dump_json(include=set(Method.model_fields))
+        self.db.execute("DELETE FROM method")
+        self.db.execute("INSERT INTO method VALUES (?)", [settings])
+
+    def commit(self) -> None:
+        self.db.commit()
+
+    @contextlib.contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Undo what was written inside, if an exception ends it."""
+        if not self.db.in_transaction:
+            self.db.execute("BEGIN")
+        self.db.execute("SAVEPOINT attempt")
+        try:
+            yield
+        except Exception:
+            if self.db.in_transaction:
+                self.db.execute("ROLLBACK TO attempt")
+            raise
+
+    def scrub(self) -> None:
+        """Commit, and leave no trace of deleted rows in the files."""
+        self.db.commit()
+        self.db.execute("VACUUM")
+        self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+@contextlib.contextmanager
+def open_state(folder: Path, method: Method, keep_method: bool = False) -> Iterator[State]:
+    """Open a state as its only writer, creating it if need be.
+
+    The first commit records `method`, unless it has one and is told to keep that.
+    """
+    with contextlib.ExitStack() as stack:
+        with as_disk_error(folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            stack.enter_context(lock(folder))
+            db = stack.enter_context(_connect(folder))
+            if recorded := _recorded_method(db, folder):
+                _check_fit(recorded, method, folder)
+                method = recorded if keep_method else method
+            db.executescript(_PRAGMAS)
+            upgrade(db)
+            (state := State(db, method)).record_method()
+        yield state
+
+
+@contextlib.contextmanager
+def view_state(folder: Path, method: Method) -> Iterator[State]:
+    """As much of a state as can be read with no write at all; at worst, an empty one."""
+    # The first way reads the latest writes too, but may need to make a file for that.
+    for way in ("mode=ro", "immutable=1"):
+        with contextlib.ExitStack() as stack:
+            try:
+                uri = f"{(folder / DATABASE).absolute().as_uri()}?{way}"
+                db = stack.enter_context(contextlib.closing(sqlite3.connect(uri, uri=True)))
+                _check_fit(_recorded_method(db, folder) or method, method, folder)
+                if format_of(db) < FORMAT:
+                    db = stack.enter_context(_upgraded_copy(db))
+            except sqlite3.Error:
+                continue
+            yield State(db, method)
+            return
+    with scratch_state(method) as empty:
+        yield empty
+
+
+@contextlib.contextmanager
+def read_state(folder: Path, method: Method | None = None) -> Iterator[State]:
+    """Open an existing state to read it, which is safe beside a running daemon."""
+    if not has_state(folder):
+        raise UserError(f"{folder} holds no drivenorm state")
+    with _connect(folder) as db, contextlib.ExitStack() as stack:
+        if 0 < format_of(db) < FORMAT:  # an older daemon may still be using it
+            db = stack.enter_context(_upgraded_copy(db))
+        db.execute("PRAGMA query_only = ON")
+        if not (recorded := _recorded_method(db, folder)):
+            raise UserError(f"{folder} holds no drivenorm state")
+        _check_fit(recorded, method or recorded, folder)
+        yield State(db, method or recorded)
+
+
+@contextlib.contextmanager
+def scratch_state(method: Method) -> Iterator[State]:
+    """A state that is gone when it closes. SQLite moves it to a temporary file as it grows."""
+    with contextlib.closing(sqlite3.connect("")) as db:
+        upgrade(db)
+        yield State(db, method)
+
+
+def has_state(folder: Path) -> bool:
+    return (folder / DATABASE).exists()
+
+
+def _upgraded_copy(stored: sqlite3.Connection) -> contextlib.closing[sqlite3.Connection]:
+    stored.backup(copy := sqlite3.connect(""))
+    upgrade(copy)
+    return contextlib.closing(copy)
+
+
+def _check_fit(recorded: Method, wanted: Method, folder: Path) -> None:
+    """These two decide what a stored day means, so they last as long as the state."""
+    for key, flag in (("preset", "--preset "), ("day_ends_at", "--set day_ends_at=")):
+        if (value := getattr(recorded, key)) != getattr(wanted, key):
+            raise UserError(
+                f"{folder} was learned with {key} {value}, not {getattr(wanted, key)}: "
+                f"pass {flag}{value}, or use another --state"
+            )
+
+
+@contextlib.contextmanager
+def lock(folder: Path, name: str = "lock") -> Iterator[None]:
+    try:
+        held = filelock.FileLock(folder / name, mode=0o600).acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"{folder} is in use by another drivenorm process") from None
+    with held:
+        yield
+
+
+@contextlib.contextmanager
+def _connect(folder: Path) -> Iterator[sqlite3.Connection]:
+    path = folder / DATABASE
+    if not path.exists():
+        path.touch(mode=0o600)  # SQLite gives its other files the same mode
+    try:
+        with as_disk_error(path), contextlib.closing(sqlite3.connect(path)) as db:
+            yield db
+    except sqlite3.DatabaseError as error:
+        raise UnusableStateError(f"cannot use {path}: {error}") from error
+
+
+def _recorded_method(db: sqlite3.Connection, folder: Path) -> Method | None:
+    if format_of(db) > FORMAT:
+        raise UserError(f"{folder} was written by a newer release of drivenorm: upgrade to open it")
+    row = format_of(db) and db.execute("SELECT settings FROM method").fetchone()
+    return Method.model_validate_json(row[0]) if row else None

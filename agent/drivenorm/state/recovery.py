@@ -1,0 +1,187 @@
+"""Keeps a last good copy of the state, and goes back to it when the database is damaged."""
+
+import contextlib
+import itertools
+import os
+import shutil
+import sqlite3
+import threading
+import time
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import structlog
+
+from drivenorm.clock import DAY_S
+from drivenorm.settings import Method
+from drivenorm.state.database import DATABASE, lock
+from drivenorm.state.disk import as_disk_error, is_refusal
+from drivenorm.state.history import StoredHistory
+from drivenorm.state.outbox import Letter, Outbox, Promise
+from drivenorm.state.schema import FORMAT, format_of, upgrade
+
+COPY = "last-good.sqlite"
+_LARGE = 2**26  # bytes: too slow to read at a start
+_SIDE_FILES = ("-wal", "-shm", "-journal", "")
+_DAMAGE = (sqlite3.DatabaseError, zlib.error, ValueError, TypeError)
+
+_copying = threading.Lock()
+
+log = structlog.get_logger()
+
+
+def set_aside(folder: Path) -> list[Path]:
+    return sorted(folder.glob("damaged-*"))
+
+
+def recover(folder: Path, *, suspected: bool = False) -> bool:
+    """Replace a damaged database, and say whether it was. Each step can be cut and done again."""
+    path, copy = folder / DATABASE, folder / COPY
+    restored = path.with_suffix(".restored")
+    if not (path.exists() or restored.exists()):
+        return False
+    with as_disk_error(folder), lock(folder):
+        if not restored.exists():
+            emptied = not path.stat().st_size and copy.exists()
+            if not emptied and ((is_large(folder) and not suspected) or _is_sound(path)):
+                return False
+            _rebuild(path, copy, restored)
+        if path.exists():
+            aside = next(
+                p
+                for n in itertools.count(1)
+                if not (p := folder / f"damaged-{n}" / DATABASE).exists()
+            )
+            aside.parent.mkdir(mode=0o700, exist_ok=True)
+            for end in _SIDE_FILES:
+                with contextlib.suppress(FileNotFoundError):
+                    Path(f"{path}{end}").rename(f"{aside}{end}")
+            log.error("the state was damaged: going on from its last good copy", kept=str(aside))
+        _put_in_place(restored, path)
+    return True
+
+
+def is_large(folder: Path) -> bool:
+    return (folder / DATABASE).stat().st_size > _LARGE
+
+
+def refresh_copy(folder: Path, *, for_any_change: bool = False) -> None:
+    """To spare the card, a copy waits for a new day of driving. It is safe beside the writer."""
+    path, copy = folder / DATABASE, folder / COPY
+    # The daemon's own writes will report a failure.
+    with _copying, contextlib.suppress(OSError, sqlite3.Error):
+        parts = None if for_any_change else 1
+        if _contents(path)[:parts] == _contents(copy)[:parts] or _is_recent_and_large(copy):
+            return
+        if shutil.disk_usage(folder).free < 2 * path.stat().st_size:
+            return
+        with _new_database(draft := copy.with_suffix(".draft")) as target, _connect(path) as db:
+            db.backup(target)
+            target.execute("PRAGMA journal_mode = DELETE")
+        if _is_sound(draft):
+            _put_in_place(draft, copy)
+
+
+def _is_recent_and_large(copy: Path) -> bool:
+    """A fleet's days change all day long."""
+    facts = copy.stat() if copy.exists() else None
+    return bool(facts and facts.st_size > _LARGE and abs(time.time() - facts.st_mtime) < DAY_S)
+
+
+def drop_copy(folder: Path) -> None:
+    for end in (".sqlite", ".draft"):
+        (folder / COPY).with_suffix(end).unlink(missing_ok=True)
+
+
+def _contents(path: Path) -> list[object]:
+    """Which days it has, how far each vehicle had come, and what was still to be delivered."""
+    queries = (
+        "SELECT count(*), total(day) FROM days",
+        "SELECT total(t) FROM bookmarks",
+        "SELECT count(*), total(length(payload)) FROM outbox",
+    )
+    with contextlib.suppress(sqlite3.Error), _connect(path) as db:
+        return [db.execute(query).fetchone() for query in queries]
+    return []
+
+
+def _is_sound(path: Path) -> bool:
+    """SQLite checks its pages, but not what they hold. What is newer than us is left alone."""
+    try:
+        with _connect(path) as db:
+            if format_of(db) > FORMAT:
+                return True
+            if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                return False
+            return format_of(db) < FORMAT or _holds_sense(db)
+    except _DAMAGE as error:
+        if is_refusal(error):
+            raise
+        return False
+
+
+def _holds_sense(db: sqlite3.Connection) -> bool:
+    history = StoredHistory(db)
+    for (settings,) in db.execute("SELECT settings FROM method"):
+        Method.model_validate_json(settings)
+    for vehicle in history.vehicles():
+        if bookmark := history.bookmark(vehicle):
+            zlib.decompress(bookmark.memory)
+        for day in history.days(vehicle):
+            cells = day.table.view(np.float64)
+            if not ((cells >= 0) & (cells < 1e30)).all() or (day.table["n"] % 1).any():
+                return False
+    return True
+
+
+def _rebuild(damaged: Path, copy: Path, restored: Path) -> None:
+    """The copy, with the events that can still be read from the damaged database."""
+    draft = restored.with_suffix(".draft")
+    with _new_database(draft) as db:
+        if copy.exists() and _is_sound(copy):
+            with _connect(copy) as good:
+                good.backup(db)
+        upgrade(db)
+        outbox = Outbox(db)
+        known = set(outbox.oldest(len(outbox)))
+        for row in _salvage(damaged, "SELECT topic, payload FROM outbox ORDER BY place"):
+            if Letter(*row) not in known:
+                outbox.add(*row)
+        for row in _salvage(damaged, "SELECT * FROM promises"):
+            outbox.promise(Promise(*row)._replace(resumable=False))
+        db.commit()
+    _put_in_place(draft, restored)
+
+
+def _salvage(path: Path, query: str) -> list[Any]:
+    rows = []
+    with contextlib.suppress(*_DAMAGE), _connect(path) as db:
+        for row in db.execute(query):
+            if isinstance(row[-2], str) and isinstance(row[-1], bytes):  # a topic and a payload
+                rows.append(row)
+    return rows
+
+
+def _connect(path: Path) -> contextlib.closing[sqlite3.Connection]:
+    """Read-only, so that closing it cannot fold the log into a damaged file."""
+    return contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True))
+
+
+def _new_database(path: Path) -> contextlib.closing[sqlite3.Connection]:
+    for end in _SIDE_FILES:
+        Path(f"{path}{end}").unlink(missing_ok=True)
+    path.touch(mode=0o600)
+    db = sqlite3.connect(path)
+    db.executescript("PRAGMA journal_mode = MEMORY")  # a draft that is cut short is made anew
+    return contextlib.closing(db)
+
+
+def _put_in_place(synced: Path, path: Path) -> None:
+    synced.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

@@ -1,0 +1,208 @@
+"""Checks an installation, and says what to do about each finding."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import statistics
+import tempfile
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from drivenorm import clock
+from drivenorm.bsm import Batch
+from drivenorm.engine.runner import Engine
+from drivenorm.errors import UserError
+from drivenorm.formats.wire.messages import format_of, load_kernels
+from drivenorm.mqtt.broker import Broker, LinkError, cloud_broker, local_broker
+from drivenorm.mqtt.embedded import own_broker
+from drivenorm.mqtt.session import open_session
+from drivenorm.mqtt.topics import Topics
+from drivenorm.settings import Method, Settings
+from drivenorm.state.database import has_state, read_state, scratch_state
+from drivenorm.vehicle.feed import Feed, arrivals
+from drivenorm.vehicle.intake import Intake
+
+_MAX_OFFSET_S = 2.0
+_MIN_RATE = 8.0
+_MIN_FREE = 100 * 2**20
+_CONNECT_S = 5.0
+_SENSOR_ADVICE = {
+    "reversed": "The default detector corrects it. Check the unit's mounting and sign convention.",
+    "unavailable": "Have the unit send it. Either of ay and yaw is enough.",
+    "stuck": "Check the sensor, or the unit's link to the vehicle's bus.",
+    "unresponsive": "Check the sensor, and its unit of measure.",
+    "noisy": "Check that the unit is fixed firmly.",
+    "implausible": "Check the sensor's unit of measure and its calibration.",
+}
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warn", "fail"]
+    subject: str
+    fact: str
+    advice: str = ""
+
+
+@dataclass
+class Heard:
+    formats: Counter[str] = field(default_factory=Counter)
+    topics: Counter[str] = field(default_factory=Counter)
+    senders: Counter[str] = field(default_factory=Counter)
+    offsets: list[float] = field(default_factory=list)  # message time less ours
+
+
+async def examine(settings: Settings, seconds: float) -> AsyncIterator[Finding]:
+    yield _check_state(settings)
+    if not clock.is_synchronised():
+        advice = "Frames with no date of their own take it from this clock: see docs/operations.md."
+        yield Finding("warn", "clock", "neither NTP nor GPS keeps this box's clock", advice)
+    feed, heard = Feed(settings), Heard()
+    intake = Intake(Topics(settings.prefix), feed.origin)
+    load_kernels()
+    async with own_broker(settings, or_shared=True):
+        yield await _check_broker("broker", local_broker(settings))
+        if settings.cloud:
+            yield await _check_broker("cloud", cloud_broker(settings))
+        with scratch_state(Method()) as scratch:
+            engine = Engine(Method(), scratch.history, host=settings.vehicle, capacity=1000)
+            try:
+                await _listen(feed, intake, engine, heard, seconds)
+            except UserError as error:
+                yield Finding(
+                    "fail", "udp", str(error), "Stop the daemon while you check its ports."
+                )
+            for finding in (
+                *_check_input(intake, heard, seconds),
+                *_check_streams(settings, heard, engine, seconds),
+            ):
+                yield finding
+
+
+async def _listen(feed: Feed, intake: Intake, engine: Engine, heard: Heard, seconds: float) -> None:
+    async for messages in arrivals(feed, seconds):
+        heard.formats.update(format_of(payload) for _, payload, _ in messages)
+        heard.topics.update(topic for topic, _, _ in messages)
+        for item in intake.read(messages, now := time.monotonic()):
+            if isinstance(item, Batch):
+                heard.senders.update(item.sender.tolist())
+                heard.offsets.append(statistics.median(item.t) - time.time())
+                engine.feed(item, now)
+
+
+def _check_state(settings: Settings) -> Finding:
+    folder = settings.state
+    existing = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(path)
+    )
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+        with read_state(folder, settings) if has_state(folder) else contextlib.nullcontext():
+            free = shutil.disk_usage(existing).free
+    except OSError as error:
+        return Finding(
+            "fail",
+            "state",
+            f"cannot write to {folder}: {error.strerror}",
+            "Give --state a folder that this user may write to.",
+        )
+    except UserError as error:
+        return Finding(
+            "fail", "state", str(error), "If it is damaged, the daemon will use its last good copy."
+        )
+    fact = f"{folder} is writable, with {free / 2**20:,.0f} MB free"
+    return (
+        Finding("ok", "state", fact)
+        if free >= _MIN_FREE
+        else Finding("warn", "state", fact, "Free some space.")
+    )
+
+
+async def _check_broker(role: str, broker: Broker) -> Finding:
+    try:
+        async with asyncio.timeout(_CONNECT_S), open_session(broker):
+            return Finding("ok", role, f"{broker} accepts us")
+    except (LinkError, TimeoutError) as error:
+        fact = f"cannot reach {broker}: {str(error) or 'no answer'}"
+    if "certificate" in fact and ("not yet valid" in fact or "expired" in fact):
+        today = time.strftime("%Y-%m-%d", time.gmtime())
+        return Finding(
+            "fail", role, fact, f"This box's clock says {today}. If that is wrong, set the clock."
+        )
+    if "certificate" in fact.lower():
+        return Finding("fail", role, fact, f"Check the host's name, {role}_ca and {role}_cert.")
+    if "authori" in fact or "password" in fact:
+        return Finding(
+            "fail", role, fact, f"Check {role}_username and its password or certificate."
+        )
+    return Finding("fail", role, fact, f"Check that the broker runs, and the address in --{role}.")
+
+
+def _check_input(intake: Intake, heard: Heard, seconds: float) -> Iterator[Finding]:
+    if not heard.senders:
+        advice = "Check that the unit sends, and the settings bsm_topics, host_topic and udp_port."
+        yield Finding(
+            "fail", "input", f"no BSM among {intake.received:,} messages in {seconds:g} s", advice
+        )
+    else:
+        formats = ", ".join(f"{name} ({count:,})" for name, count in heard.formats.most_common())
+        per_second = heard.senders.total() / seconds
+        rate = f"{per_second:,.1f} BSMs a second from {len(heard.senders):,} senders"
+        yield Finding(
+            "ok", "input", f"{rate}; formats: {formats}; {intake.skipped:,} of other types"
+        )
+        offset = statistics.median(heard.offsets)
+        fact = f"message times are {offset:+,.1f} s from this box's clock"
+        advice = "Unless this is a replay, take the box's time from GPS or NTP."
+        yield (
+            Finding("ok", "clock", fact)
+            if abs(offset) <= _MAX_OFFSET_S
+            else Finding("warn", "clock", fact, advice)
+        )
+    if intake.rejected:
+        fact = f"{intake.rejected.total():,} rejected; the first was {intake.first_fault!r}"
+        yield Finding("warn", "input", fact, "docs/inputs.md lists the formats and ranges.")
+
+
+def _check_streams(
+    settings: Settings, heard: Heard, engine: Engine, seconds: float
+) -> Iterator[Finding]:
+    host = settings.vehicle
+    streams = ", ".join(
+        f"{topic!r} ({count / seconds:.0f}/s)" for topic, count in heard.topics.most_common(5)
+    )
+    if heard.senders and not settings.fleet and host not in heard.senders:
+        advice = (
+            "Pass --vehicle, and name its stream by host_topic or host_udp_port, or publish it on "
+            f"{settings.prefix}/bsm/<vehicle>. One vehicle sends 10 a second."
+        )
+        yield Finding(
+            "fail" if host else "warn",
+            "host",
+            f"no stream is the host's; there are {streams}",
+            advice,
+        )
+    elif host and host in heard.senders:
+        rate = heard.senders[host] / seconds
+        fact = f"{host} sends {rate:.1f} BSMs a second; the streams are {streams}"
+        advice = "Set the unit to forward every one of its own BSMs: 10 a second."
+        yield (
+            Finding("ok", "host", fact)
+            if rate >= _MIN_RATE
+            else Finding("warn", "host", fact, advice)
+        )
+    faults = [
+        (v, *fault) for v in engine.vehicles for fault in engine.status(v).sensor_fault.items()
+    ]
+    for vehicle, channel, condition in faults[:10]:
+        yield Finding(
+            "warn", "sensors", f"{channel} of {vehicle} is {condition}", _SENSOR_ADVICE[condition]
+        )
+    if engine.vehicles and not faults:
+        advice = (
+            "A stuck or reversed sensor shows only in bends and stops: drive with --seconds 300."
+        )
+        yield Finding("ok", "sensors", "no fault seen", advice)

@@ -1,0 +1,124 @@
+"""The live input that the settings describe: MQTT topics and UDP ports, and whose they are."""
+
+import asyncio
+import contextlib
+import functools
+import socket
+import time
+from collections.abc import AsyncGenerator, Iterator
+
+from paho.mqtt.client import topic_matches_sub
+
+from drivenorm.errors import UserError
+from drivenorm.formats.wire.senders import Origin
+from drivenorm.mqtt.broker import local_broker
+from drivenorm.mqtt.inbox import Inbox, Message
+from drivenorm.mqtt.subscriber import Subscriber
+from drivenorm.mqtt.topics import ANY, Topics, subject
+from drivenorm.settings import Settings, is_name
+
+
+class Feed:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._host = settings, settings.vehicle or ""
+        self._topics = topics = Topics(settings.prefix, settings.region)
+        self._filters = settings.bsm_topics or (topics.bsm(ANY),)
+        filters = [
+            *self._filters,
+            *filter(None, [settings.host_topic]),
+            topics.driver(self._host or ANY),
+        ]
+        self.inbox = Inbox()
+        self.subscriber = Subscriber(local_broker(settings), filters, self.inbox)
+        self.origin = functools.lru_cache(2**14)(self._origin)
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        """Open the UDP ports. The subscriber is for the caller to run."""
+        settings = self._settings
+        with contextlib.ExitStack() as stack:
+            for port in filter(None, (settings.udp_port, settings.host_udp_port)):
+                stack.enter_context(listening(str(settings.udp_address), port, self.inbox))
+            yield
+
+    def _origin(self, topic: str) -> Origin | None:
+        """None if the topic should name a sender, but that is no name."""
+        settings, host = self._settings, self._host
+        if topic == udp_topic(settings.host_udp_port or 0) or _matches(topic, settings.host_topic):
+            return Origin(host, host)
+        name = subject(topic)
+        named = any(pattern.endswith(ANY) and _matches(topic, pattern) for pattern in self._filters)
+        if not named and topic != self._topics.bsm(name):
+            return Origin("", host)
+        return Origin(name, name) if is_name(name) else None
+
+
+def _matches(topic: str, pattern: str | None) -> bool:
+    return pattern is not None and "#" not in topic and topic_matches_sub(pattern, topic)
+
+
+_BUFFER = 4 * 2**20  # the system may grant less
+_MOST_AT_ONCE = 2000
+
+
+def udp_topic(port: int) -> str:
+    """The name under which a port's messages stand in the inbox. No MQTT topic has a `#`."""
+    return f"udp#{port}"
+
+
+class _Listener:
+    """asyncio's own datagram transport wakes up for every message."""
+
+    def __init__(self, udp: socket.socket, inbox: Inbox) -> None:
+        self._socket, self._inbox = udp, inbox
+        self._topic = udp_topic(udp.getsockname()[1])
+
+    def pause_reading(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._socket)
+
+    def resume_reading(self) -> None:
+        asyncio.get_running_loop().add_reader(self._socket, self._read)
+
+    def _read(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            for _ in range(_MOST_AT_ONCE):
+                self._inbox.put((self._topic, self._socket.recv(2**16), False))
+
+
+@contextlib.contextmanager
+def listening(address: str, port: int, inbox: Inbox) -> Iterator[None]:
+    with socket.socket(
+        socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM
+    ) as udp:
+        try:
+            udp.bind((address, port))
+        except OSError as error:
+            raise UserError(
+                f"cannot listen on UDP port {port} of {address}: {error.strerror}"
+            ) from None
+        udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER)
+        udp.setblocking(False)
+        listener = _Listener(udp, inbox)
+        listener.resume_reading()
+        inbox.readers.add(listener)
+        try:
+            yield
+        finally:
+            inbox.readers.discard(listener)
+            listener.pause_reading()
+
+
+_TICK_S = 0.25
+
+
+async def arrivals(feed: Feed, seconds: float) -> AsyncGenerator[list[Message], None]:
+    """Batches of messages, some empty, until the time is up."""
+    with feed.listening():
+        subscribing = asyncio.create_task(feed.subscriber.run())
+        try:
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline:
+                yield await feed.inbox.receive(_TICK_S)
+        finally:
+            subscribing.cancel()
+            await asyncio.wait([subscribing])

@@ -1,0 +1,83 @@
+"""The vehicle's side of the flag list: its own leases, and its copy of the region's list."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from drivenorm.bsm import Batch
+from drivenorm.events import Status, VehicleStatus, to_json
+from drivenorm.mqtt.broker import Broker
+from drivenorm.mqtt.inbox import Inbox
+from drivenorm.mqtt.leases import Lease, LiveLeases, read_list
+from drivenorm.mqtt.publisher import Publisher
+from drivenorm.mqtt.subscriber import Subscriber
+from drivenorm.mqtt.topics import Topics
+from drivenorm.settings import is_name
+
+TTL_S = 10
+RENEW_EVERY_S = 3.0
+_SPARE_IDS = 1000  # of senders that we do not judge, tolerated so that pruning is rare
+
+
+class _Held(NamedTuple):
+    id: str
+    renew_at: float
+
+
+class LeaseHolder:
+    def __init__(self, topics: Topics, cloud: Publisher) -> None:
+        self._topics, self._cloud = topics, cloud
+        self._latest_ids: dict[str, str] = {}
+        self._abnormal: set[str] = set()
+        self._held: dict[str, _Held] = {}
+
+    def note_ids(self, batch: Batch) -> None:
+        if batch.id:
+            self._latest_ids.update(zip(batch.sender.tolist(), batch.id.tolist(), strict=True))
+
+    def prune_ids(self, judged: Collection[str]) -> None:
+        if len(self._latest_ids) > len(judged) + _SPARE_IDS:
+            self._latest_ids = {vehicle: self.latest_id(vehicle) for vehicle in judged}
+
+    def latest_id(self, vehicle: str) -> str:
+        return self._latest_ids.get(vehicle, "")
+
+    def follow(self, change: VehicleStatus) -> None:
+        if change.status == Status.ABNORMAL:
+            self._abnormal.add(change.vehicle)
+            return
+        self._abnormal.discard(change.vehicle)
+        if held := self._held.pop(change.vehicle, None):
+            self._cloud.clear(self._topics.lease(held.id))
+
+    def renew(self, now: float) -> None:
+        """Send the leases that are new or due.
+
+        One under a former id is left to lapse: a release now would tie the two ids together.
+        """
+        if not self._cloud.connected:  # so that they go as soon as it is back
+            self._held = {vehicle: _Held(held.id, now) for vehicle, held in self._held.items()}
+            return
+        for vehicle in self._abnormal:
+            id_, held = self.latest_id(vehicle), self._held.get(vehicle)
+            is_due = not held or held.id != id_ or now >= held.renew_at
+            if is_due and id_ != vehicle and is_name(id_):
+                self._held[vehicle] = _Held(id_, now + RENEW_EVERY_S)
+                self._cloud.retain_for(TTL_S, self._topics.lease(id_), to_json(Lease(id_, TTL_S)))
+
+
+class FlaggedNeighbours:
+    """The subscriber is for the caller to run."""
+
+    def __init__(self, cloud: Broker, topics: Topics) -> None:
+        self._inbox, self._leases = Inbox(), LiveLeases()
+        self.subscriber = Subscriber(cloud, [topics.flag_list()], self._inbox, "flag list")
+
+    def ids(self, now: float) -> frozenset[str]:
+        """Entries lapse here too, since the service or the link may have died."""
+        newest_first = (read_list(payload) for _, payload, _ in reversed(self._inbox.take()))
+        if (newest := next((each for each in newest_first if each is not None), None)) is not None:
+            self._leases = LiveLeases()
+            for lease in newest:
+                self._leases.grant(lease, now)
+        self._leases.take_lapsed(now)
+        return self._leases.ids

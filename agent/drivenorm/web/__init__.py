@@ -1,0 +1,1 @@
+"""The dashboard and the report, with their templates and charts."""

@@ -1,0 +1,146 @@
+"""The charts of the dashboard and the report, as SVG that stands in a page."""
+
+import contextlib
+import datetime
+import functools
+import io
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import matplotlib
+import msgspec
+import numpy as np
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from drivenorm.cloud.store.records import Trace
+from drivenorm.engine.anomaly.kpis import MPH
+from drivenorm.kernels.structs import Floats
+
+INK, MUTED, LINE, BLUE, RED, GREEN = (
+    "#1c2733",
+    "#5d6b7a",
+    "#dfe5ec",
+    "#1f63b5",
+    "#c2332b",
+    "#e2f1e8",
+)
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "drivenorm",
+    "font.size": 10,
+    "text.color": INK,
+    "text.parse_math": False,
+    "axes.edgecolor": LINE,
+    "axes.labelcolor": MUTED,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.titlepad": 4,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+}
+_drawing = threading.Lock()  # matplotlib's style is global
+_MEASURES = (
+    ("ax", "Accelerating (+) and braking (−), m/s²"),
+    ("ay", "Turning right (+) and left (−), m/s²"),
+)
+
+
+@contextlib.contextmanager
+def _figure(width: float, height: float) -> Iterator[Figure]:
+    with _drawing, matplotlib.rc_context(_STYLE):
+        yield Figure((width, height), layout="constrained")
+
+
+def _svg(figure: Figure, label: str) -> Markup:
+    figure.savefig(text := io.StringIO(), format="svg", transparent=True, metadata={"Date": None})
+    svg = text.getvalue()
+    box = re.search(r'viewBox="[^"]*"', svg)
+    assert box
+    body = re.sub(
+        r"<style.*?</style>| id=\"\w+_\d+\"", "", svg.partition("</metadata>")[2], flags=re.S
+    )
+    body = re.sub(r"font-family: [^;\"]*;?|(?<=\.\d\d)\d+(?=[ \"\n)])", "", " ".join(body.split()))
+    return Markup('<svg class="chart" role="img" aria-label="{}" ').format(label) + Markup(
+        f"{box[0]}>{body}"
+    )
+
+
+def trace_chart(trace: Trace) -> Markup:
+    """The seconds around a flag, against that driver's limits."""
+    return _trace_chart(msgspec.json.encode(trace))
+
+
+@functools.lru_cache(64)  # an open page asks again every few seconds
+def _trace_chart(encoded: bytes) -> Markup:
+    trace = msgspec.json.decode(encoded, type=Trace)
+    t = np.array(trace.offset_s, float)
+    with _figure(5.6, 4.6) as figure:
+        figure.set_layout_engine(None)  # which would draw it all twice
+        figure.subplots_adjust(left=0.07, right=0.975, bottom=0.1, top=0.95, hspace=0.26)
+        *panels, below = figure.subplots(3, sharex=True, height_ratios=(3, 3, 2))
+        for panel, (name, title) in zip(panels, _MEASURES, strict=True):
+            values = np.array(getattr(trace, name), float)
+            low, high = (
+                np.array(trace.limits.get(f"{name}_{s}", t * np.nan), float) for s in ("neg", "pos")
+            )
+            panel.fill_between(t, low, high, color=GREEN, linewidth=0)
+            panel.axhline(0, color="#b9c4cf", linewidth=0.6)
+            panel.plot(t, values, color=BLUE, linewidth=1.6)
+            beyond = (values < low) | (values > high)
+            panel.plot(t[beyond], values[beyond], "o", color=RED, markersize=4)
+            panel.set_title(title if np.isfinite(values).any() else f"{title}: no sensor")
+        below.plot(t, np.array(trace.speed, float) / MPH, color=INK, linewidth=1.6)
+        below.set(title="Speed, mph", xlabel="Seconds from the flag", ylim=(0, None))
+        for panel in (*panels, below):
+            panel.axvline(0, color=RED, linewidth=0.8, linestyle=":")
+            panel.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+            panel.margins(x=0)
+        return _svg(figure, "Acceleration and speed around the flag, against the driver's limits")
+
+
+@functools.lru_cache(16)
+def daily_chart(days: tuple[tuple[datetime.date, float, int], ...]) -> Markup:
+    """From each step's first day, its hours of driving, and its flags."""
+    firsts, hours, flags = zip(*days, strict=True)
+    shown = range(0, len(days), -(-len(days) // 7))
+    spelling = "%a %d" if (firsts[-1] - firsts[0]).days < 14 else "%d %b"
+    with _figure(5.6, 2.9) as figure:
+        panels = figure.subplots(2, sharex=True)
+        for panel, values, title, colour in zip(
+            panels, (flags, hours), ("Flags", "Hours driven"), (RED, BLUE), strict=True
+        ):
+            panel.bar(range(len(days)), values, 0.7, color=colour)
+            panel.set(title=title, ylim=(0, 1.1 * max(values) or 1))
+            panel.yaxis.set_major_locator(
+                MaxNLocator(3, integer=max(values) >= 1 or not any(values))
+            )
+            panel.grid(axis="y", color=LINE)
+        panels[1].set_xticks(shown, [f"{firsts[place]:{spelling}}" for place in shown])
+        return _svg(figure, "Flags and hours of driving over the period")
+
+
+def limits_chart(own: Sequence[Floats], population: Floats, titles: Sequence[str]) -> Markup:
+    """Each of `own`, like `population`, is by bin of speed and by title."""
+    with _figure(5.6, 2.1) as figure:
+        panels = figure.subplots(1, len(titles), sharey=True)
+        for place, (panel, title) in enumerate(zip(panels, titles, strict=True)):
+            for limits in own:
+                panel.plot(
+                    limits[:, place], color=BLUE, linewidth=1.6, alpha=max(len(own) ** -0.5, 0.1)
+                )
+            panel.plot(population[:, place], color=INK, linewidth=1.2, linestyle="--")
+            panel.set(title=title, xlabel="mph", xlim=(0, len(population)), xticks=(0, 30, 60))
+            panel.grid(axis="y", color=LINE)
+        panels[0].set(ylabel="m/s²")
+        panels[0].update_datalim([(0, 1.5), (0, 3.2)])  # so that the charts share a scale
+        panels[0].autoscale_view(scalex=False)
+        return _svg(figure, "Limits by speed, against the population's")

@@ -1,0 +1,101 @@
+"""What the ledger's last statuses and health reports say about each vehicle now."""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from drivenorm import __version__
+from drivenorm.clock import DAY_S
+from drivenorm.cloud.store import queries
+from drivenorm.events import Status, VehicleStatus
+from drivenorm.mqtt.health import Health
+from drivenorm.vehicle.health import CLOUD_EVERY_S
+
+SILENT_S = 3 * DAY_S
+_CURRENT_S = 3 * CLOUD_EVERY_S
+CONDITIONS = {  # the most pressing first
+    "abnormal": "Flagged now",
+    "lost": "Lost while moving",
+    "sensor_fault": "Sensor fault",
+    "silent": "Silent",
+    "learning": "Learning",
+    "normal": "Normal",
+    "no_data": "No data",
+    "parked": "Parked",
+    "offline": "Offline",
+}
+_RANKS = {condition: rank for rank, condition in enumerate(CONDITIONS)}
+_read_status = msgspec.json.Decoder(VehicleStatus).decode
+_read_health = msgspec.json.Decoder(Health).decode
+
+
+class Vehicle(NamedTuple):
+    name: str
+    condition: str
+    progress: float | None
+    heard_s_ago: float
+    release: str
+    problems: list[str]
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.problems) or _RANKS[self.condition] <= _RANKS["silent"]
+
+
+def read_fleet(db: sqlite3.Connection, now: float) -> list[Vehicle]:
+    """Those that need attention first. Daemons that judge many vehicles are listed among them."""
+    found, shared = [], queries.fleet_daemons(db)
+    is_watched = any(online and now - at < _CURRENT_S for _, at, online, _ in shared)
+    rows = queries.vehicles(db) + [(name, at, None, "", at, *rest) for name, at, *rest in shared]
+    for name, heard, stated, release, reported, online, report in rows:
+        status = _read_status(stated) if stated else VehicleStatus(name, Status.NO_DATA)
+        health = _read_health(report) if report else None
+        ago = now - max(heard, reported or heard)
+        if health:
+            condition = _condition(status, health, online and now - reported < _CURRENT_S)
+        else:
+            is_current = is_watched or (not shared and ago < _CURRENT_S)
+            condition = status.status.value if is_current else "offline"
+        condition = "silent" if ago > SILENT_S else condition
+        release = (health.settings and health.release if health else "") or release or ""
+        problems = list(_problems(status, health))
+        progress = status.progress and min(max(status.progress, 0), 1)
+        found.append(Vehicle(name, condition, progress, ago, release[:40], problems))
+    newest = max(map(_version, {__version__, *(vehicle.release for vehicle in found)}))
+    for vehicle in found:
+        if vehicle.release and _version(vehicle.release) < newest:
+            vehicle.problems.append(f"old release {vehicle.release}")
+    return sorted(found, key=lambda v: (not v.needs_attention, _RANKS[v.condition], v.name))
+
+
+def _condition(status: VehicleStatus, health: Health, online: bool) -> str:
+    if online and health.status is None and health.vehicles:
+        return "normal"
+    if online and status.status != Status.NO_DATA:
+        return status.status.value
+    if health.standing:
+        return "parked"
+    if online:
+        return "no_data"
+    # A daemon that stops in order reports itself offline. A will leaves its last report standing.
+    return "lost" if health.online and health.standing is False else "offline"
+
+
+def _problems(status: VehicleStatus, health: Health | None) -> Iterator[str]:
+    faults = {name: how for name, how in status.sensor_fault.items() if how != "unavailable"}
+    for name, how in (
+        status.sensor_fault if status.status == Status.SENSOR_FAULT else faults
+    ).items():
+        yield f"{name} sensor {how}"[:80]
+    if health:
+        yield from ["cannot save"] * bool(health.storage_fault)
+        yield from ["events lost"] * (health.outbox_full or health.events_lost > 0)
+        yield from ["state was damaged"] * (health.damaged_states > 0)
+        yield from ["overloaded"] * (health.dropped > 0)
+
+
+def _version(release: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d{1,9}", release)[:3]]

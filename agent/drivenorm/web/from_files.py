@@ -1,0 +1,23 @@
+"""Scans files into a ledger, so that they are reported as a fleet's events are."""
+
+import sqlite3
+import time
+
+from drivenorm.cloud.store import writes
+from drivenorm.events import AnyEvent, to_json
+
+
+class StoreSink:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def take_events(self, events: list[AnyEvent]) -> None:
+        for event in events:
+            if getattr(event, "state", None) != "raised":  # in a scan, its clear always follows
+                writes.add_event(self._db, event.vehicle, to_json(event), time.time())
+
+    def seconds_sink(self) -> None:
+        return None
+
+    def forget(self) -> None:
+        self._db.rollback()

@@ -1,0 +1,70 @@
+"""Lets in only the user's own requests."""
+
+import asyncio
+import base64
+import contextlib
+import secrets
+
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp
+
+from drivenorm.mqtt.broker import is_loopback
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; "
+        "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_PENALTY_S = 0.5
+
+
+class Guard(BaseHTTPMiddleware):
+    def __init__(self, app: ASGIApp, password: str | None) -> None:
+        super().__init__(app)
+        self._password = password
+        self._guessing = asyncio.Lock()
+
+    async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
+        response = await self._refusal(request) or await call_next(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    async def _refusal(self, request: Request) -> Response | None:
+        if _is_from_another_site(request):
+            return PlainTextResponse("Requests from other sites are refused.", 403)
+        if not self._password:
+            # Another site could point a name of its own at 127.0.0.1.
+            is_local = is_loopback(request.url.hostname or "")
+            return None if is_local else PlainTextResponse("Open this page as localhost.", 403)
+        given = _password_in(request)
+        if given is not None and secrets.compare_digest(given, self._password.encode()):
+            return None
+        if given is not None:
+            async with self._guessing:
+                await asyncio.sleep(_PENALTY_S)
+        return PlainTextResponse(
+            "A password is needed.", 401, {"WWW-Authenticate": 'Basic realm="drivenorm"'}
+        )
+
+
+def _is_from_another_site(request: Request) -> bool:
+    """Following a link is the user's own doing, and changes nothing."""
+    headers = request.headers
+    if request.method == "GET" and headers.get("sec-fetch-dest") == "document":
+        return False
+    if site := headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
+
+
+def _password_in(request: Request) -> bytes | None:
+    scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
+    with contextlib.suppress(ValueError):
+        return base64.b64decode(encoded).partition(b":")[2] if scheme.lower() == "basic" else None
+    return None

@@ -1,0 +1,89 @@
+"""Serves the dashboard, on loopback unless it has a password."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Callable, Iterator
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from drivenorm.cloud.store.database import open_store
+from drivenorm.errors import UserError
+from drivenorm.settings import Settings, read_secret
+from drivenorm.web.guards import Guard
+from drivenorm.web.plan import Plan
+from drivenorm.web.views import Views
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Our caller stops us, by cancelling."""
+        yield
+
+
+async def run_dashboard(settings: Settings, on_ready: Callable[[str], None]) -> None:
+    """Run until cancelled. `on_ready` is given the address."""
+    password = read_secret(settings.dashboard_password, settings.dashboard_password_file)
+    _check_exposure(settings, password)
+    with open_store(settings.state, create=True):
+        pass
+    plan = Plan(settings) if settings.broker else None
+    app = Starlette(
+        routes=Views(settings, plan).routes,
+        middleware=[Middleware(Guard, password)],
+        exception_handlers={UserError: _refuse},
+    )
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        timeout_graceful_shutdown=2,
+        ssl_certfile=settings.dashboard_cert,
+        ssl_keyfile=settings.dashboard_key,
+    )
+    config.load()
+    server = _Server(config)
+    with _listen(settings) as listener:
+        host, port = listener.getsockname()[:2]
+        serving = asyncio.create_task(server.serve([listener]))
+        on_ready(f"http{'s' * config.is_ssl}://{f'[{host}]' if ':' in host else host}:{port}/")
+        try:
+            await (plan.run() if plan else asyncio.shield(serving))
+        finally:
+            server.should_exit = True
+            await serving
+
+
+def _check_exposure(settings: Settings, password: str | None) -> None:
+    if settings.dashboard_address.is_loopback:
+        return
+    if not password:
+        raise UserError(
+            "beyond loopback the dashboard needs a password: "
+            "set DRIVENORM_DASHBOARD_PASSWORD or dashboard_password_file"
+        )
+    if not (settings.dashboard_cert or settings.allow_plaintext_credentials):
+        raise UserError(
+            "the password would travel unencrypted: "
+            "set dashboard_cert and dashboard_key, or allow_plaintext_credentials"
+        )
+
+
+def _listen(settings: Settings) -> socket.socket:
+    address, port = settings.dashboard_address, settings.dashboard_port
+    family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
+    try:
+        return socket.create_server((str(address), port), family=family)
+    except OSError as error:
+        raise UserError(f"cannot listen on port {port}: {error.strerror}; try --port") from None
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    return PlainTextResponse(str(error), 400 if request.method == "POST" else 503)

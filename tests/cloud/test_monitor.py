@@ -1,0 +1,31 @@
+from rich.console import Console
+
+from drivenorm.cloud.monitor import Board
+from drivenorm.events import to_json
+from drivenorm.mqtt.topics import Topics
+from support.drives import commute, emergency_stop, flags, judge
+from support.processes import eventually, stop
+
+
+def test_the_board_shows_status_and_reasons_and_treats_names_as_text():
+    board, name = Board(Topics(), "title"), "[bold]car\x1b"
+    flag = flags(judge(commute(0, sender=name), emergency_stop(1, name)), "raised")[-1]
+    board.update(f"drivenorm/status/local/{name}", b'{"vehicle": "car", "status": "abnormal"}')
+    board.update(f"drivenorm/events/local/{name}", to_json(flag))
+    for junk in (b"", b"junk", b'{"type": "flag"}'):
+        assert board.update("drivenorm/events/local/other", junk) is None
+    console = Console(width=120, record=True)
+    console.print(board)
+    shown = console.export_text()
+    assert "[bold]car?" in shown
+    assert "abnormal" in shown
+    assert any(reason.text in shown for reason in flag.reasons)
+
+
+def test_into_a_pipe_it_prints_events(broker, spawn):
+    monitor = spawn("monitor", "--broker", broker.url)
+    eventually(lambda: "connected" in monitor.log.read_text())
+    event = to_json(judge(commute(0))[0])
+    broker.client().publish("drivenorm/events/local/car", event)
+    assert eventually(monitor.out.read_bytes) == event + b"\n"
+    stop(monitor)

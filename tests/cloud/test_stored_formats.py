@@ -1,0 +1,46 @@
+"""Every release opens the ledgers of earlier ones. Add a fixture for a new format; change none."""
+
+import contextlib
+import gzip
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from drivenorm.cloud.store import queries, writes
+from drivenorm.cloud.store.database import DATABASE, STEPS, open_store, scratch_store
+from drivenorm.cloud.store.queries import Scope
+from drivenorm.web.fleet import read_fleet
+from support.drives import NOON
+from support.processes import refusal
+
+
+def unpack(number, folder):
+    packed = Path(__file__).with_name("fixtures") / f"events-{number}.sqlite.gz"
+    (path := folder / DATABASE).write_bytes(gzip.decompress(packed.read_bytes()))
+    return path
+
+
+@pytest.mark.parametrize("number", range(1, len(STEPS) + 1))
+def test_a_ledger_of_each_format_opens_whole(number, tmp_path):
+    unpack(number, tmp_path)
+    with open_store(tmp_path) as db, scratch_store() as new:
+        schema = "SELECT name, sql FROM sqlite_master ORDER BY name"
+        assert db.execute(schema).fetchall() == new.execute(schema).fetchall()
+        assert len(list(queries.payloads(db, Scope()))) == 4
+        reviewed, still_open = queries.episodes(db, Scope(), "earliest")
+        assert (reviewed.verdict, reviewed.note, still_open.end) == ("not_at_fault", "A deer", None)
+        assert reviewed.record.trace.ax == [0, -5.2, -3]
+        totals = queries.totals(db, Scope(), "driver")["ann"]
+        assert (totals["seconds"], totals["flag"], totals["not_at_fault"]) == (7200, 1, 1)
+        assert {v.name: v.progress for v in read_fleet(db, NOON)} == {"bus": 0.5, "van": None}
+        assert queries.facts(db) == {"skipped: malformed": 1}
+        assert writes.session_id(db) == "drivenorm-fixture"
+
+
+def test_a_newer_ledger_is_refused_untouched(tmp_path):
+    with contextlib.closing(sqlite3.connect(path := unpack(1, tmp_path))) as db:
+        db.execute(f"PRAGMA user_version = {len(STEPS) + 1}")
+    before = path.read_bytes()
+    assert "newer release" in refusal("events", "erase", "--state", tmp_path, "--vehicle", "bus")
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])

@@ -1,0 +1,92 @@
+"""The daemon on a disk that is full or read-only, at its outbox's bound, and over months."""
+
+import psutil
+import pytest
+
+from drivenorm.state.database import DATABASE
+from drivenorm.state.keeper import Keeper
+from drivenorm.state.outbox import Letter, Promise
+from support.drives import DEFAULT, emergency_stop
+from support.months import live_through
+from support.processes import eventually, stop
+
+
+def set_full(rig, full):
+    """No file can grow, the daemon's log included."""
+    daemon = psutil.Process(rig.daemon.pid)
+    _, most = daemon.rlimit(psutil.RLIMIT_FSIZE)
+    daemon.rlimit(psutil.RLIMIT_FSIZE, (0 if full else most, most))
+
+
+def set_read_only(rig, read_only):
+    """SQLite will not write under a write version above 2, not even for root."""
+    with (rig.state / DATABASE).open("r+b") as file:
+        file.seek(18)
+        file.write(b"\3" if read_only else b"\2")
+
+
+@pytest.mark.parametrize("fault", ["fills up", "full at the start", "read-only"])
+def test_it_warns_and_delivers_without_a_disk_and_saves_when_that_is_back(rig, fault):
+    set_read_only(rig.seed(), fault == "read-only")
+    rig.launch(speed=20)
+    if fault == "fills up":
+        rig.health()
+    set_full(rig, fault != "read-only")
+    rig.health(lambda health: health["cloud_connected"])
+    rig.drive(emergency_stop(3))
+    eventually(lambda: rig.warnings() and not rig.missing())
+    rig.link.cut()
+    rig.health(lambda health: health["storage_fault"] and not health["cloud_connected"])
+    rig.drive(emergency_stop(4))
+    eventually(rig.missing)
+    rig.catch_up()
+
+    (set_read_only if fault == "read-only" else set_full)(rig, False)
+    rig.health(lambda health: not health["storage_fault"])
+    eventually(lambda: rig.stored_days() == [0, 1, 2, 3, 4])
+    rig.kill()
+    rig.link.mode = "up"
+    assert rig.start()["damaged_states"] == 0
+    eventually(lambda: not rig.missing())
+
+
+def test_a_full_outbox_says_so_and_its_episodes_still_clear(rig):
+    rig.link.cut()
+    rig.start("--set", "max_outbox=1", speed=20)
+    for day in range(3):
+        rig.drive(emergency_stop(day))
+    assert rig.catch_up()["outbox_full"]
+    assert rig.health(lambda health: health["events_lost"] >= 4)["outbox"] == 2
+    rig.link.mode = "up"
+    rig.health(lambda health: not health["outbox_full"])
+    eventually(lambda: rig.events()[:2] == rig.warnings()[:2])
+    assert [event["state"] for event in rig.events()[:2]] == ["raised", "cleared"]
+    stop(rig.daemon)
+    assert rig.daemon.log.read_text().count("the outbox is full") == 1
+
+
+def test_memory_and_disk_stay_flat_once_the_kept_days_are_full(rig):
+    rig.start(speed=500)
+    memory, _ = live_through(rig, range(10), 0, 10)
+    live_through(rig, range(10, 62), 0, 10)
+    days, size = len(rig.stored_days()), (rig.state / DATABASE).stat().st_size
+    later, folder = live_through(rig, range(62, 70), 0, 10)
+    assert later - memory < 10e6
+    assert len(rig.stored_days()) <= days + 1 < 65
+    assert size < folder < 6e6
+
+
+def test_what_an_unreadable_state_held_is_delivered_once_it_is_back(tmp_path):
+    old, clear, new = (Letter("events", word) for word in (b"raised", b"cleared", b"new"))
+    with Keeper(folder := tmp_path / "state", DEFAULT, 10) as keeper:
+        keeper.post(old, opens=Promise("episode", "car", True, *clear))
+        keeper.flush(0)
+    (path := folder / DATABASE).rename(away := tmp_path / "away")
+    path.mkdir()  # which nobody can open
+    with Keeper(folder, DEFAULT, 10) as keeper:
+        assert keeper.fault
+        keeper.post(new)
+        path.rmdir()
+        away.rename(path)
+        keeper.flush(0)
+        assert (keeper.fault, keeper.oldest(10)) == (None, [old, new, clear])

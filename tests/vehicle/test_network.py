@@ -1,0 +1,120 @@
+"""The daemon behind a link that is down, half-open, flapping or refusing."""
+
+import asyncio
+import time
+
+import pytest
+
+from drivenorm import clock
+from drivenorm.formats.wire.messages import ENCODERS
+from drivenorm.settings import Settings
+from drivenorm.vehicle.daemon import run_daemon
+from support.drives import DAY, NOON, emergency_stop
+from support.processes import eventually
+from support.rig import close_call
+
+SOON_S = 30  # a retry comes within 4 s, and a silent link is given up after 10
+
+
+def assert_all_arrive_in_order(rig):
+    def in_cloud():
+        return [event for event in rig.events() if "episode_id" in event]
+
+    eventually(lambda: rig.warnings() and in_cloud() == rig.warnings(), SOON_S)
+    by_id = {event["event_id"]: event for event in rig.events()}
+    assert all(event == by_id[event["event_id"]] for event in rig.office.on("events/#"))
+
+
+def test_a_week_without_the_cloud_arrives_in_order_but_no_stale_lease(rig):
+    leases = rig.cloud.client("drivenorm/flags/#")
+    rig.link.cut()
+    rig.start(speed=20)
+    for trip in range(14):
+        rig.drive(close_call(NOON + trip * DAY / 2, 10, trip))
+    assert rig.catch_up()["outbox"] > 14 * 4
+    rig.health(lambda health: health["status"] == "no_data")
+    rig.link.mode = "up"
+    assert_all_arrive_in_order(rig)
+    assert [event["type"] for event in rig.events()].count("trip") >= 13
+    assert leases.on("flags/#") == rig.office.on("warnings/#") == []
+
+
+def test_events_that_a_half_open_link_swallowed_are_sent_again(rig):
+    rig.start(speed=20)
+    rig.health(lambda health: health["cloud_connected"])
+    rig.link.mode = "blackhole"
+    rig.drive(emergency_stop(0))
+    rig.health(lambda health: health["outbox"] and rig.missing())
+    rig.link.mode = "up"  # for new connections: the old one stays open and dead
+    assert_all_arrive_in_order(rig)
+
+
+def test_a_flapping_link_loses_and_reorders_nothing(rig):
+    rig.start(speed=20)
+    for day in range(6):
+        rig.link.mode = "up"
+        rig.health(lambda health: health["cloud_connected"])
+        rig.drive(close_call(NOON + day * DAY, 0, day))
+        rig.link.cut()
+        rig.health(lambda health: not health["cloud_connected"])
+    rig.link.mode = "up"
+    assert_all_arrive_in_order(rig)
+
+
+def test_events_wait_for_a_cloud_that_refuses_and_then_accepts(rig):
+    rig.cloud.stop()
+    config = rig.state.with_name("cloud") / "mosquitto.conf"
+    accepting = config.read_text()
+    config.write_text(accepting.replace("anonymous true", "anonymous false"))
+    rig.link.cut()
+    rig.cloud.start()
+    rig.link.mode = "up"
+    rig.start(speed=20)
+    rig.drive(emergency_stop(0))
+    rig.health(lambda health: health["outbox"] and "authorized" in rig.daemon.log.read_text())
+    rig.link.cut()
+    rig.cloud.stop()
+    config.write_text(accepting)
+    rig.office = rig.cloud.start().client()
+    rig.link.mode = "up"
+    assert_all_arrive_in_order(rig)
+
+
+def test_what_waited_in_the_outbox_does_not_warn_the_cab_again(rig):
+    rig.link.cut()
+    rig.start(speed=20)
+    rig.drive(emergency_stop(0))
+    rig.health(lambda health: health["status"] == "no_data" and rig.warnings())
+    rig.kill()
+    old, rig.link.mode = {event["event_id"] for event in rig.warnings()}, "up"
+    rig.cab.heard.clear()
+    rig.start(speed=20)
+    eventually(lambda: old <= {event["event_id"] for event in rig.events()})
+    assert not old & {event["event_id"] for event in rig.warnings()}
+
+
+@pytest.mark.parametrize("synchronised", [False, True])
+def test_an_event_dated_by_an_unsynchronised_clock_says_so(
+    broker, monkeypatch, tmp_path, synchronised
+):
+    monkeypatch.setattr(clock, "is_synchronised", lambda: synchronised)
+    for tuning in ("freeze", "set_threshold"):  # the daemon's would outlast the test
+        monkeypatch.setattr(f"gc.{tuning}", lambda *_: None)
+    client = broker.client()
+
+    def drive():
+        client.health()
+        for frame in ENCODERS["uper"](emergency_stop((time.time() - 10 - NOON) / DAY)):
+            client.publish("drivenorm/bsm/car", frame)
+        return eventually(client.flags)[0]
+
+    async def first_flag():
+        settings = Settings(vehicle="car", broker=broker.url, state=tmp_path / "state")
+        daemon = asyncio.create_task(run_daemon(settings))
+        try:
+            return await asyncio.to_thread(drive)
+        finally:
+            daemon.cancel()
+            await asyncio.wait([daemon])
+
+    assert asyncio.run(first_flag()).get("clock_unsynchronised", False) != synchronised
