@@ -8,6 +8,7 @@ from typer import Option
 
 from drivenorm.cli import options
 from drivenorm.cli.progress import tell
+from drivenorm.cli.registration import add_commands
 from drivenorm.errors import UserError
 
 app = typer.Typer(help="Export and erase the events that 'cloud' has stored.", no_args_is_help=True)
@@ -15,29 +16,23 @@ app = typer.Typer(help="Export and erase the events that 'cloud' has stored.", n
 Driver = Annotated[str, Option(metavar="KEY", help="Only this driver's.")]
 
 
-@app.command()
 def export(
+    selection: options.Selection,
+    flags: options.Flags,
     state: options.EventStore = None,
     form: Annotated[
         Literal["jsonl", "csv", "labels"],
         Option("--format", help="Every record; a row a flag; or labels for 'evaluate'."),
     ] = "jsonl",
-    vehicle: options.Vehicles = None,
     driver: Driver = "",
-    start: options.From = None,
-    end: options.To = None,
-    config: options.Config = None,
-    overrides: options.Overrides = None,
 ) -> None:
     """Print stored events, with their verdicts."""
     from drivenorm.cloud.store.database import open_store
     from drivenorm.cloud.store.queries import Scope
     from drivenorm.web import exports
 
-    settings = options.settings_from(config, overrides, state=state)
-    scope = Scope(
-        *options.span_from(start, end, settings.time_zone), frozenset(vehicle or []), driver
-    )
+    settings = flags.settings(state=state)
+    scope = Scope(*selection.span(settings.time_zone), selection.vehicles, driver)
     with open_store(settings.state) as db:
         writers = {
             "jsonl": exports.as_json_lines(db, scope),
@@ -47,13 +42,12 @@ def export(
         sys.stdout.buffer.writelines(writers[form])
 
 
-@app.command()
 def erase(
+    flags: options.ConfigFile,
     state: options.EventStore = None,
     vehicle: Annotated[str, Option(metavar="ID")] = "",
     driver: Annotated[str, Option(metavar="KEY")] = "",
     yes: options.Yes = False,
-    config: options.Config = None,
 ) -> None:
     """Erase every record of one vehicle or one driver."""
     from drivenorm.cloud.store import writes
@@ -61,7 +55,10 @@ def erase(
 
     if bool(vehicle) == bool(driver):
         raise UserError("pass either --vehicle or --driver")
-    with open_store(options.settings_from(config, None, state=state).state) as db:
+    with open_store(flags.settings(state=state).state) as db:
         options.confirm(f"Erase every record of {vehicle or driver!r}?", yes)
         count = writes.erase(db, "vehicle" if vehicle else "driver", vehicle or driver)
     tell(f"Erased {count:,} events of {vehicle or driver!r}.")
+
+
+add_commands(app, export, erase)

@@ -1,10 +1,15 @@
-"""The options that several commands share, and what they are turned into."""
+"""The options that several commands share.
+
+A dataclass here is an option group: a command that takes one as a parameter gets all its fields
+as options (see `registration.py`).
+"""
 
 import contextlib
 import datetime
 import math
 import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,39 +22,20 @@ if TYPE_CHECKING:
     from drivenorm.formats.files.source import Source
     from drivenorm.settings import Settings
 
-_LATEST = 1e11  # the calendar ends soon after
+_LATEST = 1e11  # Unix seconds; `datetime` overflows soon after
 
-Files = Annotated[list[Path], Argument(metavar="FILE...", help="Recorded BSMs: files or folders.")]
-Vehicles = Annotated[
-    list[str] | None, Option("--vehicle", metavar="ID", help="Only this vehicle. Repeatable.")
-]
-From = Annotated[
-    str | None,
-    Option(
-        "--from", metavar="TIME", help="Skip what is earlier: an ISO date or time, or Unix seconds."
-    ),
-]
-To = Annotated[
-    str | None, Option("--to", metavar="TIME", help="Stop before this time, or after this date.")
-]
-Config = Annotated[
-    Path | None,
-    Option("--config", metavar="FILE", envvar="DRIVENORM_CONFIG", help="Settings in YAML."),
-]
-Overrides = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
-]
-Preset = Annotated[
-    str | None, Option(metavar="NAME", help="'default', or 'paper' for the published rule.")
-]
 BrokerUrl = Annotated[str | None, Option(metavar="URL", help="The broker that carries the BSMs.")]
 CloudUrl = Annotated[
     str | None, Option(metavar="URL", help="The broker for the cloud topics, if it is another.")
+]
+Preset = Annotated[
+    str | None, Option(metavar="NAME", help="'default', or 'paper' for the published rule.")
 ]
 RiskModel = Annotated[
     Path | None, Option("--model", metavar="FILE", help="From 'study train': adds risk events.")
 ]
 Shard = Annotated[str | None, Option(metavar="I/N", help="Only this share of the vehicles.")]
+Region = Annotated[str | None, Option(metavar="NAME", help="The region in the cloud topics.")]
 EventStore = Annotated[
     Path | None,
     Option("--state", metavar="DIR", help="The cloud's store. Default: your state folder."),
@@ -57,50 +43,99 @@ EventStore = Annotated[
 Conflicts = Annotated[bool, Option("--conflicts", help="Every vehicle is also a host.")]
 Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Region = Annotated[str | None, Option(metavar="NAME", help="The region in the cloud topics.")]
+StopAfter = Annotated[float | None, Option(metavar="N", min=0, help="Stop after this long.")]
 
 
-def settings_from(config: Path | None, overrides: list[str] | None, **flags: Any) -> "Settings":
-    from drivenorm.logs import configure_logs
-    from drivenorm.settings import load_settings, parse_yaml
+@dataclass(kw_only=True)
+class ConfigFile:
+    """Where settings come from. A field that a subclass adds gives the setting of its name."""
 
-    given: dict[str, Any] = {}
-    for override in overrides or []:
-        key, equals, value = override.partition("=")
-        if not equals:
-            raise UserError(f"--set takes KEY=VALUE, not {override[:20]!r}")
-        if key.endswith("password"):
-            raise UserError(
-                f"others can read a command line: set DRIVENORM_{key.upper()} or {key}_file"
-            )
-        given[key] = parse_yaml(value, f"--set {key}") if value.startswith(("[", "{")) else value
-    settings = load_settings(config, given | {k: v for k, v in flags.items() if v is not None})
-    configure_logs(settings.log_level)
-    return settings
+    config: Annotated[
+        Path | None,
+        Option("--config", metavar="FILE", envvar="DRIVENORM_CONFIG", help="Settings in YAML."),
+    ] = None
 
+    def settings(self, **more: Any) -> "Settings":
+        """Load the settings, and start logging. `more` holds the command's own flags."""
+        from drivenorm.logs import configure_logs
+        from drivenorm.settings import load_settings
 
-def source_from(
-    files: list[Path],
-    vehicles: list[str] | None,
-    start: str | None,
-    end: str | None,
-    settings: "Settings",
-) -> "Source":
-    from drivenorm.formats.files.source import Selection, Source
-    from drivenorm.settings import Reading
-
-    selection = Selection(frozenset(vehicles or []), *span_from(start, end))
-    return Source(files, selection, settings.only(Reading))
+        flags = vars(self) | more
+        config, overrides = flags.pop("config"), flags.pop("overrides", None)
+        given = {name: value for name, value in flags.items() if value is not None}
+        settings = load_settings(config, dict(map(_parse_override, overrides or [])) | given)
+        configure_logs(settings.log_level)
+        return settings
 
 
-def span_from(
-    start: str | None, end: str | None, zone: datetime.tzinfo = datetime.UTC
-) -> tuple[float, float]:
-    first = -math.inf if start is None else _moment(start, "--from", zone, days_on=0)
-    last = math.inf if end is None else _moment(end, "--to", zone, days_on=1)
-    if first >= last:
-        raise UserError("--from must be before --to")
-    return first, last
+@dataclass(kw_only=True)
+class Flags(ConfigFile):
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
+    ] = None
+
+
+@dataclass(kw_only=True)
+class PresetFlags(Flags):
+    preset: Preset = None
+
+
+@dataclass(kw_only=True)
+class BrokerFlags(Flags):
+    broker: BrokerUrl = None
+
+
+@dataclass(kw_only=True)
+class CloudFlags(BrokerFlags):
+    cloud: CloudUrl = None
+
+
+@dataclass(kw_only=True)
+class Selection:
+    """Which vehicles and which period."""
+
+    vehicle: Annotated[
+        list[str] | None, Option("--vehicle", metavar="ID", help="Only this vehicle. Repeatable.")
+    ] = None
+    start: Annotated[
+        str | None,
+        Option(
+            "--from",
+            metavar="TIME",
+            help="Skip what is earlier: an ISO date or time, or Unix seconds.",
+        ),
+    ] = None
+    end: Annotated[
+        str | None,
+        Option("--to", metavar="TIME", help="Stop before this time, or after this date."),
+    ] = None
+
+    @property
+    def vehicles(self) -> frozenset[str]:
+        return frozenset(self.vehicle or [])
+
+    def span(self, zone: datetime.tzinfo = datetime.UTC) -> tuple[float, float]:
+        first = (
+            -math.inf if self.start is None else _parse_time(self.start, "--from", zone, days_on=0)
+        )
+        last = math.inf if self.end is None else _parse_time(self.end, "--to", zone, days_on=1)
+        if first >= last:
+            raise UserError("--from must be before --to")
+        return first, last
+
+
+@dataclass(kw_only=True)
+class Recordings(Selection):
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Recorded BSMs: files or folders.")
+    ]
+
+    def source(self, settings: "Settings") -> "Source":
+        from drivenorm.formats.files import source
+        from drivenorm.settings import Reading
+
+        selection = source.Selection(self.vehicles, *self.span())
+        return source.Source(self.files, selection, settings.only(Reading))
 
 
 def confirm(question: str, yes: bool) -> None:
@@ -115,7 +150,20 @@ def refuse_overwriting(out: Path | None, inputs: list[Path], flag: str) -> None:
         raise UserError(f"{flag} would overwrite the input {out}")
 
 
-def _moment(text: str, flag: str, zone: datetime.tzinfo, days_on: int) -> float:
+def _parse_override(override: str) -> tuple[str, Any]:
+    from drivenorm.settings import parse_yaml
+
+    key, equals, value = override.partition("=")
+    if not equals:
+        raise UserError(f"--set takes KEY=VALUE, not {override[:20]!r}")
+    if key.endswith("password"):
+        raise UserError(
+            f"others can read a command line: set DRIVENORM_{key.upper()} or {key}_file"
+        )
+    return key, parse_yaml(value, f"--set {key}") if value.startswith(("[", "{")) else value
+
+
+def _parse_time(text: str, flag: str, zone: datetime.tzinfo, days_on: int) -> float:
     """Unix seconds. A bare date means its midnight, `days_on` days later."""
     if re.fullmatch(r"(?!\d{8}$)\d+(\.\d*)?", text):  # eight digits are a date
         return min(float(text), _LATEST)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from typer import Argument, Option
 
 from drivenorm.cli import options
 from drivenorm.cli.progress import tell
+from drivenorm.cli.registration import add_commands
 from drivenorm.errors import UserError
 
 if TYPE_CHECKING:
@@ -18,27 +20,26 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Show and manage threshold tables.", no_args_is_help=True)
 
 Vehicle = Annotated[str, Argument(metavar="ID")]
-Folder = Annotated[
-    Path | None, Option("--state", metavar="DIR", help="Default: the one that `run` uses.")
-]
 Driver = Annotated[str, Option(metavar="KEY", help="Only this driver's table.")]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")]
 
 
-@app.command()
+@dataclass(kw_only=True)
+class StateFlags(options.ConfigFile):
+    state: Annotated[
+        Path | None, Option(metavar="DIR", help="Default: the one that `run` uses.")
+    ] = None
+
+
 def show(
-    vehicle: Vehicle,
-    state: Folder = None,
-    driver: Driver = "",
-    as_json: options.AsJson = False,
-    config: options.Config = None,
+    flags: StateFlags, vehicle: Vehicle, driver: Driver = "", as_json: options.AsJson = False
 ) -> None:
     """The threshold table, over the window that ends with the latest message."""
     from drivenorm.engine.anomaly.kpis import KPIS
     from drivenorm.events import to_json
     from drivenorm.state.profiles import view_profile
 
-    with _reading(state, config) as store:
+    with _reading(flags) as store:
         view = view_profile(store, vehicle, driver)
     if as_json:
         print(to_json(view).decode())
@@ -54,14 +55,11 @@ def show(
         print(f"{bin_:3}", *(limits.get((bin_, kpi), f"{'.':>8}") for kpi in KPIS))
 
 
-@app.command("list")
-def list_(
-    state: Folder = None, as_json: options.AsJson = False, config: options.Config = None
-) -> None:
+def list_(flags: StateFlags, as_json: options.AsJson = False) -> None:
     """Every vehicle that has a table, with its stored days and its drivers."""
     from drivenorm.events import to_json
 
-    with _reading(state, config) as store:
+    with _reading(flags) as store:
         holdings = store.history.holdings()
     if as_json:
         print(to_json([holding._asdict() for holding in holdings]).decode())
@@ -71,53 +69,43 @@ def list_(
         print(f"{vehicle:{width}}  {days:3} days, last {last_day}", *drivers)
 
 
-@app.command()
-def export(
-    vehicle: Vehicle,
-    state: Folder = None,
-    out: Out = None,
-    config: options.Config = None,
-) -> None:
+def export(flags: StateFlags, vehicle: Vehicle, out: Out = None) -> None:
     """Write a vehicle's stored days as JSON."""
     from drivenorm.state.export import export_profile
     from drivenorm.state.profiles import stored_days
 
-    with _reading(state, config) as store:
+    with _reading(flags) as store:
         text = export_profile(vehicle, store.method, stored_days(store, vehicle))
     _write(text, out)
 
 
-@app.command()
 def prior(
-    state: Folder = None,
+    flags: StateFlags,
     out: Out = None,
     source: Annotated[str, Option(metavar="TEXT", help="Whose driving this is.")] = "",
-    config: options.Config = None,
 ) -> None:
     """Build a population prior from every table in a state, for the `prior` setting."""
     from drivenorm.state.population import derive_prior
 
-    with _reading(state, config) as store:
+    with _reading(flags) as store:
         derived = derive_prior(store, source)
     _write(derived.model_dump_json(), out)
     tell(f"A prior from {derived.vehicles} vehicles and {derived.hours} hours of driving.")
 
 
-@app.command("import")
 def import_(
+    flags: StateFlags,
     file: Annotated[Path, Argument(metavar="FILE")],
-    state: Folder = None,
     vehicle: Annotated[str | None, Option(metavar="ID", help="Store it under this name.")] = None,
     replace: Annotated[bool, Option("--replace", help="Erase that vehicle's table first.")] = False,
-    config: options.Config = None,
 ) -> None:
     """Read an exported profile into a state."""
     from drivenorm.state.database import open_state
     from drivenorm.state.export import read_profile
 
     profile = read_profile(file)
-    vehicle = options.settings_from(None, None, vehicle=vehicle).vehicle or profile.vehicle
-    with open_state(_folder(state, config), profile.method, keep_method=True) as store:
+    vehicle = options.ConfigFile().settings(vehicle=vehicle).vehicle or profile.vehicle
+    with open_state(flags.settings().state, profile.method, keep_method=True) as store:
         if store.history.days(vehicle) and not replace:
             raise UserError(f"{vehicle!r} already has a table here; --replace would erase it")
         store.history.replace_days(vehicle, (day.to_day() for day in profile.days))
@@ -125,18 +113,16 @@ def import_(
     tell(f"Imported {len(profile.days)} days of {vehicle!r}.")
 
 
-@app.command()
 def gather(
+    flags: StateFlags,
     sources: Annotated[list[Path], Argument(metavar="DIR...", help="The states to copy from.")],
-    state: Folder = None,
     shard: options.Shard = None,
-    config: options.Config = None,
 ) -> None:
     """Copy the vehicles of other states into this one, as when the number of shards changes."""
     from drivenorm.state.database import open_state, read_state
     from drivenorm.state.gathering import gather
 
-    settings = options.settings_from(config, None, state=state, shard=shard)
+    settings = flags.settings(shard=shard)
     if len({folder.resolve() for folder in (*sources, settings.state)}) <= len(sources):
         raise UserError("name each state once, and gather into another with --state")
     with read_state(sources[0]) as first, contextlib.ExitStack() as stack:
@@ -147,23 +133,18 @@ def gather(
     tell(f"Copied {count:,} vehicles.")
 
 
-@app.command()
 def reset(
-    vehicle: Vehicle,
-    state: Folder = None,
-    driver: Driver = "",
-    yes: options.Yes = False,
-    config: options.Config = None,
+    flags: StateFlags, vehicle: Vehicle, driver: Driver = "", yes: options.Yes = False
 ) -> None:
     """Erase all that has been learned about a vehicle, or about one of its drivers."""
     from drivenorm.state.database import open_state
     from drivenorm.state.profiles import stored_days
     from drivenorm.state.recovery import drop_copy, set_aside
 
-    with _reading(state, config) as store:
+    with _reading(flags) as store:
         days, method = len(stored_days(store, vehicle, driver)), store.method
     options.confirm(f"Erase {days} days of {driver or vehicle!r}?", yes)
-    with open_state(folder := _folder(state, config), method) as store:
+    with open_state(folder := flags.settings().state, method) as store:
         if driver:
             store.history.erase_driver(vehicle, driver)
         else:
@@ -186,13 +167,12 @@ def _write(text: str, out: Path | None) -> None:
         print(text)
 
 
-def _folder(state: Path | None, config: Path | None) -> Path:
-    return options.settings_from(config, None, state=state).state
-
-
 @contextlib.contextmanager
-def _reading(state: Path | None, config: Path | None) -> Iterator["State"]:
+def _reading(flags: StateFlags) -> Iterator["State"]:
     from drivenorm.state.database import read_state
 
-    with read_state(_folder(state, config)) as store:
+    with read_state(flags.settings().state) as store:
         yield store
+
+
+add_commands(app, show, list_, export, prior, import_, gather, reset)

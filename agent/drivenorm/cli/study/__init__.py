@@ -2,19 +2,20 @@
 
 import typer
 
-from drivenorm.cli.study import classifying, measuring, simulating, thresholds
+from drivenorm.cli.registration import add_commands
+from drivenorm.cli.study import classifiers, labelling, thresholds
 
 app = typer.Typer(help="Run the two papers' studies on your data.", no_args_is_help=True)
-for command in (
+add_commands(
+    app,
     thresholds.sweep,
     thresholds.checks,
     thresholds.validate,
     thresholds.outliers,
-    measuring.measures,
-    measuring.label,
-    classifying.compare,
-    classifying.train,
-    classifying.predict,
-    simulating.simulate,
-):
-    app.command()(command)
+    labelling.measures,
+    labelling.label,
+    classifiers.compare,
+    classifiers.train,
+    classifiers.predict,
+    labelling.simulate,
+)

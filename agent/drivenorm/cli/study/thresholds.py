@@ -10,7 +10,7 @@ from typer import Option
 
 from drivenorm.cli import options
 from drivenorm.cli.progress import progress, tell, tell_faults
-from drivenorm.cli.study import inputs
+from drivenorm.cli.study import shared
 from drivenorm.errors import needs_extra
 
 if TYPE_CHECKING:
@@ -20,21 +20,13 @@ if TYPE_CHECKING:
     from drivenorm.formats.files.source import Source
 
 
-def sweep(
-    files: options.Files,
-    plots: inputs.Plots = None,
-    vehicle: options.Vehicles = None,
-    start: options.From = None,
-    end: options.To = None,
-    config: options.Config = None,
-    overrides: options.Overrides = None,
-) -> None:
+def sweep(inputs: options.Recordings, flags: options.Flags, plots: shared.Plots = None) -> None:
     """Print the published rule's abnormal share as n_v, n_s, n_std and n_d vary, as CSV."""
     from drivenorm.settings import Method
     from drivenorm.study.thresholds.sweep import sweep
 
-    settings = options.settings_from(config, overrides, preset="paper")
-    with _by_vehicle(options.source_from(files, vehicle, start, end, settings)) as batches:
+    settings = flags.settings(preset="paper")
+    with _by_vehicle(inputs.source(settings)) as batches:
         table = sweep(batches, settings.only(Method))
     if plots:
         from drivenorm.study.thresholds.plots import plot_sweep
@@ -44,22 +36,16 @@ def sweep(
 
 
 def checks(
-    files: options.Files,
-    plots: inputs.Plots = None,
-    seed: inputs.Seed = 0,
-    vehicle: options.Vehicles = None,
-    start: options.From = None,
-    end: options.To = None,
-    config: options.Config = None,
-    overrides: options.Overrides = None,
+    inputs: options.Recordings,
+    flags: options.Flags,
+    plots: shared.Plots = None,
+    seed: shared.Seed = 0,
 ) -> None:
     """Print each KPI's real share beyond two deviations, and its correlations, as CSV."""
     from drivenorm.study.thresholds.checks import check
     from drivenorm.study.thresholds.samples import sample_of
 
-    source = options.source_from(
-        files, vehicle, start, end, options.settings_from(config, overrides)
-    )
+    source = inputs.source(flags.settings())
     with _by_vehicle(source) as batches:
         sample = sample_of(batches, seed)
     found = check(sample)
@@ -73,27 +59,23 @@ def checks(
 
 
 def validate(
-    files: options.Files,
+    inputs: options.Recordings,
+    flags: options.Flags,
     crashes: Annotated[Path, Option(metavar="FILE", help="A table of vehicle, start and end.")],
     around: Annotated[
         float | None,
         Option(metavar="SECONDS", min=0, help="Count only this near a crash, not its whole trip."),
     ] = None,
     preset: options.Preset = "paper",
-    plots: inputs.Plots = None,
-    vehicle: options.Vehicles = None,
-    start: options.From = None,
-    end: options.To = None,
-    config: options.Config = None,
-    overrides: options.Overrides = None,
+    plots: shared.Plots = None,
 ) -> None:
     """Print each driver's abnormal share on crash trips and on ordinary ones, as CSV."""
     from drivenorm.formats.tables.labels import read_labels
     from drivenorm.study.thresholds.validation import EXPECTED_SHARE, KINDS, validate
 
-    settings = options.settings_from(config, overrides, preset=preset)
+    settings = flags.settings(preset=preset)
     labels = read_labels(crashes, settings)
-    with _by_vehicle(options.source_from(files, vehicle, start, end, settings)) as batches:
+    with _by_vehicle(inputs.source(settings)) as batches:
         table = validate(batches, settings, labels, around)
     tell(
         f"{table.height:,} drivers have {table['crashes'].sum():,} of the {len(labels):,} crashes."
@@ -116,15 +98,11 @@ def validate(
 
 
 def outliers(
-    files: options.Files,
+    inputs: options.Recordings,
+    flags: options.Flags,
     rows: Annotated[int, Option(metavar="N", min=100, max=10**6, help="Of the sample.")] = 20_000,
-    plots: inputs.Plots = None,
-    seed: inputs.Seed = 0,
-    vehicle: options.Vehicles = None,
-    start: options.From = None,
-    end: options.To = None,
-    config: options.Config = None,
-    overrides: options.Overrides = None,
+    plots: shared.Plots = None,
+    seed: shared.Seed = 0,
 ) -> None:
     """Print what five generic outlier detectors make of speed and acceleration, as CSV."""
     from drivenorm.study.thresholds.samples import sample_of
@@ -132,9 +110,7 @@ def outliers(
     with needs_extra("study"):
         from drivenorm.study.thresholds.outliers import detect, table_of
 
-    source = options.source_from(
-        files, vehicle, start, end, options.settings_from(config, overrides)
-    )
+    source = inputs.source(flags.settings())
     with _by_vehicle(source) as batches:
         sample = sample_of(batches, seed)
     detections = list(detect(sample, rows, seed))

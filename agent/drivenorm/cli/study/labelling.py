@@ -1,4 +1,4 @@
-"""The commands that measure driving risk, and label the dangerous cases."""
+"""The commands that simulate tracks, measure their driving risk, and label the dangerous cases."""
 
 import sys
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typer import Option
 
 from drivenorm.cli import options
 from drivenorm.cli.progress import progress, tell
-from drivenorm.cli.study import inputs
+from drivenorm.cli.study import shared
 from drivenorm.errors import UserError, needs_extra
 
 if TYPE_CHECKING:
@@ -17,25 +17,29 @@ if TYPE_CHECKING:
     from drivenorm.study.labelling import Labelling
 
 
+def simulate(
+    vehicles: Annotated[int, Option(metavar="N", min=1, max=100_000)] = 9000,
+    seed: shared.Seed = 0,
+) -> None:
+    """Print simulated highway tracks as CSV, in NGSIM's columns and feet."""
+    from drivenorm_sim.highway import simulate_highway
+
+    simulate_highway(vehicles, seed).write_csv(sys.stdout.buffer)
+    tell(f"{vehicles:,} simulated tracks.")
+
+
 def measures(
-    files: inputs.Files,
-    window: inputs.Window = None,
-    min_frames: inputs.MinFrames = inputs.PAPER_FRAMES,
-    smooth: inputs.Smooth = 0,
-    vehicle: options.Vehicles = None,
-    start: options.From = None,
-    end: options.To = None,
-    config: options.Config = None,
-    overrides: options.Overrides = None,
+    inputs: shared.Tracks,
+    flags: options.Flags,
+    window: shared.Window = None,
+    smooth: shared.Smooth = 0,
 ) -> None:
     """Print MOR1 to MOR5 for each vehicle as CSV, unscaled, in SI units."""
     from drivenorm.formats.tables.writer import to_csv
     from drivenorm.study.measuring import measures_of
 
-    source = options.source_from(
-        files, vehicle, start, end, options.settings_from(config, overrides)
-    )
-    with inputs.studying(source, window, min_frames) as cases:
+    source = inputs.source(flags.settings())
+    with shared.studying(source, window, inputs.min_frames) as cases:
         table = measures_of(cases, smooth)
     for why, count in table["why_empty"].drop_nulls().value_counts(sort=True).rows():
         tell(f"Empty in {count:,} rows: {why}.")
@@ -43,23 +47,18 @@ def measures(
 
 
 def label(
-    files: inputs.Files,
+    inputs: shared.Tracks,
+    flags: options.Flags,
     labeller: Annotated[
         str | None, Option(metavar="NAME", help="Use this one, not the one with the best index.")
     ] = None,
     share: Annotated[
         float | None, Option(metavar="X", min=0.001, max=0.5, help="The dangerous share; no sweep.")
     ] = None,
-    plots: inputs.Plots = None,
-    seed: inputs.Seed = 0,
-    window: inputs.Window = None,
-    min_frames: inputs.MinFrames = inputs.PAPER_FRAMES,
-    smooth: inputs.Smooth = 0,
-    vehicle: options.Vehicles = None,
-    start: options.From = None,
-    end: options.To = None,
-    config: options.Config = None,
-    overrides: options.Overrides = None,
+    plots: shared.Plots = None,
+    seed: shared.Seed = 0,
+    window: shared.Window = None,
+    smooth: shared.Smooth = 0,
 ) -> None:
     """Label the dangerous cases in tracks, or in a table of their measures. Prints CSV."""
     from drivenorm.formats.tables.writer import to_csv
@@ -71,14 +70,12 @@ def label(
         from drivenorm.study.plots import plot_labelling
 
     if labeller:
-        inputs.check_choice(labeller, labelling.LABELLERS, "--labeller")
-    source = options.source_from(
-        files, vehicle, start, end, options.settings_from(config, overrides)
-    )
-    if len(files) > 1 or (table := read_measures(files[0])) is None:
-        with inputs.studying(source, window, min_frames) as cases:
+        shared.check_choice(labeller, labelling.LABELLERS, "--labeller")
+    source = inputs.source(flags.settings())
+    if len(inputs.files) > 1 or (table := read_measures(inputs.files[0])) is None:
+        with shared.studying(source, window, inputs.min_frames) as cases:
             table = measures_of(cases, smooth)
-    elif window or smooth or vehicle or start or end:
+    elif window or smooth or inputs.vehicle or inputs.start or inputs.end:
         raise UserError("these cases are measured already: choose them in 'study measures'")
     scaled, results = scale(table), []
     with progress("labelling") as report:

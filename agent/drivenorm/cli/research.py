@@ -1,10 +1,9 @@
-"""The commands that read recorded BSMs."""
+"""Commands for researchers: recorded BSMs through the engine, with no broker."""
 
 import contextlib
-import enum
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -12,19 +11,16 @@ from drivenorm.cli import options
 from drivenorm.cli.progress import progress, tell, tell_faults, tell_summary
 from drivenorm.errors import UserError, needs_extra
 
-
-class WireFormat(enum.StrEnum):
-    MSGPACK = "msgpack"
-    JSON = "json"
-    UPER = "uper"
+if TYPE_CHECKING:
+    from drivenorm.scanning.intervals import Estimate
 
 
 def scan(
-    files: options.Files,
+    inputs: options.Recordings,
+    flags: options.PresetFlags,
     state: Annotated[
         Path | None, Option(metavar="DIR", help="Start from the tables here, and add to them.")
     ] = None,
-    preset: options.Preset = None,
     conflicts: options.Conflicts = False,
     model: options.RiskModel = None,
     cluster: Annotated[
@@ -34,11 +30,6 @@ def scan(
     seconds: Annotated[
         Path | None, Option(metavar="FILE", help="Write every second's KPIs and verdict as CSV.")
     ] = None,
-    vehicle: options.Vehicles = None,
-    start: options.From = None,
-    end: options.To = None,
-    config: options.Config = None,
-    overrides: options.Overrides = None,
 ) -> None:
     """Judge recorded BSMs with no broker, and print the events as JSON Lines."""
     from drivenorm.engine.risk.model import read_live_model
@@ -47,8 +38,8 @@ def scan(
     from drivenorm.state.database import open_state, read_state, scratch_state
     from drivenorm.state.history import FrozenHistory, SharedHistory
 
-    settings = options.settings_from(config, overrides, preset=preset, risk_model=model)
-    source = options.source_from(files, vehicle, start, end, settings)
+    settings = flags.settings(risk_model=model)
+    source = inputs.source(settings)
     scanner = Scanner(
         settings.only(Method),
         read_live_model(settings.risk_model),
@@ -59,9 +50,9 @@ def scan(
         raise UserError("--no-learn needs --state, with the tables to judge against")
     if cluster and conflicts:
         raise UserError("a cluster judges vehicles apart, so it cannot find --conflicts")
-    if cluster and not source.can_be_read_again and all(file.exists() for file in files):
+    if cluster and not source.can_be_read_again and all(file.exists() for file in inputs.files):
         raise UserError("a cluster's workers cannot read a pipe: save it as a file first")
-    options.refuse_overwriting(seconds, files, "--seconds")
+    options.refuse_overwriting(seconds, inputs.files, "--seconds")
     with contextlib.ExitStack() as stack:
         opener = open_state if learn else read_state
         store = stack.enter_context(opener(state, settings) if state else scratch_state(settings))
@@ -85,51 +76,52 @@ def scan(
         tell(f"There is no message of {absent!r}.")
 
 
-def replay(
-    files: options.Files,
-    broker: options.BrokerUrl = None,
-    speed: Annotated[float, Option(metavar="X", help="Times real time; inf for no pauses.")] = 1.0,
-    wire_format: Annotated[WireFormat, Option("--format")] = WireFormat.MSGPACK,
-    vehicle: options.Vehicles = None,
-    start: options.From = None,
-    end: options.To = None,
-    config: options.Config = None,
-    overrides: options.Overrides = None,
+def evaluate(
+    inputs: options.Recordings,
+    flags: options.PresetFlags,
+    labels: Annotated[Path, Option(metavar="FILE", help="A table of vehicle, start and end.")],
+    as_json: options.AsJson = False,
 ) -> None:
-    """Publish recorded BSMs to a broker, vehicles merged by time, skipping idle gaps."""
-    import asyncio
-
-    from drivenorm.bsm import FIELDS
+    """Score the detector on labelled events, beside fixed thresholds."""
+    from drivenorm.bsm import MOTION_FIELDS
+    from drivenorm.engine.runner import Engine
+    from drivenorm.events import to_json
     from drivenorm.formats.files.sorting import in_order
-    from drivenorm.mqtt.broker import local_broker
-    from drivenorm.mqtt.topics import Topics
-    from drivenorm_sim.replay import replay
+    from drivenorm.formats.tables.labels import read_labels
+    from drivenorm.scanning.evaluate import evaluate
+    from drivenorm.state.database import scratch_state
 
-    if not speed > 0:
-        raise UserError("--speed must be above 0")
-    settings = options.settings_from(config, overrides, broker=broker)
-    source = options.source_from(files, vehicle, start, end, settings)
-    with in_order(source, FIELDS, progress, "replaying", by_vehicle=False) as batches:
-        topics = Topics(settings.prefix)
-        asyncio.run(replay(batches, local_broker(settings), topics, speed, wire_format))
+    settings = flags.settings()
+    source, labelled = inputs.source(settings), read_labels(labels, settings)
+    with (
+        scratch_state(settings) as store,
+        in_order(source, MOTION_FIELDS, progress, "judging", by_vehicle=True) as rows,
+    ):
+        result = evaluate(rows, Engine(settings, store.history), labelled)
     tell_faults(source)
-    tell(f"Published {source.rows['selected']:,} messages.")
+    if result.events_without_data:
+        tell(f"Labels outside the data, left out: {result.events_without_data:,}")
+    if as_json:
+        print(to_json(result).decode())
+        return
+    print(f"{result.events:,} events and {result.other_hours:.1f} other hours; 95% intervals")
+    print(f"{'rule':34}{'recall':20}{'other alerts an hour':26}median delay")
+    for score in result.scores:
+        delay = "-" if score.median_delay_s is None else f"{score.median_delay_s:.1f} s"
+        recall, alerts = _shown(score.recall, ".0%"), _shown(score.alerts_per_h, ".2f")
+        print(f"{score.rule:34}{recall:20}{alerts:26}{delay}")
 
 
-def convert(
-    files: options.Files,
-    vehicle: options.Vehicles = None,
-    start: options.From = None,
-    end: options.To = None,
-    config: options.Config = None,
-    overrides: options.Overrides = None,
-) -> None:
+def convert(inputs: options.Recordings, flags: options.Flags) -> None:
     """Print any supported input as native BSMs, JSON Lines, in file order."""
     from drivenorm.formats.tables.writer import to_frame
 
-    settings = options.settings_from(config, overrides)
-    source = options.source_from(files, vehicle, start, end, settings)
+    source = inputs.source(flags.settings())
     with progress("converting", prints=True) as report:
         for batch in source.batches(report):
             sys.stdout.buffer.write(to_frame(batch).write_ndjson().encode())
     tell_faults(source)
+
+
+def _shown(estimate: "Estimate | None", style: str) -> str:
+    return "{:{s}} ({:{s}} to {:{s}})".format(*estimate, s=style) if estimate else "-"

@@ -1,4 +1,4 @@
-"""The commands that show a safety manager what happened: the dashboard and the report."""
+"""Commands for the operator and safety managers: the cloud service, and views of its events."""
 
 import contextlib
 import time
@@ -8,24 +8,44 @@ from typing import Annotated
 from typer import Argument, Option
 
 from drivenorm.cli import options
-from drivenorm.cli.live import until_stopped
 from drivenorm.cli.progress import progress, tell, tell_faults
+from drivenorm.cli.signals import exit_on_sigterm, until_stopped
 from drivenorm.errors import UserError
 
 
+def cloud(flags: options.CloudFlags, state: options.EventStore = None) -> None:
+    """Store every event, and keep each region's flag list."""
+    exit_on_sigterm()
+    settings = flags.settings(state=state)
+
+    from drivenorm.cloud.service import run_cloud
+
+    until_stopped(run_cloud(settings))
+
+
+def monitor(flags: options.CloudFlags, region: options.Region = None) -> None:
+    """Watch vehicles, their status and their events. Into a pipe, print events as JSON Lines."""
+    from drivenorm.cloud.monitor import Board, watch
+    from drivenorm.mqtt.broker import cloud_broker
+    from drivenorm.mqtt.topics import Topics
+
+    settings = flags.settings(region=region)
+    source = cloud_broker(settings)
+    board = Board(Topics(settings.prefix, settings.region), f"{source}, region {settings.region}")
+    until_stopped(watch(source, board))
+
+
 def dashboard(
+    flags: options.Flags,
     state: options.EventStore = None,
     port: Annotated[int | None, Option(metavar="N", help="Default: 8080; 0 picks one.")] = None,
     broker: Annotated[
         str | None, Option(metavar="URL", help="With BSMs, for the plan view.")
     ] = None,
     vehicle: Annotated[str | None, Option(metavar="ID", help="The plan view's host.")] = None,
-    config: options.Config = None,
-    overrides: options.Overrides = None,
 ) -> None:
     """Serve the web view of the events that 'drivenorm cloud' stores."""
-    flags = {"state": state, "dashboard_port": port, "broker": broker, "vehicle": vehicle}
-    settings = options.settings_from(config, overrides, **flags)
+    settings = flags.settings(state=state, dashboard_port=port, broker=broker, vehicle=vehicle)
 
     from drivenorm.web.server import run_dashboard
 
@@ -33,6 +53,8 @@ def dashboard(
 
 
 def report(
+    selection: options.Selection,
+    flags: options.PresetFlags,
     out: Annotated[Path, Option(metavar="FILE.html", help="One page that needs nothing else.")],
     files: Annotated[
         list[Path] | None, Argument(metavar="[FILE]...", help="Recorded BSMs.")
@@ -44,13 +66,7 @@ def report(
     days: Annotated[
         int | None, Option(metavar="N", min=1, max=36_500, help="The N days before today.")
     ] = None,
-    preset: options.Preset = None,
     conflicts: options.Conflicts = False,
-    vehicle: options.Vehicles = None,
-    start: options.From = None,
-    end: options.To = None,
-    config: options.Config = None,
-    overrides: options.Overrides = None,
 ) -> None:
     """Write a report for a period, from BSM files or from the cloud's store."""
     from drivenorm.cloud.store.database import open_store, scratch_store
@@ -65,18 +81,14 @@ def report(
 
     if files and state:
         raise UserError("pass either files or --state")
-    if days and (start or end):
+    if days and (selection.start or selection.end):
         raise UserError("pass either --days, or --from and --to")
     for flag, path in {"--out": out, "--csv": csv}.items():
         options.refuse_overwriting(path, files or [], flag)
-    settings = options.settings_from(config, overrides, state=state, preset=preset)
+    settings = flags.settings(state=state)
     zone = settings.time_zone
-    span = (
-        periods.days_before(time.time(), days, zone)
-        if days
-        else options.span_from(start, end, zone)
-    )
-    asked = Scope(*span, frozenset(vehicle or []))
+    span = periods.days_before(time.time(), days, zone) if days else selection.span(zone)
+    asked = Scope(*span, selection.vehicles)
     with contextlib.ExitStack() as stack:
         db = stack.enter_context(scratch_store() if files else open_store(settings.state))
         tables = stack.enter_context(scratch_state(settings)) if files else None
@@ -104,4 +116,6 @@ def report(
     tell(f"Wrote {out}.")
     if is_empty:
         choice = "--days, which counts back from yesterday" if days else "--from and --to"
-        tell(f"It holds no driving: check {choice}{', and --vehicle' if vehicle else ''}.")
+        tell(
+            f"It holds no driving: check {choice}{', and --vehicle' if selection.vehicle else ''}."
+        )

@@ -1,12 +1,14 @@
-"""The options that the study commands share, and the cases that they lead to."""
+"""The options that the study commands share, and the reading of their input."""
 
 import contextlib
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from drivenorm.cli import options
 from drivenorm.cli.progress import tell, tell_faults
 from drivenorm.errors import UserError
 
@@ -14,26 +16,29 @@ if TYPE_CHECKING:
     from drivenorm.formats.files.source import Source
     from drivenorm.study.cases import Cases
 
-Files = Annotated[
-    list[Path], Argument(metavar="FILE...", help="NGSIM, highD, SUMO's FCD output, or BSMs.")
-]
 Window = Annotated[
     float | None, Option(metavar="SECONDS", min=3, max=600, help="Study windows, not whole tracks.")
-]
-MinFrames = Annotated[
-    int, Option(metavar="N", min=1, help="Leave out whole tracks with fewer frames at 10 Hz.")
 ]
 Smooth = Annotated[
     float, Option(metavar="SECONDS", min=0, max=10, help="Smooth speed and position first.")
 ]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**31 - 1)]
 Plots = Annotated[Path | None, Option(metavar="DIR", help="Write the figures here, as PNG.")]
-PAPER_FRAMES = 300
+
+
+@dataclass(kw_only=True)
+class Tracks(options.Recordings):
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="NGSIM, highD, SUMO's FCD output, or BSMs.")
+    ]
+    min_frames: Annotated[
+        int, Option(metavar="N", min=1, help="Leave out whole tracks with fewer frames at 10 Hz.")
+    ] = 300  # as in the paper
 
 
 @contextlib.contextmanager
 def studying(source: "Source", window_s: float | None, min_frames: int) -> Iterator["Cases"]:
-    """The cases in the files. What was left out on the way is told afterwards."""
+    """Read the cases. When the block ends, report how many there were and what was left out."""
     from drivenorm.engine.risk.measures import RATE
     from drivenorm.study.cases import Cases
     from drivenorm.study.tracks import read_tracks
