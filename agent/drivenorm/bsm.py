@@ -1,7 +1,8 @@
 """What goes into the engine: batches of Basic Safety Messages, whatever format they came in."""
 
+import inspect
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,21 +10,68 @@ import numpy as np
 
 from drivenorm.kernels.structs import Floats, Indices, Ints, Records, Struct
 
+YEAR_2100 = 4_102_444_800
+
+
+@dataclass(frozen=True)
+class FieldSpec:
+    """What the formats need to know about one field of a BSM."""
+
+    unit: str
+    low: float  # a value outside low..high is either an "unavailable" code or a fault
+    high: float
+    scale: int = 1  # J2735 sends the value times this, as an integer
+    unavailable: tuple[int, ...] = ()  # J2735's codes for "unavailable"; encoders send the first
+    columns: tuple[str, ...] = ()  # its names in a table, best first; with none it is not read
+    boolean: bool = False  # true or false in messages, and 1.0 or 0.0 in a batch
+
+
+def _field(*arguments: Any, **options: Any) -> Any:
+    """Returns Any, as `dataclasses.field` does, so that mypy takes the attribute for a float."""
+    return FieldSpec(*arguments, **options)
+
+
+class Bsm(Struct):
+    """One row of a batch, and the one table of BSM fields. NaN is unavailable.
+
+    The ranges are J2735's, widened by up to half a step where rounding could cross them.
+    """
+
+    # Unix time
+    t: float = _field("s", 0, YEAR_2100, columns=("EpochT", "Gentime", "t"))
+    speed: float = _field("m/s", 0, 163.81, 50, (8191,), ("speed",))
+    # Clockwise from north
+    heading: float = _field("deg", 0, 359.9999, 80, (28_800,), ("heading",))
+    # Forward, and to the right
+    ax: float = _field("m/s2", -20.005, 20.005, 100, (2001,), ("ax",))
+    ay: float = _field("m/s2", -20.005, 20.005, 100, (2001,), ("ay",))
+    # Clockwise. J2735 defines no code for "unavailable", so senders use the ends of the range.
+    yaw: float = _field("deg/s", -327.665, 327.665, 100, (32_767, -32_767), ("Yawrate", "yaw"))
+    # Exactly 90 and 180 are excluded, because SPMD's 32-bit floats round the codes to them.
+    lat: float = _field("deg", -90, 89.99999995, 10**7, (900_000_001,), ("Latitude", "lat"))
+    lon: float = _field("deg", -180, 179.99999995, 10**7, (1_800_000_001,), ("Longitude", "lon"))
+    elev: float = _field("m", -409.55, 6143.9, 10, (-4096,), ("Elevation", "elev"))
+    length: float = _field("m", 0.005, 40.95, 100, (0,), ("length",))
+    width: float = _field("m", 0.005, 10.23, 100, (0,), ("width",))
+    hard_braking: float = _field("", 0, 1, boolean=True)
+
 
 class Motion(Struct):
-    """The part of a BSM that the anomaly detector reads. NaN is unavailable."""
+    """The first fields of `Bsm`, which are all that the anomaly detector reads."""
 
-    t: float  # Unix seconds
-    speed: float  # m/s
-    heading: float  # degrees clockwise from north
-    ax: float  # m/s² forward
-    ay: float  # m/s² to the right
-    yaw: float  # degrees per second clockwise
+    t: float
+    speed: float
+    heading: float
+    ax: float
+    ay: float
+    yaw: float
 
 
-MOTION_FIELDS = ("t", "speed", "heading", "ax", "ay", "yaw")
-FIELDS = (*MOTION_FIELDS, "lat", "lon", "elev", "length", "width", "hard_braking")
-LABELS = ("sender", "id", "driver")
+FIELDS = tuple(inspect.get_annotations(Bsm))
+MOTION_FIELDS = tuple(inspect.get_annotations(Motion))
+FIELD_SPECS: Mapping[str, FieldSpec] = {name: getattr(Bsm, name) for name in FIELDS}
+BOOLEAN_FIELDS = tuple(name for name, spec in FIELD_SPECS.items() if spec.boolean)
+LABELS = ("sender", "id", "driver")  # the text columns of a batch
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +125,7 @@ class Batch:
         return Batch(self.values[rows], **labels)
 
     def take(self, rows: Indices) -> "Batch":
-        """Three times as quick as indexing with an array."""
+        """The same as `self[rows]`, but three times as fast."""
         labels = {name: column[rows] for name, column in self.labels().items()}
         return Batch(self.values.take(rows, axis=0), **labels)
 
@@ -86,12 +134,12 @@ class Batch:
         return {name: column for name in LABELS if (column := getattr(self, name)) is not None}
 
     def runs(self) -> Iterator["Batch"]:
-        """Each stretch of rows with one sender."""
+        """Split into runs of consecutive rows that have the same sender."""
         changes = np.flatnonzero(self.sender.codes[1:] != self.sender.codes[:-1]) + 1
         return (self[a:b] for a, b in itertools.pairwise([0, *changes.tolist(), len(self)]))
 
     def by_sender(self) -> Iterator["Batch"]:
-        """Each sender's rows, in order of its first."""
+        """One batch for each sender, in the order in which the senders first appear."""
         _, firsts, codes = np.unique(self.sender.codes, return_index=True, return_inverse=True)
         return self.take(np.argsort(firsts[codes], kind="stable")).runs()
 

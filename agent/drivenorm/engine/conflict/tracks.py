@@ -3,47 +3,34 @@
 import math
 from typing import Annotated
 
+from drivenorm.bsm import Bsm
 from drivenorm.engine.conflict.earth import Triple, Vector, between, dot, load, locate, moved, store
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Struct
+
+Report = Bsm
 
 STALE_S = 1.5
 CELL_M = 600.0  # twice the distance at which two vehicles can matter to each other
 _BUCKETS = 2**14
 _CAR_LENGTH, _CAR_WIDTH = 4.5, 1.8
-_TRUST = 0.3  # in a new position, heading or yaw rate, against the one foreseen
-_COURSE_DEGREES = 4.5e-5  # 5 m
-_JUMP_M, _JUMP_DEGREES, _SPIKE = 6.0, 15.0, 4.0
-
-
-class Report(Struct):
-    """A row of a batch."""
-
-    t: float
-    speed: float
-    heading: float
-    ax: float
-    ay: float
-    yaw: float
-    lat: float
-    lon: float
-    elev: float
-    length: float
-    width: float
-    hard_braking: float
+_GAIN = 0.3  # the weight of a measured position, heading or yaw rate against the predicted one
+_COURSE_DEGREES = 4.5e-5  # 5 m: the least travel from which a missing heading is worked out
+_JUMP_M, _JUMP_DEGREES = 6.0, 15.0  # a larger error of prediction is a jump, and is not smoothed
+_SPIKE = 4.0  # m/s²: a larger change of acceleration is ignored until a second message confirms it
 
 
 class Track(Struct):
     known: bool
-    fresh: bool  # its latest message was its first
-    superseded: bool  # by a new id in the same spot, until it is heard again
+    fresh: bool  # the latest message started the track, or restarted it after a gap
+    superseded: bool  # a new id appeared in the same spot; cleared if this one is heard again
     t: float
     place: Vector
     ahead: Vector
     right: Vector
     heading: float
-    aimless: bool  # it stands, and has never had a heading
-    anchor_lat: float  # from where a missing heading is measured
+    aimless: bool  # it is standing still, and its heading has never been known
+    anchor_lat: float  # the earlier position from which a missing heading is worked out
     anchor_lon: float
     speed: float
     ax: float
@@ -54,9 +41,9 @@ class Track(Struct):
     length: float
     width: float
     abnormal: bool
-    host: int  # its slot as a host, or negative
-    bucket: int  # these two are one more than an index, so that 0 is none
-    next: int
+    host: int  # its slot among the hosts, or negative if it is not a host
+    bucket: int  # its grid bucket plus one, so that 0 means none
+    next: int  # the slot of the next track in that bucket, also plus one
 
 
 class Grid(Struct):
@@ -64,68 +51,68 @@ class Grid(Struct):
 
 
 @helper
-def follow(track: Track, report: Report) -> bool:
-    """Take in a message, unless it is late or says too little, and say whether it was taken."""
-    step = report.t - track.t
-    goes_on = track.known and abs(step) <= STALE_S
-    speed = _given(report.speed, track.speed if goes_on else math.nan)
-    if (goes_on and step <= 0) or math.isnan(report.lat + report.lon + speed):
+def follow(track: Track, bsm: Bsm) -> bool:
+    """Update the track. False if the message is late, or lacks a position, speed or heading."""
+    step = bsm.t - track.t
+    continues = track.known and abs(step) <= STALE_S
+    speed = _or_else(bsm.speed, track.speed if continues else math.nan)
+    if (continues and step <= 0) or math.isnan(bsm.lat + bsm.lon + speed):
         return False
-    reported = _given(report.heading, _course(track, report))
+    reported = _or_else(bsm.heading, _course(track, bsm))
     turn = (reported - track.heading + 180) % 360 - 180
-    if goes_on:
-        measured = _given(report.yaw, _given(turn / step, 0.0) if speed > 2 else 0.0)
-        track.yaw += _TRUST * (measured - track.yaw)
-        foreseen = measured * step
-        error = _given(turn - foreseen, 0.0)
-        heading = track.heading + foreseen + error * (_TRUST if abs(error) < _JUMP_DEGREES else 1)
-        ax = _given(report.ax, track.ax + _TRUST * ((speed - track.speed) / step - track.ax))
+    if continues:
+        measured = _or_else(bsm.yaw, _or_else(turn / step, 0.0) if speed > 2 else 0.0)
+        track.yaw += _GAIN * (measured - track.yaw)
+        predicted = measured * step
+        error = _or_else(turn - predicted, 0.0)
+        heading = track.heading + predicted + error * (_GAIN if abs(error) < _JUMP_DEGREES else 1)
+        ax = _or_else(bsm.ax, track.ax + _GAIN * ((speed - track.speed) / step - track.ax))
         track.ax = ax if abs(ax - track.raw_ax) < _SPIKE else track.ax
     else:
         heading, ax = (
-            _given(reported, 0.0 if speed < 0.5 else math.nan),
-            _given(report.ax, 0.0),
+            _or_else(reported, 0.0 if speed < 0.5 else math.nan),
+            _or_else(bsm.ax, 0.0),
         )
         if math.isnan(heading):
             return False
-        track.yaw, track.ax, track.grade = _given(report.yaw, 0.0), ax, 0.0
-    place, ahead, right = locate(report.lat, report.lon, heading)
-    if goes_on:
+        track.yaw, track.ax, track.grade = _or_else(bsm.yaw, 0.0), ax, 0.0
+    place, ahead, right = locate(bsm.lat, bsm.lon, heading)
+    if continues:
         travelled = (speed + track.speed) / 2 * step
         expected = moved(
             moved(load(track.place), load(track.ahead), travelled / 2), ahead, travelled / 2
         )
-        surprise = between(expected, place)
-        if dot(surprise, surprise) < _JUMP_M**2:
-            place = moved(expected, surprise, _TRUST)
-        climb = _given(report.elev - track.elev - track.grade * travelled, 0.0)
+        residual = between(expected, place)
+        if dot(residual, residual) < _JUMP_M**2:
+            place = moved(expected, residual, _GAIN)
+        climb = _or_else(bsm.elev - track.elev - track.grade * travelled, 0.0)
         track.grade = min(
             max(track.grade + climb * (travelled > 0.1) / max(travelled, 30), -0.15), 0.15
         )
     store(track.place, place)
     store(track.ahead, ahead)
     store(track.right, right)
-    track.known, track.t, track.heading, track.speed = True, report.t, heading % 360, speed
-    track.fresh, track.superseded = not goes_on, False
-    track.aimless = math.isnan(reported) and (track.aimless or not goes_on)
-    track.raw_ax, track.elev = ax, report.elev
-    track.length, track.width = _given(report.length, _CAR_LENGTH), _given(report.width, _CAR_WIDTH)
+    track.known, track.t, track.heading, track.speed = True, bsm.t, heading % 360, speed
+    track.fresh, track.superseded = not continues, False
+    track.aimless = math.isnan(reported) and (track.aimless or not continues)
+    track.raw_ax, track.elev = ax, bsm.elev
+    track.length, track.width = _or_else(bsm.length, _CAR_LENGTH), _or_else(bsm.width, _CAR_WIDTH)
     if track.aimless:
         track.length = track.width
     return True
 
 
 @helper
-def _course(track: Track, report: Report) -> float:
-    """The heading by the last few metres travelled, or NaN until there are enough."""
-    if not math.isnan(report.heading):
+def _course(track: Track, bsm: Bsm) -> float:
+    """The direction of the last few metres travelled, or NaN until the vehicle has gone so far."""
+    if not math.isnan(bsm.heading):
         return math.nan
-    north = report.lat - track.anchor_lat
-    east = ((report.lon - track.anchor_lon + 180) % 360 - 180) * math.cos(math.radians(report.lat))
+    north = bsm.lat - track.anchor_lat
+    east = ((bsm.lon - track.anchor_lon + 180) % 360 - 180) * math.cos(math.radians(bsm.lat))
     degrees = math.hypot(north, east)
     if degrees < _COURSE_DEGREES:
         return math.nan
-    track.anchor_lat, track.anchor_lon = report.lat, report.lon
+    track.anchor_lat, track.anchor_lon = bsm.lat, bsm.lon
     return math.degrees(math.atan2(east, north)) if degrees < 10 * _COURSE_DEGREES else math.nan
 
 
@@ -136,7 +123,10 @@ def place_at(track: Track, t: float) -> Triple:
 
 @helper
 def bucket_near(place: Triple, corner: int) -> int:
-    """One of the eight cells that together hold all within half a cell. Corner 0 is its own."""
+    """The hash bucket of one of the eight grid cells nearest to a place.
+
+    Together they cover everything within half a cell of it. Corner 0 is the cell that it is in.
+    """
     key = 0
     for axis, prime in enumerate((73_856_093, 19_349_663, 83_492_791)):
         position = place[axis] / CELL_M
@@ -173,5 +163,5 @@ def remove_from_grid(grid: Grid, tracks: Array[Track], slot: int) -> None:
 
 
 @helper
-def _given(value: float, otherwise: float) -> float:
+def _or_else(value: float, otherwise: float) -> float:
     return otherwise if math.isnan(value) else value
