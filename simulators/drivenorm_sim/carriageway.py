@@ -1,4 +1,4 @@
-"""Simulated traffic on two lanes: the Intelligent Driver Model follows, MOBIL changes lane."""
+"""Two-lane traffic: the Intelligent Driver Model for car following, MOBIL for lane changes."""
 
 import math
 from collections.abc import Callable
@@ -31,7 +31,7 @@ VEHICLE = np.dtype(
         ("restless_period_s", float),
         ("politeness", float),
         ("gain_to_change", float),
-        ("imposed_braking", float),  # the most that a lane change may ask of anyone
+        ("imposed_braking", float),  # the hardest braking that its lane change may force
         ("change_s", float),
         ("lane", int),  # 0 is the left one; during a change, the target
         ("since_change_s", float),
@@ -141,12 +141,12 @@ def _changes(road: Vehicles, own: int) -> bool:
 
 @_compiled
 def _following(road: Vehicles, own: int, leader: int) -> float:
-    """The Intelligent Driver Model's acceleration. Either vehicle may be missing."""
+    """The Intelligent Driver Model's acceleration. An index of -1 means no vehicle."""
     if own < 0:
         return 0.0
     vehicle = road[own]
     speed = vehicle["speed"]
-    # Tied to position, so that the swing needs no clock.
+    # The desired speed oscillates with position, so that this function needs no time argument.
     cycles = vehicle["position"] / (vehicle["desired_speed"] * vehicle["restless_period_s"])
     swing = vehicle["restlessness"] * math.sin(math.tau * cycles + vehicle["arrival_s"])
     urge = 1 - (speed / (vehicle["desired_speed"] * (1 + swing))) ** 4

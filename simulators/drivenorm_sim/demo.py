@@ -38,12 +38,12 @@ async def run_demo(seconds: float) -> None:
         port = free_port()
         url, topics = f"mqtt://{LOOPBACK}:{port}", Topics()
         agents = [Settings(vehicle=name, state=Path(folder, name), broker=url) for name in DRIVERS]
-        office = Settings(
-            vehicle=FOLLOWER, state=Path(folder, "office"), broker=url, dashboard_port=0
+        cloud = Settings(
+            vehicle=FOLLOWER, state=Path(folder, "cloud"), broker=url, dashboard_port=0
         )
-        with open_store(office.state, create=True) as ledger, ledger:
+        with open_store(cloud.state, create=True) as db, db:
             for seed, agent in enumerate(agents):
-                StoreSink(ledger).take_events(_learn_a_month(agent, seed))
+                StoreSink(db).take_events(_learn_a_month(agent, seed))
         broker = local_broker(agents[0])
         board, ready = Board(topics, "drivenorm demo: simulated traffic"), asyncio.Event()
 
@@ -56,8 +56,8 @@ async def run_demo(seconds: float) -> None:
 
         async with embedded_broker(port), contextlib.AsyncExitStack() as services:
             for service in (
-                run_cloud(office),
-                run_dashboard(office, announce),
+                run_cloud(cloud),
+                run_dashboard(cloud, announce),
                 *map(run_daemon, agents),
                 watch(broker, board, check_ready),
             ):

@@ -19,7 +19,7 @@ _ROUND_S = 60
 
 
 def traffic(start: float) -> Iterator[Batch]:
-    """Round after round: one driver swerves and stops hard, in front of another who brakes late."""
+    """Endless traffic. Each minute, one driver swerves and stops hard, and the next brakes late."""
     for number in itertools.count():
         batches = []
         for place, (name, habits) in enumerate(DRIVERS.items()):

@@ -82,7 +82,7 @@ class Drive:
         return self
 
     def batch(self, sender: str, start: float, pose: Pose = Pose(), noise: float = 0.06) -> Batch:
-        """The drive as its unit would report it, with `noise` m/s² on the accelerometers."""
+        """The drive as an on-board unit sends it, with `noise` m/s² on the accelerometers."""
         ax, ay = np.concatenate(self._ax), np.concatenate(self._ay)
         speed = np.maximum(self._first_speed + np.cumsum(ax) * STEP_S, 0)
         yaw = np.degrees(ay / np.maximum(speed, 1))

@@ -1,4 +1,4 @@
-"""What real sensors do wrong, to lay over a simulated or recorded drive."""
+"""Sensor faults to inject into a simulated or recorded drive."""
 
 from collections.abc import Callable
 

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
+from drivenorm.formats.units import FOOT_M
 from drivenorm.kernels.structs import Floats
 from drivenorm_sim.carriageway import OBSERVED, VEHICLE, Vehicles, drive
 from drivenorm_sim.driving import STEP_S
 
-FOOT_M = 0.3048
 LANE_FT = 12.0
 ORIGIN_MS = 1_600_000_000_000
 DIRECTIONS = (2, 4)

@@ -16,7 +16,7 @@ _CAR, _BUS = (4.6, 1.8), (12.0, 2.5)
 
 @dataclass(frozen=True)
 class Scenario:
-    """The host starts northward from the origin. The other starts so many metres east and north."""
+    """The host heads north from the origin. The other starts `east` and `north` metres from it."""
 
     host: Drive
     other: Drive

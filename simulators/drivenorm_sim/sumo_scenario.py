@@ -1,4 +1,4 @@
-"""What a SUMO scenario's files say and its trace does not: vehicle sizes and the projection."""
+"""Reads vehicle sizes and the projection from a SUMO scenario, since its trace omits them."""
 
 import gzip
 import math
@@ -76,7 +76,9 @@ def _size(vehicle_type: ElementTree.Element) -> Size:
     try:
         return Size(float(length), float(width))
     except ValueError:
-        raise UserError(f"the size of the type {vehicle_type.get('id')!r} is no number") from None
+        raise UserError(
+            f"the size of the type {vehicle_type.get('id')!r} is not a number"
+        ) from None
 
 
 def _elements(path: Path) -> Iterator[ElementTree.Element]:

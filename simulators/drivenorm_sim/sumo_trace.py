@@ -28,7 +28,7 @@ _OPTIONS = {
 }
 
 
-class Sighting(NamedTuple):
+class FcdRecord(NamedTuple):
     """The middle of a vehicle's front bumper: in degrees if the net is on Earth, else in metres."""
 
     vehicle: str
@@ -41,11 +41,11 @@ class Sighting(NamedTuple):
     acceleration: float
 
 
-Step = tuple[float, list[Sighting]]
+Step = tuple[float, list[FcdRecord]]
 
 
 def program(name: str) -> Path:
-    """One of SUMO's programs. The import also tells them where their data is."""
+    """The path of a SUMO program. Importing `sumo` also tells the programs where their data is."""
     with needs_extra("sumo"):
         from sumo import SUMO_HOME
     return Path(SUMO_HOME, "bin", name)
@@ -74,18 +74,18 @@ def steps(scenario: Scenario, seed: int | None) -> Iterator[Step]:
 
 
 def _parsed(lines: Iterable[bytes]) -> Iterator[Step]:
-    """SUMO writes an element to a line, so a trace that breaks off needs no repair."""
-    t, sightings = 0.0, []
+    """Parse by line, as SUMO writes one element a line. A truncated trace then still parses."""
+    t, records = 0.0, []
     for line in map(bytes.strip, lines):
         if line.startswith(b"<vehicle "):
-            sightings.append(_sighting(line))
+            records.append(_fcd_record(line))
         elif line.startswith(b"<timestep "):
-            t, sightings = float(line.split(b'"')[1]), []
+            t, records = float(line.split(b'"')[1]), []
         elif line == b"</timestep>":
-            yield t, sightings
+            yield t, records
 
 
-def _sighting(line: bytes) -> Sighting:
+def _fcd_record(line: bytes) -> FcdRecord:
     given = ElementTree.fromstring(line).attrib
-    numbers = (float(given.get(name, "nan")) for name in Sighting._fields[2:])
-    return Sighting(given["id"], given["type"], *numbers)
+    numbers = (float(given.get(name, "nan")) for name in FcdRecord._fields[2:])
+    return FcdRecord(given["id"], given["type"], *numbers)

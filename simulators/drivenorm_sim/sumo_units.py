@@ -13,7 +13,7 @@ from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm.settings import MAX_NAME_LENGTH, is_name
 from drivenorm_sim.driving import STEP_S, Pose
 from drivenorm_sim.sumo_scenario import Scenario
-from drivenorm_sim.sumo_trace import Sighting, Step
+from drivenorm_sim.sumo_trace import FcdRecord, Step
 
 ORIGIN = Pose()  # of a net that has no projection
 ID_LIFE_S = 300
@@ -22,7 +22,7 @@ _WHITE_SHARE = 0.1  # of the error's standard deviation
 _BATCH_ROWS = 500
 
 
-class Report(NamedTuple):
+class SimulatedBsm(NamedTuple):
     sender: str
     id: str
     values: list[float]  # of FIELDS
@@ -31,17 +31,17 @@ class Report(NamedTuple):
 class GpsError:
     """The error along one axis: a slow Gauss-Markov wander, and a little white noise."""
 
-    _KEPT = math.exp(-STEP_S / _WANDER_S)
+    _CORRELATION = math.exp(-STEP_S / _WANDER_S)
 
-    def __init__(self, metres: float, chance: random.Random) -> None:
-        self._gauss = chance.gauss
+    def __init__(self, metres: float, rng: random.Random) -> None:
+        self._gauss = rng.gauss
         self._white = metres * _WHITE_SHARE
         spread = math.sqrt(metres**2 - self._white**2)
         self._wander = self._gauss(0, spread)
-        self._drift = spread * math.sqrt(1 - self._KEPT**2)
+        self._drift = spread * math.sqrt(1 - self._CORRELATION**2)
 
     def step(self) -> float:
-        self._wander = self._KEPT * self._wander + self._gauss(0, self._drift)
+        self._wander = self._CORRELATION * self._wander + self._gauss(0, self._drift)
         return self._wander + self._gauss(0, self._white)
 
 
@@ -49,39 +49,41 @@ class OnBoardUnit:
     def __init__(self, vehicle: str, scenario: Scenario, noise: float, seed: int) -> None:
         self._sender = "".join(c if is_name(c) else "_" for c in vehicle[:MAX_NAME_LENGTH])
         self._scenario = scenario
-        self._chance = random.Random(f"{seed} {vehicle}")
-        self._east_error, self._north_error = (GpsError(noise, self._chance) for _ in "xy")
+        self._rng = random.Random(f"{seed} {vehicle}")
+        self._east_error, self._north_error = (GpsError(noise, self._rng) for _ in "xy")
         self._id = self._new_id()
         # Units were switched on at different times, so they do not all change ids together.
-        self._id_steps_left = self._chance.randint(1, round(ID_LIFE_S / STEP_S))
+        self._id_steps_left = self._rng.randint(1, round(ID_LIFE_S / STEP_S))
         self._angle = math.nan
 
-    def report(self, t: float, seen: Sighting) -> Report:
-        size = self._scenario.size_of(seen.vehicle_type)
-        lat, lon = self._bumper(seen)
-        heading = seen.angle + self._scenario.grid_north(lat, lon)
+    def report(self, t: float, record: FcdRecord) -> SimulatedBsm:
+        size = self._scenario.size_of(record.vehicle_type)
+        lat, lon = self._bumper(record)
+        heading = record.angle + self._scenario.grid_north(lat, lon)
         east = self._east_error.step() - size.length / 2 * math.sin(math.radians(heading))
         north = self._north_error.step() - size.length / 2 * math.cos(math.radians(heading))
         lat, lon = _moved(lat, lon, east, north)
-        yaw = _wrapped(seen.angle - self._angle) / STEP_S
-        self._angle = seen.angle
+        yaw = _wrapped(record.angle - self._angle) / STEP_S
+        self._angle = record.angle
         fields = size._asdict() | {
             "t": round(t, 3),
             "lat": round(lat, 7),
             "lon": round(lon, 7),
-            "elev": seen.z,
-            "speed": seen.speed,
+            "elev": record.z,
+            "speed": record.speed,
             "heading": round(heading, 3) % 360,
-            "ax": seen.acceleration,
-            "ay": round(seen.speed * math.radians(yaw), 3),
+            "ax": record.acceleration,
+            "ay": round(record.speed * math.radians(yaw), 3),
             "yaw": round(yaw, 3),
         }
-        return Report(self._sender, self._next_id(), [fields.get(f, math.nan) for f in FIELDS])
+        return SimulatedBsm(
+            self._sender, self._next_id(), [fields.get(f, math.nan) for f in FIELDS]
+        )
 
-    def _bumper(self, seen: Sighting) -> tuple[float, float]:
+    def _bumper(self, record: FcdRecord) -> tuple[float, float]:
         if self._scenario.is_on_earth:
-            return seen.y, seen.x
-        return _moved(ORIGIN.lat, ORIGIN.lon, seen.x, seen.y)
+            return record.y, record.x
+        return _moved(ORIGIN.lat, ORIGIN.lon, record.x, record.y)
 
     def _next_id(self) -> str:
         if not self._id_steps_left:
@@ -90,7 +92,7 @@ class OnBoardUnit:
         return self._id
 
     def _new_id(self) -> str:
-        return self._chance.randbytes(4).hex().upper()
+        return self._rng.randbytes(4).hex().upper()
 
 
 def broadcast(
@@ -98,14 +100,14 @@ def broadcast(
 ) -> Iterator[Batch]:
     """Every vehicle's BSMs in time order. `start` is the Unix time of SUMO's second 0."""
 
-    def reports() -> Iterator[Report]:
+    def reports() -> Iterator[SimulatedBsm]:
         units: dict[str, OnBoardUnit] = {}
-        for t, sightings in steps:
+        for t, records in steps:
             units = {
                 s.vehicle: units.get(s.vehicle) or OnBoardUnit(s.vehicle, scenario, noise, seed)
-                for s in sightings
+                for s in records
             }
-            yield from (units[seen.vehicle].report(start + t, seen) for seen in sightings)
+            yield from (units[record.vehicle].report(start + t, record) for record in records)
 
     remaining = reports()
     while part := list(itertools.islice(remaining, _BATCH_ROWS)):

@@ -27,7 +27,7 @@ PAGES = (
     "/report",
     "/report?days=365&vehicle=v7",
 )
-# Numbers each with a vehicle and a time, evenly over the year.
+# Generates :count rows, each with a vehicle, a driver and a time, spread evenly over the year.
 _SPREAD = f"""
     WITH RECURSIVE
     numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < :count),
@@ -64,7 +64,7 @@ def fill_a_year(store):
             db.execute(f"{_SPREAD} INSERT INTO {table} {rows}", {"count": count, "now": now})
         db.execute(f"INSERT INTO events {_EVENTS}", [json.dumps(plain).encode()])
         worst = "SELECT id FROM episodes WHERE weight > 2.98 OR id = 1"
-        # Each differs, as real ones do, so that no chart comes from the cache.
+        # Each trace differs, as real ones do, so that no chart comes from the cache.
         db.create_function("traced", 1, lambda n: json.dumps(plain | {"trace": trace(n)}).encode())
         db.execute(f"UPDATE events SET payload = traced(rowid) WHERE rowid IN ({worst})")
         for name in (f"v{number}" for number in range(VEHICLES)):

@@ -62,7 +62,7 @@ def test_the_list_survives_restarts_and_a_late_joiner_gets_it(broker, spawn):
     await_list(broker.client(*FLAG_TOPICS), "A", "B", region="north")
 
 
-def test_what_the_dead_left_on_the_broker_is_cleared(broker, spawn):
+def test_leases_and_lists_left_by_dead_processes_are_cleared(broker, spawn):
     client = broker.client(*FLAG_TOPICS)
     lease(client, "A", 1)
     stale = json.dumps({"leases": [{"id": "B", "ttl_s": 10}]})

@@ -12,7 +12,7 @@ from drivenorm.cloud.store.database import open_store, scratch_store
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.web import periods
 from drivenorm.web.fleet import read_fleet
-from drivenorm.web.rates import Figures
+from drivenorm.web.report import Figures
 from support.drives import DAY, NOON, commute, emergency_stop, write_csv
 from support.processes import drivenorm, printed, refusal
 from support.stores import fill, flag, trip
@@ -39,14 +39,14 @@ def test_a_trip_across_the_end_of_a_period_is_shared_and_verdicts_change_the_rat
     ]
     with open_store(fill(tmp_path, events)) as db:
         for number, verdict in enumerate(writes.VERDICTS, 1):
-            writes.give_verdict(db, number, verdict, "")
+            writes.set_verdict(db, number, verdict, "")
         totals = queries.totals(db, Scope(NOON, NOON + 7200), "driver")["ann"]
-    figures = Figures("ann", totals, least_hours=1)
+    figures = Figures("ann", totals, min_hours=1)
     assert (figures.hours, totals["flag"], figures.counted) == (2, 4, 2)
     assert figures.per_hour == pytest.approx(
         (1, 0.12, 3.61), abs=0.02
     )  # the exact Poisson interval
-    assert Figures("ann", totals, least_hours=3).per_hour is None
+    assert Figures("ann", totals, min_hours=3).per_hour is None
 
 
 def test_the_day_on_which_the_clocks_change_has_25_hours():
@@ -75,12 +75,12 @@ def test_what_was_received_too_long_ago_is_deleted_whatever_its_own_date():
             writes.add_event(
                 db, event["vehicle"], json.dumps(event).encode(), time.time() - age * DAY
             )
-        Ingest(db, "drivenorm", keep_days=10).beat({}, 0)
+        Ingest(db, "drivenorm", keep_days=10).heartbeat({}, 0)
         assert list(queries.totals(db, Scope(), "vehicle")) == ["b"]
 
 
 def test_a_parked_vehicle_is_told_from_a_dead_agent_and_an_old_release_is_named():
-    def told(name, *reports):
+    def messages_of(name, *reports):
         status = json.dumps({"vehicle": name, "status": "normal"}).encode()
         health = [
             (f"drivenorm/health/{name}", json.dumps(r, separators=",:").encode(), False)
@@ -88,13 +88,17 @@ def test_a_parked_vehicle_is_told_from_a_dead_agent_and_an_old_release_is_named(
         ]
         return [(f"drivenorm/status/local/{name}", status, False), *health]
 
-    well, will = (
+    healthy, will = (
         {"online": True, "status": "normal", "settings": "0", "standing": False},
         {"online": False},
     )
     with scratch_store() as db:
-        messages = told("a", well, will) + told("b", well | {"standing": True}, will)
-        Ingest(db, "drivenorm", 10).store(messages + told("c", well | {"release": "0.0.9"}))
+        messages = messages_of("a", healthy, will) + messages_of(
+            "b", healthy | {"standing": True}, will
+        )
+        Ingest(db, "drivenorm", 10).store(
+            messages + messages_of("c", healthy | {"release": "0.0.9"})
+        )
         found = {v.name: (v.condition, v.problems) for v in read_fleet(db, time.time())}
         assert found == {
             "a": ("lost", []),

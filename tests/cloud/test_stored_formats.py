@@ -1,4 +1,4 @@
-"""Every release opens the ledgers of earlier ones. Add a fixture for a new format; change none."""
+"""Every release opens older event stores. Add a fixture for each new format, and edit none."""
 
 import contextlib
 import gzip
@@ -22,7 +22,7 @@ def unpack(number, folder):
 
 
 @pytest.mark.parametrize("number", range(1, len(STEPS) + 1))
-def test_a_ledger_of_each_format_opens_whole(number, tmp_path):
+def test_an_event_store_of_each_format_opens_whole(number, tmp_path):
     unpack(number, tmp_path)
     with open_store(tmp_path) as db, scratch_store() as new:
         schema = "SELECT name, sql FROM sqlite_master ORDER BY name"
@@ -34,11 +34,11 @@ def test_a_ledger_of_each_format_opens_whole(number, tmp_path):
         totals = queries.totals(db, Scope(), "driver")["ann"]
         assert (totals["seconds"], totals["flag"], totals["not_at_fault"]) == (7200, 1, 1)
         assert {v.name: v.progress for v in read_fleet(db, NOON)} == {"bus": 0.5, "van": None}
-        assert queries.facts(db) == {"skipped: malformed": 1}
+        assert queries.metadata(db) == {"skipped: malformed": 1}
         assert writes.session_id(db) == "drivenorm-fixture"
 
 
-def test_a_newer_ledger_is_refused_untouched(tmp_path):
+def test_a_newer_event_store_is_refused_untouched(tmp_path):
     with contextlib.closing(sqlite3.connect(path := unpack(1, tmp_path))) as db:
         db.execute(f"PRAGMA user_version = {len(STEPS) + 1}")
     before = path.read_bytes()

@@ -1,4 +1,4 @@
-"""Made-up events, and ledgers that hold them."""
+"""Made-up events, and event stores that hold them."""
 
 import json
 import time

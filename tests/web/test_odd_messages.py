@@ -66,24 +66,24 @@ def test_odd_traces_and_times_are_reported_and_exported():
     [(b'"\xff"', 0), (b"[" * 500 + b"]" * 500, 0), (b'"\\"' + b"[" * 500 + b'"', 1)],
     ids=["not UTF-8", "deep", "brackets in a text"],
 )
-def test_an_unknown_field_cannot_hide_what_no_reader_could_take(value, kept):
+def test_bad_utf8_or_deep_nesting_in_an_unknown_field_is_rejected(value, kept):
     payload = json.dumps(flag("a", NOON, later="?")).encode().replace(b'"?"', value)
     with scratch_store() as db:
         writes.add_event(db, "a", payload, 0)
         assert len(list(queries.payloads(db, Scope()))) == kept
-        assert queries.facts(db).get("skipped: malformed", 0) == 1 - kept
+        assert queries.metadata(db).get("skipped: malformed", 0) == 1 - kept
 
 
 @pytest.mark.parametrize(("retained", "condition"), [(False, "no_data"), (True, "silent")])
-def test_an_unchanged_report_is_a_sign_of_life_unless_it_was_retained(retained, condition):
+def test_an_unchanged_health_report_counts_as_heard_unless_it_was_retained(retained, condition):
     with scratch_store() as db:
-        writes.note_health(db, "a", health := b'{"online":true}', True, NOON, False)
+        writes.save_health(db, "a", health := b'{"online":true}', True, NOON, False)
         Ingest(db, "drivenorm", 10).store([("drivenorm/health/a", health, retained)])
         assert [v.condition for v in read_fleet(db, time.time())] == [condition]
 
 
 @pytest.mark.parametrize("has_daemon", [False, True])
-def test_a_status_is_not_shown_as_current_when_nothing_vouches_for_it(has_daemon):
+def test_a_status_is_not_shown_as_current_without_a_recent_status_or_health_report(has_daemon):
     status = b'{"vehicle":"a","status":"learning","progress":1e308}'
     messages = [("drivenorm/status/local/a", status, False)]
     messages += [("drivenorm/health/fleet", b'{"online":true}', False)] * has_daemon

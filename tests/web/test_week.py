@@ -17,7 +17,7 @@ NOTE = '=1+1 <script>document.title = "run"</script>'
 
 def test_a_week_is_reviewed_and_reported(new_broker, spawn, tmp_path):
     cloud, store = new_broker(), tmp_path / "store"
-    office, cabs = cloud.client(), {}
+    observer, cabs = cloud.client(), {}
     service = spawn("cloud", "--cloud", cloud.url, "--state", store)
     for name in ("bus", "van"):
         cabs[name] = (local := new_broker()).client()
@@ -43,18 +43,18 @@ def test_a_week_is_reviewed_and_reported(new_broker, spawn, tmp_path):
         eventually(lambda: any(e["t"] > NOON + (day + 0.1) * DAY for e in trips(name)))
 
     def trips(name="+"):
-        return [event for event in office.on(f"events/local/{name}") if event["type"] == "trip"]
+        return [event for event in observer.on(f"events/local/{name}") if event["type"] == "trip"]
 
     drive("bus", MONDAY - 1)
     drive("bus", MONDAY)
     service.kill()
     drive("bus", MONDAY + 2)
     drive("van", MONDAY + 6)
-    sent, repeat = {e["event_id"] for e in office.on("events/#")}, json.dumps(office.flags()[0])
+    sent, repeat = {e["event_id"] for e in observer.on("events/#")}, json.dumps(observer.flags()[0])
     week = [e for e in trips() if e["start"] >= NOON + (MONDAY - 0.5) * DAY]
     for junk in (b"{", b" " * 70_000, repeat):
-        office.publish("drivenorm/events/local/other", junk, qos=1)
-    office.publish("drivenorm/events/local/bus", repeat, qos=1)
+        observer.publish("drivenorm/events/local/other", junk, qos=1)
+    observer.publish("drivenorm/events/local/bus", repeat, qos=1)
     service = spawn("cloud", "--cloud", cloud.url, "--state", store)
     eventually(lambda: len(printed("events", "export", "--state", store)) == len(sent))
     hours = sum(event["seconds"] for event in week) / 3600

@@ -1,1 +1,1 @@
-"""What runs at the operator's: the service, the event store and the flag lists."""
+"""Code that runs on the operator's server: the service, event store, flag lists and monitor."""

@@ -12,7 +12,7 @@ from drivenorm.settings import is_name
 
 MAX_REGIONS = 256
 REPEAT_EVERY_S = 2.0
-_LEAST_GAP_S = 0.1  # between two lists of a region, however fast it changes
+_MIN_INTERVAL_S = 0.1  # between two publications of a region's list, however fast it changes
 
 
 @dataclass
@@ -24,7 +24,7 @@ class _Region:
     repeat_at: float = math.inf
 
     def is_due(self, now: float) -> bool:
-        return (self.changed or now >= self.repeat_at) and now >= self.sent_at + _LEAST_GAP_S
+        return (self.changed or now >= self.repeat_at) and now >= self.sent_at + _MIN_INTERVAL_S
 
 
 class FlagLists:
@@ -47,18 +47,22 @@ class FlagLists:
         topic, payload, retained = message
         name, id_ = self._topics.region_of(topic), subject(topic)
         if topic == replace(self._topics, region=name).flag_list():
-            if retained and payload:  # left by our last run, and perhaps out of date
-                self._admit(name)
+            if retained and payload:  # from our last run and perhaps stale, so publish it anew
+                self._get_or_add(name)
         elif not payload:
             if region := self._regions.get(name):
                 region.changed |= region.leases.release(id_)
-        elif (lease := read_lease(payload)) and lease.id == id_ and (region := self._admit(name)):
+        elif (
+            (lease := read_lease(payload))
+            and lease.id == id_
+            and (region := self._get_or_add(name))
+        ):
             region.changed |= region.leases.grant(lease, now)
 
     def publish(self, now: float) -> None:
         for region in self._regions.values():
             for id_ in region.leases.take_lapsed(now):
-                # Or a broker without message expiry would hand it to every run of ours.
+                # A broker without message expiry would deliver it again at every restart.
                 self._publisher.clear(region.topics.lease(id_))
                 region.changed = True
             if region.is_due(now):
@@ -71,17 +75,18 @@ class FlagLists:
         if ttls := [lease.ttl_s for lease in leases]:
             self._publisher.retain_for(math.ceil(max(ttls)), topic, payload)
             region.repeat_at = now + min(REPEAT_EVERY_S, min(ttls) / 2)
-        else:  # nothing in it can lapse, and repeats would cost every vehicle mobile data
+        else:  # an empty list cannot expire, and repeating it would waste vehicles' mobile data
             self._publisher.retain(topic, payload)
             region.repeat_at = math.inf
 
-    def _admit(self, name: str) -> _Region | None:
-        """None if that is no name, or there is no room."""
+    def _get_or_add(self, name: str) -> _Region | None:
+        """The region, added if new. None if its name is invalid or there are too many regions."""
         if name not in self._regions and is_name(name) and self._make_room():
             self._regions[name] = _Region(replace(self._topics, region=name))
         return self._regions.get(name)
 
     def _make_room(self) -> bool:
+        """Whether another region fits. At the limit, one without leases is dropped."""
         if len(self._regions) < MAX_REGIONS:
             return True
         for name, region in self._regions.items():

@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from drivenorm import events
+from drivenorm.clock import DAY_S
 from drivenorm.events import AnyEvent, Conflict, Flag, Risk, Status, VehicleStatus
 from drivenorm.mqtt.broker import Broker
 from drivenorm.mqtt.health import Health
@@ -24,7 +25,7 @@ from drivenorm.mqtt.topics import ANY, Topics, subject
 
 _REFRESH_S = 0.25
 _SHOWN_VEHICLES, _SHOWN_EVENTS = 10, 6
-_STYLES = {  # most pressing first
+_STYLES = {  # in order of urgency
     Status.ABNORMAL: "bold white on red",
     Status.SENSOR_FAULT: "bold yellow",
     Status.LEARNING: "cyan",
@@ -35,7 +36,7 @@ _RANKS = {status: rank for rank, status in enumerate(_STYLES)}
 
 
 class Board:
-    """What the cloud topics have said so far."""
+    """The latest statuses, health reports, flag list and events from the cloud broker."""
 
     def __init__(self, topics: Topics, title: str) -> None:
         self._topics, self._title = topics, title
@@ -70,7 +71,7 @@ class Board:
                 self._flags[name] += isinstance(event, Flag) and event.state == "raised"
                 self._events.appendleft(event)
                 return event
-        except (ValueError, RecursionError):  # not ours, or a retained message being cleared
+        except (ValueError, RecursionError):  # malformed, or an empty payload
             pass
         return None
 
@@ -82,7 +83,7 @@ class Board:
         return Group(
             Text(self._title, "bold") + link,
             *daemons,
-            _plain(f"flag list: {', '.join(self._listed) or 'empty'}"),
+            _literal(f"flag list: {', '.join(self._listed) or 'empty'}"),
             self._vehicles(),
             self._recent(),
         )
@@ -92,13 +93,15 @@ class Board:
         hidden = len(ranked) - _SHOWN_VEHICLES
         table = Table("vehicle", "status", "flags", caption=f"and {hidden} more" * (hidden > 0))
         for vehicle, status in ranked[:_SHOWN_VEHICLES]:
-            table.add_row(_plain(vehicle), Text(status, _STYLES[status]), str(self._flags[vehicle]))
+            table.add_row(
+                _literal(vehicle), Text(status, _STYLES[status]), str(self._flags[vehicle])
+            )
         return table
 
     def _recent(self) -> Table:
         table = Table("time (UTC)", "vehicle", "event", "why")
         for event in self._events:
-            table.add_row(_clock(event.t), _plain(event.vehicle), *_describe(event))
+            table.add_row(_clock(event.t), _literal(event.vehicle), *_describe(event))
         return table
 
 
@@ -120,36 +123,36 @@ async def watch(broker: Broker, board: Board, on_update: Callable[[], None] = la
                     await asyncio.sleep(_REFRESH_S)
 
 
-def _plain(text: str, style: str = "") -> Text:
-    """Others' words, shown as they are: no markup, and no terminal control codes."""
+def _literal(text: str, style: str = "") -> Text:
+    """Untrusted text, shown literally: markup is not parsed, and control codes are replaced."""
     return Text("".join(c if c.isprintable() else "?" for c in text[:200]), style)
 
 
 def _clock(t: float) -> str:
-    return f"{datetime.datetime.fromtimestamp(t % 86_400, datetime.UTC):%H:%M:%S}"
+    return f"{datetime.datetime.fromtimestamp(t % DAY_S, datetime.UTC):%H:%M:%S}"
 
 
 def _daemon_line(name: str, health: Health) -> Text:
     if not health.online:
-        return _plain(f"agent {name}: offline", "red")
+        return _literal(f"agent {name}: offline", "red")
     counts = (
         f"{health.received:,} received, {health.rejected:,} rejected, {health.dropped:,} dropped"
     )
-    return _plain(f"agent {name}: {counts}", "dim")
+    return _literal(f"agent {name}: {counts}", "dim")
 
 
 def _describe(event: AnyEvent) -> tuple[Text, Text]:
     if isinstance(event, Flag):
         style = "bold red" if event.state == "raised" else "green"
         worst = sorted(event.reasons, key=lambda r: abs(r.limit) / (abs(r.value) or 1))[:2]
-        why = Text("\n").join(_plain(reason.text) for reason in worst)
-        return _plain(
+        why = Text("\n").join(_literal(reason.text) for reason in worst)
+        return _literal(
             f"{event.kind} {event.state}" + f", {event.severity}" * bool(event.severity), style
         ), why
     if isinstance(event, Conflict):
         what = f"{'near-crash' if event.near_crash else 'conflict'} {event.state}"
         how = f"{event.geometry.replace('_', ' ')} with {event.other} in {event.ttc:.1f} s"
-        return Text(what, "bold magenta" if event.state == "raised" else "green"), _plain(how)
+        return Text(what, "bold magenta" if event.state == "raised" else "green"), _literal(how)
     if isinstance(event, Risk):
         style = "bold yellow" if event.dangerous else "dim"
         return Text("risk", style), Text(f"the model scores this window {event.score:.2f}")

@@ -21,13 +21,13 @@ from drivenorm.settings import Settings
 from drivenorm.state.database import lock
 
 TICK_S = 0.1
-CATCH_UP_S = 0.5  # for the retained leases to arrive, so that a restart does not blank the lists
+CATCH_UP_S = 0.5  # wait for the retained leases, or a restart would publish empty lists
 
 log = structlog.get_logger()
 
 
 async def run_cloud(settings: Settings) -> None:
-    """Run until cancelled. The lists stay on the broker, and their entries lapse by themselves."""
+    """Run until cancelled. The flag lists stay on the broker until their entries expire."""
     async with contextlib.AsyncExitStack() as stack:
         db = stack.enter_context(open_store(settings.state, create=True))
         stack.enter_context(lock(settings.state, "cloud.lock"))
@@ -38,24 +38,24 @@ async def run_cloud(settings: Settings) -> None:
         await _serve(settings, Ingest(db, settings.prefix, settings.keep_days))
 
 
-async def _serve(settings: Settings, archive: Ingest) -> NoReturn:
+async def _serve(settings: Settings, ingest: Ingest) -> NoReturn:
     broker, inbox = cloud_broker(settings), Inbox()
     publisher = Publisher(broker, "output", will=None, outbox=None)
     lists = FlagLists(Topics(settings.prefix, settings.region), publisher)
     subscriber = Subscriber(broker, lists.filters, inbox)
-    collector = Collector(broker, archive.session_id, archive.filters, archive.store)
+    collector = Collector(broker, ingest.session_id, ingest.filters, ingest.store)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(collector.run())
         tasks.create_task(publisher.run())
         tasks.create_task(subscriber.run())
-        deaf_at = time.monotonic()
+        last_unsubscribed_at = time.monotonic()
         while True:
             messages, now = await inbox.receive(TICK_S), time.monotonic()
             for message in messages:
                 lists.take_in(message, now)
             if not subscriber.subscribed:
-                deaf_at = now
-            elif publisher.connected and now - deaf_at >= CATCH_UP_S:
+                last_unsubscribed_at = now
+            elif publisher.connected and now - last_unsubscribed_at >= CATCH_UP_S:
                 lists.publish(now)
             if collector.subscribed:
-                archive.beat(lists.listed, now)
+                ingest.heartbeat(lists.listed, now)

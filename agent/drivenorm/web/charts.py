@@ -1,4 +1,4 @@
-"""The charts of the dashboard and the report, as SVG that stands in a page."""
+"""The charts of the dashboard and the report, as inline SVG."""
 
 import contextlib
 import datetime
@@ -16,7 +16,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from drivenorm.cloud.store.records import Trace
+from drivenorm.cloud.store.records import StoredTrace
 from drivenorm.engine.anomaly.kpis import MPH
 from drivenorm.kernels.structs import Floats
 
@@ -74,17 +74,17 @@ def _svg(figure: Figure, label: str) -> Markup:
     )
 
 
-def trace_chart(trace: Trace) -> Markup:
+def trace_chart(trace: StoredTrace) -> Markup:
     """The seconds around a flag, against that driver's limits."""
     return _trace_chart(msgspec.json.encode(trace))
 
 
-@functools.lru_cache(64)  # an open page asks again every few seconds
+@functools.lru_cache(64)  # an open page reloads its chart every few seconds
 def _trace_chart(encoded: bytes) -> Markup:
-    trace = msgspec.json.decode(encoded, type=Trace)
+    trace = msgspec.json.decode(encoded, type=StoredTrace)
     t = np.array(trace.offset_s, float)
     with _figure(5.6, 4.6) as figure:
-        figure.set_layout_engine(None)  # which would draw it all twice
+        figure.set_layout_engine(None)  # automatic layout would draw the figure twice
         figure.subplots_adjust(left=0.07, right=0.975, bottom=0.1, top=0.95, hspace=0.26)
         *panels, below = figure.subplots(3, sharex=True, height_ratios=(3, 3, 2))
         for panel, (name, title) in zip(panels, _MEASURES, strict=True):
@@ -109,10 +109,10 @@ def _trace_chart(encoded: bytes) -> Markup:
 
 @functools.lru_cache(16)
 def daily_chart(days: tuple[tuple[datetime.date, float, int], ...]) -> Markup:
-    """From each step's first day, its hours of driving, and its flags."""
+    """Bars of flags and hours. Each item of `days` is a bar's first day, hours and flag count."""
     firsts, hours, flags = zip(*days, strict=True)
     shown = range(0, len(days), -(-len(days) // 7))
-    spelling = "%a %d" if (firsts[-1] - firsts[0]).days < 14 else "%d %b"
+    date_format = "%a %d" if (firsts[-1] - firsts[0]).days < 14 else "%d %b"
     with _figure(5.6, 2.9) as figure:
         panels = figure.subplots(2, sharex=True)
         for panel, values, title, colour in zip(
@@ -124,12 +124,12 @@ def daily_chart(days: tuple[tuple[datetime.date, float, int], ...]) -> Markup:
                 MaxNLocator(3, integer=max(values) >= 1 or not any(values))
             )
             panel.grid(axis="y", color=LINE)
-        panels[1].set_xticks(shown, [f"{firsts[place]:{spelling}}" for place in shown])
+        panels[1].set_xticks(shown, [f"{firsts[place]:{date_format}}" for place in shown])
         return _svg(figure, "Flags and hours of driving over the period")
 
 
 def limits_chart(own: Sequence[Floats], population: Floats, titles: Sequence[str]) -> Markup:
-    """Each of `own`, like `population`, is by bin of speed and by title."""
+    """Drivers' limits against the population's. Arrays have a row per mph, a column per title."""
     with _figure(5.6, 2.1) as figure:
         panels = figure.subplots(1, len(titles), sharey=True)
         for place, (panel, title) in enumerate(zip(panels, titles, strict=True)):

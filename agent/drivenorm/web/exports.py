@@ -1,4 +1,4 @@
-"""The ledger's records as files."""
+"""Exports the event store as CSV, labels or JSON Lines."""
 
 import itertools
 import sqlite3
@@ -10,26 +10,26 @@ import msgspec
 import polars as pl
 
 from drivenorm.cloud.store import queries
-from drivenorm.cloud.store.queries import Episode, Scope
+from drivenorm.cloud.store.queries import Scope, StoredEpisode
 from drivenorm.formats.tables.writer import to_csv
 from drivenorm.web.periods import local
 
 _COLUMNS = "time vehicle driver type kind severity seconds reasons verdict note episode_id"
 _REAL = ("confirmed", "not_at_fault")  # the manoeuvre took place, whoever caused it
-_AT_ONCE = 10_000
+_BATCH_ROWS = 10_000
 
 
 def as_csv(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Iterator[bytes]:
     """A row for each flag and conflict."""
     schema = dict.fromkeys(_COLUMNS.split(), pl.String) | {"seconds": pl.Float64}
     rows = (_row(episode, zone) for episode in queries.episodes(db, scope, "earliest"))
-    yield "\ufeff".encode() + to_csv(pl.DataFrame(schema=schema))  # or Excel would garble m/s²
-    while part := list(itertools.islice(rows, _AT_ONCE)):
+    yield "\ufeff".encode() + to_csv(pl.DataFrame(schema=schema))  # Excel needs the BOM for m/s²
+    while part := list(itertools.islice(rows, _BATCH_ROWS)):
         yield to_csv(pl.DataFrame(part, schema, orient="row"), header=False)
 
 
 def as_labels(db: sqlite3.Connection, scope: Scope) -> Iterator[bytes]:
-    """What `evaluate --labels` reads."""
+    """The events that a review found to be real, as the CSV that `evaluate --labels` reads."""
     real = (each for each in queries.episodes(db, scope, "earliest") if each.verdict in _REAL)
     rows = [
         (each.record.vehicle, each.start, each.end or each.start, each.verdict) for each in real
@@ -51,7 +51,7 @@ def as_json_lines(db: sqlite3.Connection, scope: Scope) -> Iterator[bytes]:
             yield msgspec.json.encode(about | {"verdict": each.verdict, "note": each.note}) + b"\n"
 
 
-def _row(episode: Episode, zone: ZoneInfo) -> tuple[Any, ...]:
+def _row(episode: StoredEpisode, zone: ZoneInfo) -> tuple[Any, ...]:
     record = episode.record
     return (
         local(episode.start, zone).isoformat(" ", "seconds"),

@@ -1,4 +1,4 @@
-"""What the ledger's last statuses and health reports say about each vehicle now."""
+"""Each vehicle's current condition, from the last stored status and health report."""
 
 import re
 import sqlite3
@@ -16,7 +16,7 @@ from drivenorm.vehicle.health import CLOUD_EVERY_S
 
 SILENT_S = 3 * DAY_S
 _CURRENT_S = 3 * CLOUD_EVERY_S
-CONDITIONS = {  # the most pressing first
+CONDITIONS = {  # in order of urgency
     "abnormal": "Flagged now",
     "lost": "Lost while moving",
     "sensor_fault": "Sensor fault",
@@ -46,18 +46,20 @@ class Vehicle(NamedTuple):
 
 
 def read_fleet(db: sqlite3.Connection, now: float) -> list[Vehicle]:
-    """Those that need attention first. Daemons that judge many vehicles are listed among them."""
-    found, shared = [], queries.fleet_daemons(db)
-    is_watched = any(online and now - at < _CURRENT_S for _, at, online, _ in shared)
-    rows = queries.vehicles(db) + [(name, at, None, "", at, *rest) for name, at, *rest in shared]
-    for name, heard, stated, release, reported, online, report in rows:
-        status = _read_status(stated) if stated else VehicleStatus(name, Status.NO_DATA)
-        health = _read_health(report) if report else None
-        ago = now - max(heard, reported or heard)
+    """Every vehicle and fleet daemon, with those that need attention first."""
+    found, fleet_daemons = [], queries.fleet_daemons(db)
+    fleet_daemon_is_up = any(online and now - at < _CURRENT_S for _, at, online, _ in fleet_daemons)
+    rows = queries.vehicles(db) + [
+        (name, at, None, "", at, *rest) for name, at, *rest in fleet_daemons
+    ]
+    for name, heard_at, status_json, release, health_at, online, health_json in rows:
+        status = _read_status(status_json) if status_json else VehicleStatus(name, Status.NO_DATA)
+        health = _read_health(health_json) if health_json else None
+        ago = now - max(heard_at, health_at or heard_at)
         if health:
-            condition = _condition(status, health, online and now - reported < _CURRENT_S)
+            condition = _condition(status, health, online and now - health_at < _CURRENT_S)
         else:
-            is_current = is_watched or (not shared and ago < _CURRENT_S)
+            is_current = fleet_daemon_is_up or (not fleet_daemons and ago < _CURRENT_S)
             condition = status.status.value if is_current else "offline"
         condition = "silent" if ago > SILENT_S else condition
         release = (health.settings and health.release if health else "") or release or ""
@@ -80,7 +82,8 @@ def _condition(status: VehicleStatus, health: Health, online: bool) -> str:
         return "parked"
     if online:
         return "no_data"
-    # A daemon that stops in order reports itself offline. A will leaves its last report standing.
+    # After a clean stop, the last health report says offline. If it still says online, the daemon
+    # died or lost its connection.
     return "lost" if health.online and health.standing is False else "offline"
 
 

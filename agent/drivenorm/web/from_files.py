@@ -1,4 +1,4 @@
-"""Scans files into a ledger, so that they are reported as a fleet's events are."""
+"""Puts a scan's events in an event store, so that one report serves both files and fleets."""
 
 import sqlite3
 import time
@@ -13,7 +13,7 @@ class StoreSink:
 
     def take_events(self, events: list[AnyEvent]) -> None:
         for event in events:
-            if getattr(event, "state", None) != "raised":  # in a scan, its clear always follows
+            if getattr(event, "state", None) != "raised":  # a scan always sends the clear too
                 writes.add_event(self._db, event.vehicle, to_json(event), time.time())
 
     def seconds_sink(self) -> None:

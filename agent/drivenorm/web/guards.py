@@ -1,4 +1,4 @@
-"""Lets in only the user's own requests."""
+"""Middleware that checks the password, refuses cross-site requests and sets security headers."""
 
 import asyncio
 import base64
@@ -21,14 +21,14 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_PENALTY_S = 0.5
+_WRONG_PASSWORD_DELAY_S = 0.5
 
 
 class Guard(BaseHTTPMiddleware):
     def __init__(self, app: ASGIApp, password: str | None) -> None:
         super().__init__(app)
         self._password = password
-        self._guessing = asyncio.Lock()
+        self._delay_lock = asyncio.Lock()  # so that parallel guesses wait in turn
 
     async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
         response = await self._refusal(request) or await call_next(request)
@@ -39,22 +39,22 @@ class Guard(BaseHTTPMiddleware):
         if _is_from_another_site(request):
             return PlainTextResponse("Requests from other sites are refused.", 403)
         if not self._password:
-            # Another site could point a name of its own at 127.0.0.1.
+            # Stops DNS rebinding, in which another site points its own name at 127.0.0.1.
             is_local = is_loopback(request.url.hostname or "")
             return None if is_local else PlainTextResponse("Open this page as localhost.", 403)
         given = _password_in(request)
         if given is not None and secrets.compare_digest(given, self._password.encode()):
             return None
         if given is not None:
-            async with self._guessing:
-                await asyncio.sleep(_PENALTY_S)
+            async with self._delay_lock:
+                await asyncio.sleep(_WRONG_PASSWORD_DELAY_S)
         return PlainTextResponse(
             "A password is needed.", 401, {"WWW-Authenticate": 'Basic realm="drivenorm"'}
         )
 
 
 def _is_from_another_site(request: Request) -> bool:
-    """Following a link is the user's own doing, and changes nothing."""
+    """Detect cross-site requests. Following a link is allowed, since a GET changes nothing."""
     headers = request.headers
     if request.method == "GET" and headers.get("sec-fetch-dest") == "document":
         return False

@@ -1,4 +1,4 @@
-"""Fills the templates. Whatever is put in is escaped, unless it is a chart of ours."""
+"""Renders the templates. Every value is HTML-escaped, except the SVG charts."""
 
 import math
 from importlib import resources
@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import jinja2
 
 from drivenorm import __version__
+from drivenorm.clock import DAY_S
 from drivenorm.web.charts import trace_chart
 from drivenorm.web.periods import local
 
@@ -48,7 +49,7 @@ class Pages:
 
 
 def _duration(seconds: float) -> str:
-    for size, unit in ((86_400, "days"), (3600, "h"), (60, "min")):
+    for size, unit in ((DAY_S, "days"), (3600, "h"), (60, "min")):
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
     return f"{max(seconds, 0):.0f} s"

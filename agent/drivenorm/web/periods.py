@@ -4,7 +4,7 @@ import datetime
 import math
 from zoneinfo import ZoneInfo
 
-_MOST_STEPS = 31
+_MAX_STEPS = 31
 
 
 def midnight(day: datetime.date, zone: ZoneInfo) -> float:
@@ -16,10 +16,10 @@ def local(t: float, zone: ZoneInfo) -> datetime.datetime:
 
 
 def steps(start: float, end: float, zone: ZoneInfo) -> list[tuple[datetime.date, float, float]]:
-    """The days of a period, or runs of them if it is long: each one's first day and its ends."""
+    """Split a period into days, or into weeks if it is long. Each is (first day, start, end)."""
     first, last = local(start, zone).date(), local(max(end - 1, start), zone).date()
     days = (last - first).days + 1
-    step = datetime.timedelta(1 if days <= _MOST_STEPS else 7 * math.ceil(days / 7 / _MOST_STEPS))
+    step = datetime.timedelta(1 if days <= _MAX_STEPS else 7 * math.ceil(days / 7 / _MAX_STEPS))
     firsts = [first + number * step for number in range(math.ceil(days / step.days))]
     return [(d, max(midnight(d, zone), start), min(midnight(d + step, zone), end)) for d in firsts]
 

@@ -21,7 +21,7 @@ from drivenorm.vehicle.intake import Intake
 
 RANGE_M = 90.0
 _FRESH_S, _WARNING_S, _REFRESH_S = 2.0, 30.0, 0.1
-_MOST_VEHICLES = 20_000
+_MAX_VEHICLES = 20_000
 _SHOWN = ("lat", "lon", "heading", "speed", "length", "width")
 
 
@@ -38,7 +38,7 @@ class Sighting(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """In metres from the host, which points up."""
+    """A neighbour as it is drawn: in metres from the host, whose heading is up."""
 
     name: str
     right: float
@@ -67,13 +67,15 @@ class Plan:
             while True:
                 await asyncio.sleep(_REFRESH_S)
                 now = time.monotonic()
-                # Requests read these from other threads, so each is replaced whole.
+                # Request threads read these dicts, so replace them and never mutate them.
                 seen = {key: s for key, s in self._seen.items() if now - s.heard_at < _FRESH_S}
                 for item in intake.read(feed.inbox.take(), now):
-                    if isinstance(item, Batch) and len(seen) < _MOST_VEHICLES:
+                    if isinstance(item, Batch) and len(seen) < _MAX_VEHICLES:
                         seen |= _sightings(item, now)
                 self._seen = seen
-                self._conflicts = self._follow([payload for _, payload, _ in inbox.take()], now)
+                self._conflicts = self._open_conflicts(
+                    [payload for _, payload, _ in inbox.take()], now
+                )
 
     @property
     def hosts(self) -> list[str]:
@@ -88,7 +90,9 @@ class Plan:
         shapes = (_shape(each, centre, threats) for each in seen if each not in own)
         return centre, [shape for shape in shapes if math.hypot(shape.right, shape.ahead) < RANGE_M]
 
-    def _follow(self, payloads: list[bytes], now: float) -> dict[str, tuple[Conflict, float]]:
+    def _open_conflicts(
+        self, payloads: list[bytes], now: float
+    ) -> dict[str, tuple[Conflict, float]]:
         conflicts = {
             key: held for key, held in self._conflicts.items() if now - held[1] < _WARNING_S
         }

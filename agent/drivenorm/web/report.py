@@ -1,9 +1,9 @@
-"""Gathers what the report says about a period."""
+"""A period's figures and charts, for the report and the dashboard's overview."""
 
 import sqlite3
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -11,23 +11,50 @@ from markupsafe import Markup
 
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.queries import Scope
+from drivenorm.scanning.intervals import Estimate, rate
 from drivenorm.settings import Settings
 from drivenorm.state.database import State
 from drivenorm.web import periods
 from drivenorm.web.charts import daily_chart, limits_chart
 from drivenorm.web.limits import TITLES, limits_in
 from drivenorm.web.pages import Pages
-from drivenorm.web.rates import Figures
 
-MOST_ROWS, MOST_EVENTS, MOST_LIMIT_CHARTS = 5000, 12, 12
+MAX_ROWS, MAX_EVENTS, MAX_LIMIT_CHARTS = 5000, 12, 12
 _SHOWN_MPH = (15, 30, 45, 60)
 
 
-def fleet_figures(db: sqlite3.Connection, scope: Scope, least_hours: float) -> Figures:
-    return Figures("", queries.totals(db, scope).get("", Counter()), least_hours)
+@dataclass(frozen=True)
+class Figures:
+    """The hours and flag rate of one driver, one vehicle or the fleet."""
+
+    name: str
+    totals: Counter[str]
+    min_hours: float
+
+    @property
+    def hours(self) -> float:
+        return self.totals["seconds"] / 3600
+
+    @property
+    def counted(self) -> int:
+        """The flags in the rate: all but those reviewed as not at fault or as a sensor error."""
+        return self.totals["unreviewed"] + self.totals["confirmed"]
+
+    @property
+    def per_hour(self) -> Estimate | None:
+        """Flags per judged hour. Hours that were not judged could not raise a flag."""
+        judged = self.totals["judged"] / 3600
+        return rate(self.counted, judged) if judged and judged >= self.min_hours else None
+
+    def share(self, amount: str) -> float:
+        return self.totals[amount] / self.totals["seconds"] if self.totals["seconds"] else 0.0
 
 
-def course_chart(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Markup:
+def fleet_figures(db: sqlite3.Connection, scope: Scope, min_hours: float) -> Figures:
+    return Figures("", queries.totals(db, scope).get("", Counter()), min_hours)
+
+
+def period_chart(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Markup:
     days = []
     for first, start, end in periods.steps(scope.start, scope.end, zone):
         figures = fleet_figures(db, replace(scope, start=start, end=end), 0)
@@ -44,29 +71,31 @@ def write_report(
     faults: Mapping[str, int] | None = None,
     has_conflicts: bool = True,
 ) -> str:
-    """`state` and `faults` are those of a scan, if the events come from files."""
+    """The report's HTML. For a report from files, pass the scan's `state` and `faults`."""
 
     def figures(by: Literal["vehicle", "driver"]) -> list[Figures]:
         totals = sorted(queries.totals(db, scope, by).items())
         return [Figures(name, own, settings.min_hours) for name, own in totals if name]
 
-    facts = queries.facts(db)
+    metadata = queries.metadata(db)
     skipped = {
-        name.removeprefix("skipped: "): n for name, n in facts.items() if name.startswith("skipped")
+        name.removeprefix("skipped: "): n
+        for name, n in metadata.items()
+        if name.startswith("skipped")
     }
     return Pages(settings.time_zone).render(
         "report",
         scope=scope,
         fleet=fleet_figures(db, scope, settings.min_hours),
-        course=course_chart(db, scope, settings.time_zone),
+        period_chart=period_chart(db, scope, settings.time_zone),
         drivers=figures("driver"),
         vehicles=figures("vehicle"),
         has_conflicts=has_conflicts,
-        most_rows=MOST_ROWS,
-        worst=list(queries.episodes(db, scope, "worst", limit=MOST_EVENTS)),
+        max_rows=MAX_ROWS,
+        worst=list(queries.episodes(db, scope, "worst", limit=MAX_EVENTS)),
         limits=_limits(state) if state else None,
         faults=faults if state else skipped,
-        unsynchronised=facts.get("unsynchronised", 0),
+        unsynchronised=metadata.get("unsynchronised", 0),
     )
 
 
@@ -78,7 +107,7 @@ def _limits(state: State) -> dict[str, Any]:
         "everyone": limits_chart([each.by_speed for each in busiest[:100]], population, TITLES),
         "charts": [
             (each.name, limits_chart([each.by_speed], population, TITLES))
-            for each in busiest[:MOST_LIMIT_CHARTS]
+            for each in busiest[:MAX_LIMIT_CHARTS]
         ],
         "titles": TITLES,
         "speeds": _SHOWN_MPH,
@@ -86,7 +115,7 @@ def _limits(state: State) -> dict[str, Any]:
             (name, limits[_SHOWN_MPH, :].T.ravel())
             for name, limits in [
                 ("Population", population),
-                *((e.name, e.by_speed) for e in own[:MOST_ROWS]),
+                *((e.name, e.by_speed) for e in own[:MAX_ROWS]),
             ]
         ],
     }

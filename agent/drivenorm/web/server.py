@@ -22,7 +22,7 @@ from drivenorm.web.views import Views
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Our caller stops us, by cancelling."""
+        """Keep uvicorn from handling signals: the caller stops the server by cancelling it."""
         yield
 
 

@@ -27,11 +27,12 @@ from drivenorm.web.exports import as_csv
 from drivenorm.web.fleet import CONDITIONS, read_fleet
 from drivenorm.web.pages import Pages, asset
 from drivenorm.web.plan import RANGE_M, Plan
-from drivenorm.web.report import course_chart, fleet_figures, write_report
+from drivenorm.web.report import fleet_figures, period_chart, write_report
 
 PAGE, PREVIEW = 50, 6
 PERIODS = {1: "Day", 7: "Week", 30: "30 days", 365: "Year"}
 _MAX_FORM_BYTES = 16 * writes.MAX_NOTE
+_NO_SUCH_EVENT = "There is no such event. It may have been erased."
 _ASSETS = {"style.css": "text/css", "live.js": "text/javascript"}
 
 
@@ -46,7 +47,7 @@ class Views:
             Route("/", self.overview),
             Route("/vehicles", self.vehicles),
             Route("/events", self.events),
-            Route("/events.csv", self.spreadsheet),
+            Route("/events.csv", self.events_csv),
             Route("/events/{id:int}", self.event),
             Route("/events/{id:int}", self.review, methods=["POST"]),
             Route("/report", self.report),
@@ -67,7 +68,7 @@ class Views:
                 db,
                 **period,
                 figures=fleet_figures(db, scope, self._settings.min_hours),
-                course=course_chart(db, scope, self._zone),
+                period_chart=period_chart(db, scope, self._zone),
                 worst=list(queries.episodes(db, scope, "worst", limit=PREVIEW)),
                 latest=list(
                     queries.episodes(db, Scope(end=time.time() + DAY_S), "latest", limit=3)
@@ -114,7 +115,7 @@ class Views:
     def event(self, request: Request) -> Response:
         with open_store(self._settings.state) as db:
             if not (episode := queries.episode(db, _episode_id(request))):
-                raise HTTPException(404, "There is no such event. It may have been erased.")
+                raise HTTPException(404, _NO_SUCH_EVENT)
             return self._page("event", request, db, episode=episode, max_note=writes.MAX_NOTE)
 
     async def review(self, request: Request) -> Response:
@@ -127,13 +128,13 @@ class Views:
         def save() -> bool:
             with open_store(self._settings.state) as db, db:
                 note = form.get("note", "").replace("\r\n", "\n").strip()
-                return writes.give_verdict(db, _episode_id(request), form.get("verdict"), note)
+                return writes.set_verdict(db, _episode_id(request), form.get("verdict"), note)
 
         if not await run_in_threadpool(save):
-            raise HTTPException(404, "There is no such event. It may have been erased.")
+            raise HTTPException(404, _NO_SUCH_EVENT)
         return RedirectResponse(f"{request.url.path}?saved=1", 303)
 
-    def spreadsheet(self, request: Request) -> Response:
+    def events_csv(self, request: Request) -> Response:
         with open_store(self._settings.state) as db:
             scope, _ = self._period(request, db)
 
@@ -163,7 +164,7 @@ class Views:
     def _period(
         self, request: Request, db: sqlite3.Connection, longest: int = max(PERIODS)
     ) -> tuple[Scope, dict[str, Any]]:
-        """Whole days up to the one asked for, or else to that of the latest event."""
+        """The requested period in whole days. By default it ends on the latest event's day."""
         given, days = request.query_params, min(_number(request, "days", 7), longest)
         latest = queries.latest_time(db, time.time() + DAY_S)
         last = periods.local(time.time() if latest is None else latest, self._zone).date()
@@ -182,7 +183,7 @@ class Views:
         return scope, {"scope": scope, "days": days, "periods": choices, **neighbours}
 
     def _page(self, name: str, request: Request, db: sqlite3.Connection, **values: Any) -> Response:
-        facts, given = queries.facts(db), dict(request.query_params)
+        metadata, given = queries.metadata(db), dict(request.query_params)
 
         def link(path: str = "", **changes: Any) -> str:
             kept = {
@@ -190,9 +191,9 @@ class Views:
             }
             return f"{path or request.url.path}?{urlencode(kept)}"
 
-        quiet_s = time.time() - facts["alive"] if "alive" in facts else None
+        quiet_s = time.time() - metadata["alive"] if "alive" in metadata else None
         is_stale = quiet_s is None or abs(quiet_s) > 3 * HEARTBEAT_S
-        lists = {} if is_stale else msgspec.json.decode(facts.get("flag lists", b"{}"))
+        lists = {} if is_stale else msgspec.json.decode(metadata.get("flag lists", b"{}"))
         common = {
             "is_stale": is_stale,
             "quiet_s": quiet_s,

@@ -1,4 +1,4 @@
-"""Opens the ledger. The cloud service, the dashboard and commands may all do so at once."""
+"""Opens the event store. The cloud service, the dashboard and commands can share it."""
 
 import contextlib
 import sqlite3
@@ -76,7 +76,9 @@ def open_store(folder: Path, *, create: bool = False) -> Iterator[sqlite3.Connec
     path = folder / DATABASE
     if not path.exists():
         if not create:
-            raise UserError(f"{folder} holds no events: 'drivenorm cloud --state' stores them")
+            raise UserError(
+                f"{folder} holds no events: pass the --state folder of 'drivenorm cloud'"
+            )
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)
     try:
@@ -94,7 +96,7 @@ def open_store(folder: Path, *, create: bool = False) -> Iterator[sqlite3.Connec
 
 @contextlib.contextmanager
 def scratch_store() -> Iterator[sqlite3.Connection]:
-    """Gone when it closes. SQLite moves it to a temporary file as it grows."""
+    """A temporary event store, deleted on close. SQLite spills it to disk as it grows."""
     with contextlib.closing(sqlite3.connect("")) as db:
         upgrade(db, STEPS)
         yield db

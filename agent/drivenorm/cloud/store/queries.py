@@ -1,4 +1,4 @@
-"""Everything that is read from the ledger."""
+"""Every query that reads the event store."""
 
 import math
 import sqlite3
@@ -7,16 +7,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from drivenorm.cloud.store.records import Record, read_record
+from drivenorm.clock import DAY_S
+from drivenorm.cloud.store.records import StoredEvent, decode_event
 
-_LONG_S = 62 * 86_400  # in a longer period, the worst are found sooner by weight than by time
-_LONG_TRIP_S = 6 * 3600  # longer ones are looked up apart, or one would slow every query
+# Beyond this, the index on weight finds the worst episodes faster than the index on time.
+_LONG_PERIOD_S = 62 * DAY_S
+# Longer trips get a query of their own, so that the others can search a narrow range of end times.
+_LONG_TRIP_S = 6 * 3600
 _EPISODES = """
     SELECT episodes.id, start, end, verdict, note, payload
     FROM episodes JOIN events USING (vehicle, event_id)
 """
 _ORDERS = {"worst": "weight DESC, start DESC", "latest": "start DESC", "earliest": "start"}
-# A trip that crosses an end of the period counts by the part of it that lies within.
+# A trip that crosses an end of the period counts by the fraction that lies within it.
+# A unary + keeps SQLite from using an index for that term.
 _PART = "(min(end, :end) - max(start, :start)) / (end - start)"
 _CROSSES = "(+start < :start OR +end >= :end) AND +start < :end AND +end > :start"
 _AMOUNTS = ("seconds", "metres", "judged", "learning", "faulty")
@@ -33,13 +37,14 @@ class Scope:
     vehicles: frozenset[str] = frozenset()
     driver: str = ""
 
-    def whose(self, table: str) -> str:
+    def owner_filter(self, table: str) -> str:
+        """SQL conditions that select the vehicles and the driver, to append to a WHERE."""
         names = ", ".join(f":v{number}" for number in range(len(self.vehicles)))
         vehicles = f" AND {table}.vehicle IN ({names})" * bool(names)
         return vehicles + f" AND {table}.driver = :driver" * bool(self.driver)
 
     def index(self, table: str, otherwise: str) -> str:
-        """Without statistics, SQLite's own choice can be a thousand times slower."""
+        """An INDEXED BY clause. Without statistics, SQLite's choice can be 1,000 times slower."""
         own = "vehicle" if self.vehicles else "driver" if self.driver else None
         return f"INDEXED BY {table}_by_{own}" if own else otherwise
 
@@ -49,16 +54,18 @@ class Scope:
         return {"start": self.start, "end": self.end, "driver": self.driver, **names}
 
 
-class Episode(NamedTuple):
+class StoredEpisode(NamedTuple):
+    """A flag or a conflict from raise to clear, with the operator's verdict."""
+
     id: int
     start: float
-    end: float | None  # none while it is open
+    end: float | None  # None until it clears
     verdict: str | None
     note: str
-    record: Record  # its latest event
+    record: StoredEvent  # its latest event
 
 
-def episode(db: sqlite3.Connection, id_: int) -> Episode | None:
+def episode(db: sqlite3.Connection, id_: int) -> StoredEpisode | None:
     return next(_read(db.execute(f"{_EPISODES} WHERE episodes.id = ?", [id_])), None)
 
 
@@ -70,10 +77,10 @@ def episodes(
     limit: int = -1,
     skipped: int = 0,
     unreviewed: bool = False,
-) -> Iterator[Episode]:
-    by_weight = order == "worst" and scope.end - scope.start > _LONG_S
+) -> Iterator[StoredEpisode]:
+    by_weight = order == "worst" and scope.end - scope.start > _LONG_PERIOD_S
     index = f"INDEXED BY episodes_by_{'weight' if by_weight else 'start'}"
-    where = "start >= :start AND start < :end" + scope.whose("episodes")
+    where = "start >= :start AND start < :end" + scope.owner_filter("episodes")
     where += " AND verdict IS NULL AND type = 'flag'" * unreviewed
     chosen = f"""
         SELECT id FROM episodes {scope.index("episodes", index)}
@@ -86,7 +93,11 @@ def episodes(
 def totals(
     db: sqlite3.Connection, scope: Scope, by: Literal["vehicle", "driver", "''"] = "''"
 ) -> dict[str, Counter[str]]:
-    """Amounts of driving; `conflict`s and `flag`s; and flags by their verdict, or `unreviewed`."""
+    """Totals for each vehicle or driver, or for the whole scope under the key "".
+
+    Each counter holds the trips' `_AMOUNTS`, the number of episodes of each type (`flag`,
+    `conflict`), and the number of flags with each verdict or `unreviewed`.
+    """
     found: defaultdict[str, Counter[str]] = defaultdict(Counter)
     own, is_short = scope.index("trips", ""), f"+end - start <= {_LONG_TRIP_S} AND {_CROSSES}"
     for part, index, where in (
@@ -102,7 +113,7 @@ def totals(
         sums = ", ".join(f"total({amount}{part and ' * '}{part})" for amount in _AMOUNTS)
         trips = f"""
             SELECT count(*), {by}, {sums} FROM trips {index}
-            WHERE {where} {scope.whose("trips")} {"" if by == "''" else "GROUP BY 2"}
+            WHERE {where} {scope.owner_filter("trips")} {"" if by == "''" else "GROUP BY 2"}
         """
         for count, name, *amounts in db.execute(trips, scope.values):
             if count:
@@ -110,7 +121,7 @@ def totals(
     counts = f"""
         SELECT {by}, type, verdict, count(*)
         FROM episodes {scope.index("episodes", "INDEXED BY episodes_by_start")}
-        WHERE start >= :start AND start < :end {scope.whose("episodes")} GROUP BY 1, 2, 3
+        WHERE start >= :start AND start < :end {scope.owner_filter("episodes")} GROUP BY 1, 2, 3
     """
     for name, type_, verdict, count in db.execute(counts, scope.values):
         found[name][type_] += count
@@ -119,7 +130,7 @@ def totals(
 
 
 def within_the_data(db: sqlite3.Connection, scope: Scope) -> Scope | None:
-    """The scope with its open ends closed at the first and last event; None if there is none."""
+    """Replace infinite ends by the times of the first and last event. None if there is no event."""
     ends = [
         db.execute(f"SELECT {column} FROM {table} ORDER BY {key} {way} LIMIT 1").fetchone()
         for table, key, column in (
@@ -147,17 +158,18 @@ def latest_time(db: sqlite3.Connection, before: float) -> float | None:
 
 
 def payloads(db: sqlite3.Connection, scope: Scope) -> Iterator[bytes]:
-    where = "t >= :start AND t < :end" + scope.whose("events")
+    where = "t >= :start AND t < :end" + scope.owner_filter("events")
     query = f"SELECT payload FROM events WHERE {where} ORDER BY rowid"
     return (payload for (payload,) in db.execute(query, scope.values))
 
 
-def facts(db: sqlite3.Connection) -> dict[str, Any]:
+def metadata(db: sqlite3.Connection) -> dict[str, Any]:
+    """The last heartbeat and the data quality counters. The secret session id is left out."""
     return dict(db.execute("SELECT * FROM facts WHERE name != 'session'"))
 
 
 def vehicles(db: sqlite3.Connection) -> list[Any]:
-    """Name, when it was last heard, status and release; then its own daemon's, if it has one."""
+    """Each vehicle's row, joined to that of the daemon with the same name if there is one."""
     query = """
         SELECT name, vehicles.received, status, release, daemons.received, online, health
         FROM vehicles LEFT JOIN daemons USING (name)
@@ -166,9 +178,10 @@ def vehicles(db: sqlite3.Connection) -> list[Any]:
 
 
 def fleet_daemons(db: sqlite3.Connection) -> list[Any]:
+    """The daemons that are not named after a vehicle, and so serve many."""
     query = "SELECT * FROM daemons WHERE name NOT IN (SELECT name FROM vehicles) ORDER BY name"
     return db.execute(query).fetchall()
 
 
-def _read(rows: sqlite3.Cursor) -> Iterator[Episode]:
-    return (Episode(*row[:-1], read_record(row[-1])) for row in rows)  # type: ignore[call-arg]
+def _read(rows: sqlite3.Cursor) -> Iterator[StoredEpisode]:
+    return (StoredEpisode(*row[:-1], decode_event(row[-1])) for row in rows)  # type: ignore[call-arg]

@@ -1,4 +1,9 @@
-"""An event as the operator reads it: checked, and with only the documented core required."""
+"""Events as they are read from the store.
+
+These types are more lenient than those in `drivenorm.events`: only the documented core fields are
+required, so that events from any release can be read. Values are bounded, since any vehicle can
+send them.
+"""
 
 import itertools
 import re
@@ -17,12 +22,12 @@ Time = Annotated[float, Meta(ge=0, le=4.2e9)]
 Amount = Annotated[float, Meta(ge=0, le=1e10)]
 Value = Annotated[float, Meta(ge=-1e9, le=1e9)]
 Column = Annotated[list[Value | None], Meta(max_length=2048)]
-_DEEPEST = 64
+_MAX_DEPTH = 64
 _STRING = re.compile(r'"(?:[^"\\]|\\.?)*+"?', re.DOTALL)
-_CLOSE_S = 1.5  # a conflict with less time left than this is a close one
+_CLOSE_S = 1.5  # a time to collision below this raises a conflict's severity by one step
 
 
-class Reason(msgspec.Struct):
+class StoredReason(msgspec.Struct):
     kpi: Name
     value: Value
     limit: Value
@@ -36,7 +41,7 @@ class Reason(msgspec.Struct):
         return self.text or f"{self.kpi} {self.value:g}, limit {self.limit:g}"
 
 
-class Trace(msgspec.Struct):
+class StoredTrace(msgspec.Struct):
     offset_s: Column
     speed: Column
     ax: Column
@@ -47,10 +52,10 @@ class Trace(msgspec.Struct):
         if {len(c) for c in (self.speed, self.ax, self.ay, *self.limits.values())} != {
             len(self.offset_s)
         }:
-            raise ValueError("its columns differ in length")
+            raise ValueError("the trace's columns differ in length")
 
 
-class Record(msgspec.Struct, kw_only=True):
+class StoredEvent(msgspec.Struct, kw_only=True):
     type: Literal["flag", "conflict", "trip", "risk"]
     event_id: Id
     vehicle: Id
@@ -67,8 +72,8 @@ class Record(msgspec.Struct, kw_only=True):
     severity: Severity | None = None
     score: Value | None = None
     learning: bool | None = None
-    reasons: Annotated[list[Reason], Meta(max_length=32)] = []
-    trace: Trace | None = None
+    reasons: Annotated[list[StoredReason], Meta(max_length=32)] = []
+    trace: StoredTrace | None = None
     geometry: Name = ""
     ttc: Value | None = None
     drac: Value | None = None
@@ -83,11 +88,11 @@ class Record(msgspec.Struct, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.type in ("flag", "conflict") and not (self.episode_id and self.state):
-            raise ValueError("it names no episode")
+            raise ValueError("a flag or conflict needs episode_id and state")
         if self.type == "trip" and (
             self.start is None or self.end is None or self.end < self.start
         ):
-            raise ValueError("it has no start and end")
+            raise ValueError("a trip needs a start, and an end that is not before it")
 
     @property
     def level(self) -> Severity:
@@ -98,7 +103,7 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def weight(self) -> float:
-        """Orders episodes from the mildest to the worst."""
+        """The sort key for "worst first": the severity's rank, plus the score scaled to 0..1."""
         size = self.score or self.drac or max((reason.excess for reason in self.reasons), default=0)
         return SEVERITIES.index(self.level) + abs(size) / (1 + abs(size))
 
@@ -110,7 +115,7 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def explanations(self) -> list[str]:
-        """In plain words, the worst first."""
+        """Why the event was raised, as lines of text with the worst reason first."""
         if self.type == "conflict":
             soon = "" if self.ttc is None else f", {self.ttc:.1f} s from a collision"
             return [
@@ -119,13 +124,16 @@ class Record(msgspec.Struct, kw_only=True):
         return list(map(str, sorted(self.reasons, key=lambda reason: -reason.excess)))
 
 
-def check_plain(payload: bytes) -> None:
-    """The decoder skips unknown fields, where bad UTF-8 or deep nesting would trip a reader."""
+def check_utf8_and_depth(payload: bytes) -> None:
+    """Raise ValueError for invalid UTF-8 or very deep nesting.
+
+    The decoder does not validate unknown fields, but an export reads them and would fail.
+    """
     text = payload.decode()
-    if text.count("[") + text.count("{") > _DEEPEST:
+    if text.count("[") + text.count("{") > _MAX_DEPTH:
         steps = ((mark in "[{") - (mark in "]}") for mark in _STRING.sub("", text))
-        if max(itertools.accumulate(steps), default=0) > _DEEPEST:
-            raise ValueError("it is nested too deeply")
+        if max(itertools.accumulate(steps), default=0) > _MAX_DEPTH:
+            raise ValueError("the JSON is nested too deeply")
 
 
 _TITLES = {
@@ -134,4 +142,4 @@ _TITLES = {
     "simultaneous": "Several limits passed at once",
     "successive": "Limits passed for seconds on end",
 }
-read_record = msgspec.json.Decoder(Record).decode
+decode_event = msgspec.json.Decoder(StoredEvent).decode

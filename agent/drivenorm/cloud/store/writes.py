@@ -1,22 +1,22 @@
-"""Everything that is written to the ledger. The caller commits."""
+"""Every statement that changes the event store. The caller commits."""
 
 import secrets
 import sqlite3
-from typing import Any, Literal, get_args
+from typing import Literal
 
 import msgspec
 
-from drivenorm.cloud.store.records import MAX_BYTES, Record, check_plain, read_record
+from drivenorm.cloud.store.records import MAX_BYTES, StoredEvent, check_utf8_and_depth, decode_event
 from drivenorm.errors import UserError
 
-Verdict = Literal["confirmed", "not_at_fault", "sensor_error"]
-VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+VERDICTS = ("confirmed", "not_at_fault", "sensor_error")
 MAX_NOTE = 2000
-_DATED = ("events", "episodes", "trips", "vehicles", "daemons")
-_PRUNED_AT_ONCE = 5000
+_HISTORY_TABLES = ("events", "episodes", "trips")
+_STATUS_TABLES = ("vehicles", "daemons")
+_PRUNE_BATCH_ROWS = 5000
 
-# A clear has the whole episode, so it replaces the raise, whichever of them comes first.
-_EPISODE = """
+# The cleared event describes the whole episode, so it wins over the raised one in either order.
+_UPSERT_EPISODE = """
     INSERT INTO episodes (vehicle, episode_id, driver, type, start, end, weight, received, event_id)
     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
     ON CONFLICT (vehicle, episode_id) DO UPDATE SET
@@ -27,23 +27,24 @@ _EPISODE = """
 
 
 def add_event(db: sqlite3.Connection, sender: str, payload: bytes, now: float) -> None:
-    """Keep an event once. What is none, or is not the sender's own, is counted and skipped."""
+    """Store an event once. Count and skip one that is invalid or names another vehicle."""
     if len(payload) > MAX_BYTES:
-        return count(db, "skipped: oversized")
+        return _increment(db, "skipped: oversized")
     try:
-        check_plain(payload)
-        record = read_record(payload)
+        check_utf8_and_depth(payload)
+        record = decode_event(payload)
     except ValueError:
-        return count(db, "skipped: malformed")
+        return _increment(db, "skipped: malformed")
     if record.vehicle != sender:
-        return count(db, "skipped: sent for another vehicle")
+        return _increment(db, "skipped: sent for another vehicle")
     row = [sender, record.event_id, record.driver or "", record.t, now, payload]
     if db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
         _index(db, record, now)
     return None
 
 
-def _index(db: sqlite3.Connection, record: Record, now: float) -> None:
+def _index(db: sqlite3.Connection, record: StoredEvent, now: float) -> None:
+    """Update the tables that are derived from events: vehicles, trips and episodes."""
     vehicle, driver = record.vehicle, record.driver or ""
     start = record.t if record.start is None else record.start
     db.execute(
@@ -52,11 +53,12 @@ def _index(db: sqlite3.Connection, record: Record, now: float) -> None:
         [vehicle, now, record.release],
     )
     if record.clock_unsynchronised:
-        count(db, "unsynchronised")
+        _increment(db, "unsynchronised")
     if record.type == "trip":
         assert record.end is not None
         span = record.end - start
-        # It may touch a second more at each end. Anything beyond would swamp the fleet's hours.
+        # Whole seconds are counted, so a trip can have one extra at each end. Capping it there
+        # keeps one bad event from distorting the fleet's hours.
         seconds = span if record.seconds is None else min(record.seconds, span + 2)
         judged = seconds if record.judged_s is None else record.judged_s
         parts = (min(part or 0, seconds) for part in (judged, record.learning_s, record.fault_s))
@@ -66,13 +68,13 @@ def _index(db: sqlite3.Connection, record: Record, now: float) -> None:
     elif record.type != "risk":
         end = max(record.t, start) if record.state == "cleared" else None
         about = vehicle, record.episode_id, driver, record.type
-        db.execute(_EPISODE, [*about, start, end, record.weight, now, record.event_id])
+        db.execute(_UPSERT_EPISODE, [*about, start, end, record.weight, now, record.event_id])
 
 
-def note_status(
+def save_status(
     db: sqlite3.Connection, vehicle: str, status: bytes, now: float, retained: bool
 ) -> None:
-    """A retained status comes again at every connect, and that is no sign of life."""
+    """An unchanged retained status leaves `received` alone: every connect redelivers it."""
     db.execute(
         "INSERT INTO vehicles VALUES (?1, ?2, ?3, NULL) ON CONFLICT (name)"
         " DO UPDATE SET received = ?2, status = ?3 WHERE status IS NOT ?3 OR NOT ?4",
@@ -80,7 +82,7 @@ def note_status(
     )
 
 
-def note_health(
+def save_health(
     db: sqlite3.Connection, daemon: str, health: bytes, online: bool, now: float, retained: bool
 ) -> None:
     db.execute(
@@ -91,8 +93,8 @@ def note_health(
     )
 
 
-def note_will(db: sqlite3.Connection, daemon: str, will: bytes, now: float) -> None:
-    """Its last report stays, since that tells whether the vehicle was standing."""
+def save_last_will(db: sqlite3.Connection, daemon: str, will: bytes, now: float) -> None:
+    """Mark a daemon offline. Keep its last health report, which says if the vehicle was parked."""
     db.execute(
         "INSERT INTO daemons VALUES (?1, ?2, 0, ?3)"
         " ON CONFLICT (name) DO UPDATE SET received = ?2, online = 0 WHERE online",
@@ -100,28 +102,25 @@ def note_will(db: sqlite3.Connection, daemon: str, will: bytes, now: float) -> N
     )
 
 
-def set_fact(db: sqlite3.Connection, name: str, value: Any) -> None:
-    db.execute("REPLACE INTO facts VALUES (?, ?)", [name, value])
+def save_heartbeat(db: sqlite3.Connection, now: float, flag_lists: dict[str, list[str]]) -> None:
+    rows = [("alive", now), ("flag lists", msgspec.json.encode(flag_lists))]
+    db.executemany("REPLACE INTO facts VALUES (?, ?)", rows)
 
 
-def set_flag_lists(db: sqlite3.Connection, ids: dict[str, list[str]]) -> None:
-    set_fact(db, "flag lists", msgspec.json.encode(ids))
-
-
-def count(db: sqlite3.Connection, name: str) -> None:
+def _increment(db: sqlite3.Connection, name: str) -> None:
     db.execute(
         "INSERT INTO facts VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET value = value + 1", [name]
     )
 
 
 def session_id(db: sqlite3.Connection) -> str:
-    """The broker keeps our events under it. A vehicle that could guess it could take them."""
+    """Our MQTT client id. It is random, since whoever guessed it could take the queued events."""
     new = f"drivenorm-{secrets.token_hex(12)}"
     db.execute("INSERT OR IGNORE INTO facts VALUES ('session', ?)", [new])
     return str(db.execute("SELECT value FROM facts WHERE name = 'session'").fetchone()[0])
 
 
-def give_verdict(db: sqlite3.Connection, episode: int, verdict: str | None, note: str) -> bool:
+def set_verdict(db: sqlite3.Connection, episode: int, verdict: str | None, note: str) -> bool:
     if verdict not in (None, *VERDICTS):
         raise UserError(f"a verdict is one of {', '.join(VERDICTS)}")
     if len(note) > MAX_NOTE:
@@ -131,25 +130,28 @@ def give_verdict(db: sqlite3.Connection, episode: int, verdict: str | None, note
 
 
 def prune(db: sqlite3.Connection, before: float) -> None:
-    """Delete some of what was received before that time."""
-    for table in _DATED:
+    """Delete rows received before `before`, one batch a table, so that ingest is not held up."""
+    for table in _HISTORY_TABLES + _STATUS_TABLES:
         key = "end, vehicle, event_id" if table == "trips" else "rowid"
-        old = f"SELECT {key} FROM {table} WHERE received < ? LIMIT {_PRUNED_AT_ONCE}"
+        old = f"SELECT {key} FROM {table} WHERE received < ? LIMIT {_PRUNE_BATCH_ROWS}"
         db.execute(f"DELETE FROM {table} WHERE ({key}) IN ({old})", [before])
 
 
 def erase(db: sqlite3.Connection, column: Literal["vehicle", "driver"], name: str) -> int:
-    """Commit at once, leave no trace in the files, and say how many events went."""
-    if column == "driver":  # an episode whose clear names another driver than its raise
+    """Delete a vehicle's or driver's rows, commit, and empty the WAL. Return the event count."""
+    if column == "driver":  # also episodes that began under another driver and ended under this
         own = "SELECT vehicle, event_id FROM events WHERE driver = ?"
         db.execute(f"DELETE FROM episodes WHERE (vehicle, event_id) IN ({own})", [name])
     counts = [
-        db.execute(f"DELETE FROM {t} WHERE {column} = ?", [name]).rowcount for t in _DATED[:3]
+        db.execute(f"DELETE FROM {t} WHERE {column} = ?", [name]).rowcount for t in _HISTORY_TABLES
     ]
     if column == "vehicle":
-        for table in _DATED[3:]:
+        for table in _STATUS_TABLES:
             db.execute(f"DELETE FROM {table} WHERE name = ?", [name])
     db.commit()
     if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-        raise UserError("erased, but a long export or report holds old copies on disk: erase again")
+        raise UserError(
+            "the records are erased, but a running export or report keeps old copies on disk: "
+            "erase again when it has finished"
+        )
     return counts[0]

@@ -1,4 +1,4 @@
-// Keeps the parts of a page that are marked data-live current, and says so when it cannot.
+// Refreshes the elements marked data-live, and shows a notice while the server is unreachable.
 const pauseMs = Number(document.body.dataset.refreshMs);
 
 async function refresh() {
