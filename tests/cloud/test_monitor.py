@@ -22,6 +22,18 @@ def test_the_board_shows_status_and_reasons_and_treats_names_as_text():
     assert any(reason.text in shown for reason in flag.reasons)
 
 
+def test_an_empty_status_drops_the_vehicles_row():
+    board = Board(Topics(), "title")
+    for name in ("gone", "kept"):
+        board.update(f"drivenorm/status/local/{name}", b'{"vehicle": "v", "status": "normal"}')
+    for name in ("gone", "never-seen"):
+        assert board.update(f"drivenorm/status/local/{name}", b"") is None
+    console = Console(width=120, record=True)
+    console.print(board)
+    shown = console.export_text()
+    assert [name for name in ("gone", "kept", "never-seen") if name in shown] == ["kept"]
+
+
 def test_into_a_pipe_it_prints_events(broker, spawn):
     monitor = spawn("monitor", "--broker", broker.url)
     eventually(lambda: "connected" in monitor.log.read_text())

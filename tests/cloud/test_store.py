@@ -108,6 +108,22 @@ def test_a_parked_vehicle_is_told_from_a_dead_agent_and_an_old_release_is_named(
         assert {v.condition for v in read_fleet(db, time.time() + 4 * DAY)} == {"silent"}
 
 
+def test_an_empty_status_clears_the_status_and_leaves_the_history_to_expire():
+    received = time.time() - 2 * DAY
+    with scratch_store() as db:
+        writes.add_event(db, "a", json.dumps(flag("a", NOON)).encode(), received)
+        writes.save_status(db, "a", b'{"vehicle":"a","status":"abnormal"}', received, False)
+        Ingest(db, "drivenorm", 10).store(
+            [(f"drivenorm/status/local/{name}", b"", False) for name in ("a", "never-seen")]
+        )
+        assert [row[:3] for row in queries.vehicles(db)] == [("a", received, None)]
+        assert queries.metadata(db) == {}
+        Ingest(db, "drivenorm", keep_days=3).heartbeat({}, 0)
+        assert queries.totals(db, Scope(), "vehicle")["a"]["flag"] == 1
+        Ingest(db, "drivenorm", keep_days=1).heartbeat({}, 0)
+        assert (queries.vehicles(db), queries.totals(db, Scope())) == ([], {})
+
+
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_a_report_from_files_has_scans_counts_and_shows_names_as_text(preset, tmp_path):
     name, out = "<i>$x$", tmp_path / "report.html"

@@ -95,6 +95,19 @@ def test_a_password_is_asked_for_and_is_needed_beyond_loopback(serve, monkeypatc
     ]
 
 
+def test_a_vehicle_whose_status_is_cleared_is_no_longer_shown_as_flagged(
+    serve, broker, spawn, tmp_path
+):
+    ask, client, topic = serve(), broker.client(), "drivenorm/status/local/A1"
+    client.publish("drivenorm/health/fleet", '{"online":true,"vehicles":1}', qos=1, retain=True)
+    client.publish(topic, '{"vehicle":"A1","status":"abnormal"}', qos=1, retain=True)
+    spawn("cloud", "--cloud", broker.url, "--state", tmp_path / "store")
+    eventually(lambda: "Flagged now" in ask("/vehicles?name=A1")[1])
+    client.publish(topic, b"", qos=1, retain=True)
+    eventually(lambda: "No data" in ask("/vehicles?name=A1")[1])
+    assert "left out" not in ask("/report")[1]
+
+
 def test_the_plan_shows_the_host_its_neighbour_and_their_conflict(serve, broker, spawn):
     ask, client = serve("--broker", broker.url, "--vehicle", "car"), broker.client()
     spawn("run", "--vehicle", "car", "--broker", broker.url)

@@ -56,6 +56,8 @@ class Ingest:
         name, kind = subject(topic), self._topics.kind_of(topic)
         if kind == "events":
             writes.add_event(self._db, name, payload, now)
+        elif kind == "status" and not payload:  # a fleet daemon has forgotten the vehicle
+            writes.clear_status(self._db, name)
         elif is_name(name) and len(payload) <= MAX_BYTES:
             with contextlib.suppress(ValueError):
                 check_utf8_and_depth(payload)

@@ -60,7 +60,10 @@ class Board:
         """Take in one message, and return it if it is an event."""
         name = subject(topic)
         try:
-            if topic == self._topics.status(name):
+            if topic == self._topics.status(name) and not payload:  # its daemon has forgotten it
+                self.statuses.pop(name, None)
+                self._flags.pop(name, None)
+            elif topic == self._topics.status(name):
                 self.statuses[name] = msgspec.json.decode(payload, type=VehicleStatus).status
             elif topic == self._topics.flag_list():
                 self._listed = [lease.id for lease in read_list(payload) or []]

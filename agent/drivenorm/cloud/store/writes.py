@@ -82,6 +82,11 @@ def save_status(
     )
 
 
+def clear_status(db: sqlite3.Connection, vehicle: str) -> None:
+    """Drop a vehicle's status only. Its row and its history expire at their usual time."""
+    db.execute("UPDATE vehicles SET status = NULL WHERE name = ?", [vehicle])
+
+
 def save_health(
     db: sqlite3.Connection, daemon: str, health: bytes, online: bool, now: float, retained: bool
 ) -> None:
