@@ -43,7 +43,7 @@ class Struct:
     def __init_subclass__(cls) -> None:
         hints = inspect.get_annotations(cls)
         cls.dtype = np.dtype([(name, _layout(hint)) for name, hint in hints.items()], align=True)
-        # Python, too, reaches the fields as attributes, at a tenth of the cost of np.record's.
+        # Python code also reads fields as attributes. np.record does that ten times slower.
         attributes = {name: _attribute(name, hint) for name, hint in hints.items()}
         cls._record = np.dtype((type(cls.__name__, (np.void,), attributes), cls.dtype))
 
@@ -53,7 +53,7 @@ class Struct:
 
     @classmethod
     def sparse(cls, count: int) -> Records:
-        """Zeros that take memory only in the pages that are written, unlike numpy's huge ones."""
+        """Zeros that take memory only where written. numpy would take it in 2 MB huge pages."""
         pages = mmap.mmap(-1, count * cls.dtype.itemsize, mmap.MAP_PRIVATE)
         with contextlib.suppress(AttributeError, OSError):  # where there are no huge pages
             pages.madvise(mmap.MADV_NOHUGEPAGE)
@@ -68,7 +68,7 @@ class Struct:
 
 
 def overwrite(target: Records, source: Records | None = None) -> None:
-    """Copy, or else zero, without touching the pages that would not change."""
+    """Copy `source`, or zeros. Only differences are written, so a sparse array stays sparse."""
     old = target.reshape(-1).view(np.uint64)
     new = np.uint64(0) if source is None else source.reshape(-1).view(np.uint64)
     np.copyto(old, new, where=old != new)
