@@ -79,7 +79,10 @@ def test_without_the_extra_a_model_still_works_and_training_says_what_to_install
         ({"window_frames": None}, "trained on whole tracks"),
         ({"features": "time"}, "not made for the 6 features"),
         ({"format": 2}, "(format: "),
-        ({"trees": {"base": 0, "roots": [0], "nodes": [[0, 1.0, 0, 0]]}}, "leads nowhere"),
+        (
+            {"trees": {"base": 0, "roots": [0], "nodes": [[0, 1.0, 0, 0]]}},
+            "missing or earlier node",
+        ),
     ],
 )
 def test_a_model_from_other_settings_is_refused(model, tmp_path, change, message):

@@ -3,9 +3,9 @@ import pytest
 from scipy.special import expit
 
 from drivenorm.errors import UserError
-from drivenorm.study.classifiers import CLASSIFIERS, Training, fit
+from drivenorm.study.boosting import FocalLoss, xgboost
+from drivenorm.study.classifiers import CLASSIFIERS, TrainingSet, fit
 from drivenorm.study.export import export
-from drivenorm.study.imbalance_xgboost import FocalLoss, xgboost
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -16,16 +16,19 @@ def test_exported_trees_agree_with_the_library(key):
     features = rng.integers(0, 11, (300, 4)) / [10, 10, 16, 16]
     dangerous = features[:, 0] + features[:, 2] + rng.normal(0, 0.15, 300) > 1.3
     on_thresholds = rng.integers(0, 21, (2000, 4)) / [20, 20, 32, 32]
-    model = CLASSIFIERS[key].build(Training(dangerous, seed=0)).fit(features, dangerous)
+    model = CLASSIFIERS[key].build(TrainingSet(dangerous, seed=0)).fit(features, dangerous)
     scores = export(model).scores(on_thresholds)
 
     model = getattr(model, "best_estimator_", model)
     if key.endswith("xgboost"):
         margins = model.predict(on_thresholds, output_margin=True)
+    elif key == "smoteboost":
+        votes = [np.where(tree.predict(on_thresholds), 2, -2) for tree in model.estimators_]
+        margins = np.average(votes, axis=0, weights=model.estimator_weights_)
     else:
         margins = model.decision_function(on_thresholds)
     assert 0 < np.mean(scores > 0.5) < 0.5
-    assert np.array_equal(scores > 0.5, model.predict(on_thresholds))
+    assert np.array_equal(scores > 0.5, margins > 0)
     np.testing.assert_allclose(scores, expit(margins), atol=1e-5)
 
 
@@ -49,8 +52,6 @@ def test_constant_features_give_one_defined_score(key):
 def test_bad_input_is_refused():
     with pytest.raises(UserError, match="at least 3 dangerous cases, but got 2"):
         fit("xgboost", np.eye(30), np.arange(30) < 2, seed=0)
-    with pytest.raises(UserError, match="no classifier"):
-        fit("forest", np.eye(30), np.arange(30) < 9, seed=0)
 
 
 def test_a_model_with_focal_loss_learns_and_exports():

@@ -21,7 +21,8 @@ def test_five_dangerous_cases_are_enough(tmp_path):
     assert [result.key for result in results] == list(CLASSIFIERS)
     assert all(result.auprc.mean > 0.6 for result in results)
     assert progress[-1] == 1
-    assert plot_precision_recall(tmp_path, results, dangerous)[0].exists()
+    plot_precision_recall(tmp_path, results, dangerous)
+    assert (tmp_path / "precision-recall.png").exists()
 
 
 def test_noise_scores_near_the_base_rate_and_repeats_exactly():

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from drivenorm.errors import UserError
-from drivenorm.study.detection_effect import detection_effect
-from drivenorm.study.labelling import LABELLERS, best, label
+from drivenorm.study.labelling import LABELLERS, best, detection_effect, label
 from drivenorm.study.plots import plot_labelling
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -41,29 +40,28 @@ def test_outliers_are_found_at_the_best_share(labeller):
 def test_ties_and_a_constant_measure_give_defined_values(labeller, odd):
     scaled = np.zeros((100, 2))
     scaled[:odd, 0] = 1
-    found = label(scaled, labeller, [0.02], seed=0)
+    found = label(scaled, labeller, 0.02, seed=0)
     assert np.isfinite([found.effect, found.silhouette, *np.ravel(found.correlations)]).all()
     assert found.correlations[1] == (0, 1)
     assert not found.dangerous[odd:].any()
 
 
 @pytest.mark.parametrize(
-    ("scaled", "labeller", "shares", "message"),
+    ("scaled", "labeller", "share", "message"),
     [
         (np.eye(19, 3), "lof", None, "at least 20 cases, but got 19"),
         (np.zeros((30, 3)), "kmeans", None, "same measures"),
-        (np.eye(30, 3), "dbscan", None, "no labeller"),
-        (np.eye(30, 3), "lof", [1.0], "share must be"),
+        (np.eye(30, 3), "lof", math.nan, "share must be"),
     ],
 )
-def test_bad_input_is_refused(scaled, labeller, shares, message):
+def test_bad_input_is_refused(scaled, labeller, share, message):
     with pytest.raises(UserError, match=message):
-        label(scaled, labeller, shares, seed=0)
+        label(scaled, labeller, share, seed=0)
 
 
 def test_labellings_are_ranked_and_drawn_with_any_class_name(tmp_path):
     scaled = measures_with_outliers()
-    found = [label(scaled, labeller, [0.02], seed=0) for labeller in LABELLERS[:3]]
-    assert best(found).effect == max(each.effect for each in found)
-    paths = plot_labelling(tmp_path, found, scaled, ["a", "b", "c"], [r"$\oops$", "卡车"] * 150)
-    assert [path.read_bytes()[1:4] for path in paths] == [b"PNG"] * 5
+    found = [label(scaled, labeller, 0.02, seed=0) for labeller in LABELLERS]
+    assert best(found[:3]).effect == max(each.effect for each in found[:3])
+    plot_labelling(tmp_path, found, scaled, ["a", "b", "c"], [r"$\oops$", "卡车"] * 150)
+    assert [path.read_bytes()[1:4] for path in tmp_path.iterdir()] == [b"PNG"] * 5

@@ -90,7 +90,7 @@ def test_periods_that_overlap_in_time_and_reuse_ids_stay_apart(measured):
     later = track(1, 500, 40, origin=15_000)
     found, remarks = measured(track(1, 0, 60), later, later.sample(20, seed=0))
     assert {name: row["mor1"] for name, row in found.items()} == {"1": 0, "1/2": 0}
-    assert "20 rows that are doubled" in remarks
+    assert "20 rows that are duplicates" in remarks
 
 
 @pytest.mark.parametrize("error", [{"Local_Y": -349.9}, {"Local_Y": -345}, {"v_Vel": -50}])
@@ -99,7 +99,7 @@ def test_one_tracking_error_does_not_set_the_scale(measured, error):
     leader = track(2, 415, 50).with_columns(pl.col(column) + pl.Series((FRAME == 50) * size))
     found, remarks = measured(track(1, 0, 60), leader)
     assert found["1"]["mor1"] == pytest.approx(0.1)
-    assert "Mended 1 wild" in remarks
+    assert "Replaced 1 single-frame spikes" in remarks
 
 
 def test_an_overlap_is_left_out_with_its_approach(measured):

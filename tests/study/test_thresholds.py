@@ -44,7 +44,7 @@ def test_the_checks_find_what_was_planted():
 
 
 def test_the_sample_is_bounded(monkeypatch):
-    monkeypatch.setattr(samples, "MOST_ROWS", 1000)
+    monkeypatch.setattr(samples, "MAX_ROWS", 1000)
     assert samples.sample_of((rows(ticks(NOON + n * DAY, 30)) for n in range(50)), 0).height == 900
 
 

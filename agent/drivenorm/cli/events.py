@@ -17,7 +17,7 @@ Driver = Annotated[str, Option(metavar="KEY", help="Only this driver's.")]
 
 
 def export(
-    selection: options.Selection,
+    selection: options.SelectionFlags,
     flags: options.Flags,
     state: options.EventStore = None,
     form: Annotated[

@@ -53,7 +53,7 @@ def dashboard(
 
 
 def report(
-    selection: options.Selection,
+    selection: options.SelectionFlags,
     flags: options.PresetFlags,
     out: Annotated[Path, Option(metavar="FILE.html", help="One page that needs nothing else.")],
     files: Annotated[

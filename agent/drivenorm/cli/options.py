@@ -91,7 +91,7 @@ class CloudFlags(BrokerFlags):
 
 
 @dataclass(kw_only=True)
-class Selection:
+class SelectionFlags:
     """Which vehicles and which period."""
 
     vehicle: Annotated[
@@ -125,17 +125,17 @@ class Selection:
 
 
 @dataclass(kw_only=True)
-class Recordings(Selection):
+class Recordings(SelectionFlags):
     files: Annotated[
         list[Path], Argument(metavar="FILE...", help="Recorded BSMs: files or folders.")
     ]
 
     def source(self, settings: "Settings") -> "Source":
-        from drivenorm.formats.files import source
+        from drivenorm.formats.files.source import Selection, Source
         from drivenorm.settings import Reading
 
-        selection = source.Selection(self.vehicles, *self.span())
-        return source.Source(self.files, selection, settings.only(Reading))
+        selection = Selection(self.vehicles, *self.span())
+        return Source(self.files, selection, settings.only(Reading))
 
 
 def confirm(question: str, yes: bool) -> None:
@@ -158,7 +158,7 @@ def _parse_override(override: str) -> tuple[str, Any]:
         raise UserError(f"--set takes KEY=VALUE, not {override[:20]!r}")
     if key.endswith("password"):
         raise UserError(
-            f"others can read a command line: set DRIVENORM_{key.upper()} or {key}_file"
+            f"other users can see command lines: set DRIVENORM_{key.upper()} or {key}_file"
         )
     return key, parse_yaml(value, f"--set {key}") if value.startswith(("[", "{")) else value
 

@@ -19,12 +19,12 @@ tell = functools.partial(print, file=sys.stderr)
 
 @contextlib.contextmanager
 def progress(task: str, prints: bool = False) -> Iterator[Callable[[float], None]]:
-    """Takes the share done. A bar in a terminal; a line now and then in a log."""
+    """Yields a function to call with the share done. Shows a bar, or in a log a line per 10 s."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import Progress
 
-        # A bar would tear up results that are going to the same terminal.
+        # A bar would garble results that are printed to the same terminal.
         hidden = prints and sys.stdout.isatty()
         with Progress(
             console=Console(stderr=True), transient=True, redirect_stdout=False, disable=hidden

@@ -50,7 +50,7 @@ def run(
     if settings.fleet == bool(settings.vehicle):
         raise UserError("pass either --vehicle ID or --fleet")
     if settings.shard and not settings.fleet:
-        raise UserError("--shard shares out a fleet, so it needs --fleet")
+        raise UserError("--shard takes a share of a fleet, so it needs --fleet")
     if settings.fleet and (settings.host_topic or settings.host_udp_port):
         raise UserError("host_topic and host_udp_port need --vehicle, to name the host")
 

@@ -1,4 +1,4 @@
-"""The paper's nine classifiers."""
+"""The second paper's nine classifiers, and how one is trained."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,30 +9,33 @@ from imblearn.under_sampling import RandomUnderSampler
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+from drivenorm.engine.risk.features import FeatureName
+from drivenorm.engine.risk.model import Model
+from drivenorm.engine.risk.scaling import Scaling
 from drivenorm.engine.risk.trees import Trees
-from drivenorm.errors import UserError
 from drivenorm.kernels.structs import Floats, Mask
-from drivenorm.study.export import Model, export
+from drivenorm.study.boosting import INNER_FOLDS, ImbalanceXgboost, SmoteBoost, smote, xgboost
+from drivenorm.study.cases import Cases
+from drivenorm.study.export import Estimator, export
 from drivenorm.study.folds import Groups, require_cases
-from drivenorm.study.imbalance_xgboost import INNER_FOLDS, ImbalanceXgboost, xgboost
-from drivenorm.study.smoteboost import SmoteBoost, smote
+from drivenorm.study.targets import Targets
 
 ROUNDS = 50
 
 
-class Training(NamedTuple):
-    """What a model must know before it is built."""
+class TrainingSet(NamedTuple):
+    """What the samplers and the inner folds need to know before fitting."""
 
     dangerous: Mask
     seed: int
     groups: Groups | None = None
 
 
-_Builder = Callable[[Training], Model]
+_Builder = Callable[[TrainingSet], Estimator]
 
 
 class Classifier(NamedTuple):
-    """The four figures are those published in the paper's Table 3."""
+    """The four scores are those published in the paper's Table 3."""
 
     title: str
     precision: float
@@ -42,11 +45,11 @@ class Classifier(NamedTuple):
     build: _Builder
 
 
-def _adaboost(training: Training) -> Model:
+def _adaboost(training: TrainingSet) -> Estimator:
     return AdaBoostClassifier(n_estimators=ROUNDS, random_state=training.seed)
 
 
-def _rusboost(training: Training) -> Model:
+def _rusboost(training: TrainingSet) -> Estimator:
     # With the default stumps and learning rate, boosting stops after a few trees.
     tree = DecisionTreeClassifier(max_depth=3)
     return RUSBoostClassifier(
@@ -54,15 +57,15 @@ def _rusboost(training: Training) -> Model:
     )
 
 
-def _smoteboost(training: Training) -> Model:
+def _smoteboost(training: TrainingSet) -> Estimator:
     return SmoteBoost(ROUNDS, depth=2, learning_rate=0.5, growth=4, seed=training.seed)
 
 
-def _xgboost(training: Training) -> Model:
+def _xgboost(training: TrainingSet) -> Estimator:
     return xgboost(training.seed)
 
 
-def _imbalance_xgboost(training: Training) -> Model:
+def _imbalance_xgboost(training: TrainingSet) -> Estimator:
     return ImbalanceXgboost(training.seed, training.groups)
 
 
@@ -95,10 +98,8 @@ def fit(
     key: str, features: Floats, dangerous: Mask, seed: int, groups: Groups | None = None
 ) -> Trees:
     """Trains on scaled features. A model that can learn nothing scores every case 0.5."""
-    if key not in CLASSIFIERS:
-        raise UserError(f"there is no classifier {key!r}; choose from {', '.join(CLASSIFIERS)}")
     require_cases(dangerous, groups, INNER_FOLDS, "training")
-    model = CLASSIFIERS[key].build(Training(dangerous, seed, groups))
+    model = CLASSIFIERS[key].build(TrainingSet(dangerous, seed, groups))
     try:
         model.fit(features, dangerous)
     except ValueError as error:
@@ -107,3 +108,21 @@ def fit(
             raise
         return Trees(base=0, roots=[], nodes=[])
     return export(model)
+
+
+def train(
+    cases: Cases, targets: Targets, classifier: str, features: FeatureName, seed: int
+) -> Model:
+    """Train one classifier on all the labelled cases."""
+    values = cases.features(features)[targets.indices]
+    scaling = Scaling.of(values)
+    groups = cases.groups(targets.indices)
+    return Model(
+        format=1,
+        classifier=classifier,
+        labelled_by=targets.origin,
+        features=features,
+        window_frames=cases.window_frames,
+        scaling=scaling,
+        trees=fit(classifier, scaling.apply(values), targets.dangerous, seed, groups),
+    )

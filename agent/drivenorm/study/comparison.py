@@ -17,20 +17,20 @@ from drivenorm.study.folds import Groups, held_out_folds, require_cases
 FOLDS = 5
 
 
-class Spread(NamedTuple):
-    """Over the folds."""
+class MeanAndStd(NamedTuple):
+    """Of one metric, over the folds."""
 
     mean: float
     std: float
 
 
 @dataclass(frozen=True)
-class Result:
+class CrossValidation:
     key: str
-    precision: Spread
-    recall: Spread
-    f1: Spread
-    auprc: Spread
+    precision: MeanAndStd
+    recall: MeanAndStd
+    f1: MeanAndStd
+    auprc: MeanAndStd
     scores: Floats  # for each case, from the model that did not see it
 
 
@@ -41,7 +41,7 @@ def compare(
     seed: int,
     groups: Groups | None = None,
     on_progress: Callable[[float], None] = lambda share_done: None,
-) -> list[Result]:
+) -> list[CrossValidation]:
     """Every classifier gets the same folds. `features` are unscaled."""
     require_cases(dangerous, groups, FOLDS, "cross-validation")
     folds = held_out_folds(dangerous, groups, FOLDS, seed)
@@ -53,22 +53,22 @@ def compare(
         return trees.scores(scaling.apply(features[fold]))
 
     jobs = [(key, fold) for key in keys for fold in folds]
-    # Both libraries grow trees without the GIL.
+    # Threads are enough, because scikit-learn and XGBoost release the GIL to grow trees.
     threads = Parallel(n_jobs=-1, prefer="threads", return_as="generator")
     scores = {key: np.empty(len(dangerous)) for key in keys}
-    for place, fold_scores in enumerate(threads(delayed(score)(*job) for job in jobs)):
-        key, fold = jobs[place]
+    for done, fold_scores in enumerate(threads(delayed(score)(*job) for job in jobs)):
+        key, fold = jobs[done]
         scores[key][fold] = fold_scores
-        on_progress((place + 1) / len(jobs))
+        on_progress((done + 1) / len(jobs))
     return [_result(key, scores[key], dangerous, folds) for key in keys]
 
 
-def _result(key: str, scores: Floats, dangerous: Mask, folds: list[Mask]) -> Result:
+def _result(key: str, scores: Floats, dangerous: Mask, folds: list[Mask]) -> CrossValidation:
     by_fold = np.array([_metrics(scores[fold], dangerous[fold]) for fold in folds])
     precision, recall, f1, auprc = (
-        Spread(float(metric.mean()), float(metric.std())) for metric in by_fold.T
+        MeanAndStd(float(metric.mean()), float(metric.std())) for metric in by_fold.T
     )
-    return Result(key, precision, recall, f1, auprc, scores)
+    return CrossValidation(key, precision, recall, f1, auprc, scores)
 
 
 def _metrics(scores: Floats, dangerous: Mask) -> tuple[float, float, float, float]:

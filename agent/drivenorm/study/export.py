@@ -11,14 +11,13 @@ from sklearn.ensemble import AdaBoostClassifier
 from xgboost import XGBClassifier
 
 from drivenorm.engine.risk.trees import LEAF, Node, Trees
-from drivenorm.study.imbalance_xgboost import ImbalanceXgboost
-from drivenorm.study.smoteboost import SmoteBoost
+from drivenorm.study.boosting import ImbalanceXgboost, SmoteBoost
 
-Model: TypeAlias = Pipeline | AdaBoostClassifier | SmoteBoost | XGBClassifier | ImbalanceXgboost
+Estimator: TypeAlias = Pipeline | AdaBoostClassifier | SmoteBoost | XGBClassifier | ImbalanceXgboost
 NO_CHILD = -1  # in both libraries
 
 
-def export(model: Model) -> Trees:
+def export(model: Estimator) -> Trees:
     if isinstance(model, Pipeline):
         return export(model[-1])
     if isinstance(model, ImbalanceXgboost):
@@ -29,13 +28,15 @@ def export(model: Model) -> Trees:
         return _join(
             map(_xgboost_nodes, trees), math.log(model.base_score / (1 - model.base_score))
         )
-    says = model.estimator_weights_[: len(model.estimators_)]  # boosting may have stopped early
-    voters = zip(model.estimators_, says, strict=True)
-    return _join((_voting_nodes(voter.tree_, 2 * say / sum(says)) for voter, say in voters), 0.0)
+    alphas = model.estimator_weights_[: len(model.estimators_)]  # boosting may have stopped early
+    voters = zip(model.estimators_, alphas, strict=True)
+    return _join(
+        (_voting_nodes(voter.tree_, 2 * alpha / sum(alphas)) for voter, alpha in voters), 0.0
+    )
 
 
 def _xgboost_nodes(tree: dict[str, Any]) -> Iterator[Node]:
-    # The JSON holds the shortest decimal for each 32-bit float, which as a double is not equal.
+    # The JSON holds 32-bit floats as short decimals. Read as doubles, they would differ a little.
     values = np.array(tree["split_conditions"], np.float32).tolist()
     for feature, value, left, right in zip(
         tree["split_indices"], values, tree["left_children"], tree["right_children"], strict=True
@@ -44,14 +45,14 @@ def _xgboost_nodes(tree: dict[str, Any]) -> Iterator[Node]:
 
 
 def _voting_nodes(tree: Any, vote: float) -> Iterator[Node]:
-    for place, (normal, dangerous) in enumerate(tree.value[:, 0]):
-        left, right = int(tree.children_left[place]), int(tree.children_right[place])
+    for index, (normal, dangerous) in enumerate(tree.value[:, 0]):
+        left, right = int(tree.children_left[index]), int(tree.children_right[index])
         if left == NO_CHILD:
             yield Node(LEAF, float(vote if dangerous > normal else -vote))
         else:
-            # scikit-learn goes left at the threshold too.
-            above = math.nextafter(tree.threshold[place], math.inf)
-            yield Node(int(tree.feature[place]), above, left, right)
+            # scikit-learn goes left on <=, and `Trees` on <.
+            above = math.nextafter(tree.threshold[index], math.inf)
+            yield Node(int(tree.feature[index]), above, left, right)
 
 
 def _join(trees: Iterable[Iterable[Node]], base: float) -> Trees:

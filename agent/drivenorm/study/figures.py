@@ -30,13 +30,12 @@ def new_figure(
     return figure, panels
 
 
-def save(figure: Figure, path: Path) -> Path:
+def save(figure: Figure, path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with warnings.catch_warnings():
-            # A name in a script that the font lacks is drawn as boxes, which is warning enough.
+            # Characters that the font lacks are drawn as boxes, so the user can see the fault.
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             figure.savefig(path, dpi=150)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from error
-    return path

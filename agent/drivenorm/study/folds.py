@@ -16,10 +16,10 @@ def require_cases(dangerous: Mask, groups: Groups | None, needed: int, purpose: 
     for kind, members in (("dangerous", dangerous), ("normal", ~dangerous)):
         if (cases := np.count_nonzero(members)) < needed:
             raise UserError(f"{purpose} needs at least {needed} {kind} cases, but got {cases}")
-        if groups is not None and (holders := len(np.unique(groups[members]))) < needed:
+        if groups is not None and (drivers := len(np.unique(groups[members]))) < needed:
             raise UserError(
                 f"{purpose} needs {kind} cases from at least {needed} drivers, "
-                f"but they come from {holders}"
+                f"but they come from {drivers}"
             )
 
 
@@ -31,14 +31,14 @@ def held_out_folds(dangerous: Mask, groups: Groups | None, count: int, seed: int
     folds = [np.isin(cases, held_out) for _, held_out in splits]
     if groups is None or all(dangerous[fold].any() and not dangerous[fold].all() for fold in folds):
         return folds
-    return _dealt_folds(dangerous, groups, count)
+    return _round_robin_folds(dangerous, groups, count)
 
 
-def _dealt_folds(dangerous: Mask, groups: Groups, count: int) -> list[Mask]:
+def _round_robin_folds(dangerous: Mask, groups: Groups, count: int) -> list[Mask]:
     """StratifiedGroupKFold can leave a fold without a class when few groups hold it.
 
-    Sorted by their dangerous share, the groups that hold a class are consecutive, so dealing them
-    out in turn gives each fold one.
+    Sorted by their dangerous share, the groups that hold a class are consecutive, so assigning
+    them to the folds in turn gives every fold both classes.
     """
     _, group_of = np.unique(groups, return_inverse=True)
     shares = np.bincount(group_of, weights=dangerous) / np.bincount(group_of)

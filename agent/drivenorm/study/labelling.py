@@ -1,10 +1,11 @@
-"""Categorical cases as dangerous or normal from their risk measures alone."""
+"""Labels cases as dangerous or normal from their risk measures alone, and rates the labels."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 from scipy.stats import spearmanr
 from sklearn.cluster import KMeans
 from sklearn.ensemble import IsolationForest
@@ -14,7 +15,6 @@ from sklearn.svm import OneClassSVM
 
 from drivenorm.errors import UserError
 from drivenorm.kernels.structs import Floats, Mask
-from drivenorm.study.detection_effect import detection_effect
 
 LABELLER_TITLES = {
     "kmeans": "K-means",
@@ -24,15 +24,17 @@ LABELLER_TITLES = {
 }
 LABELLERS = tuple(LABELLER_TITLES)
 MIN_CASES = 20
-LEAST_DANGEROUS = 5
+MIN_DANGEROUS = 5
 FINE_SHARES = tuple(thousandths / 1000 for thousandths in range(10, 101))
 COARSE_SHARES = FINE_SHARES[::5]
 LOF_NEIGHBOURS = 20
-# The SVM and the silhouette cost the square of the number of cases.
+# The SVM and the silhouette take quadratic time, so they run on a sample.
 SVM_SAMPLE = 10_000
 SILHOUETTE_SAMPLE = 5_000
 
-_Detector = Callable[[float], Mask]  # from a dangerous share to who is dangerous
+_Labeller = Callable[[float], Mask]  # takes the dangerous share, and marks the dangerous cases
+HIGH = 0.5  # the detection effect calls a scaled measure high from here up
+LOW_BIN_EDGES = np.arange(1, 6) / 10
 
 
 @dataclass(frozen=True)
@@ -46,19 +48,19 @@ class Labelling:
     sweep: list[tuple[float, float]]  # each share tried and its effect; empty for K-means
 
 
-def label(scaled: Floats, labeller: str, shares: Sequence[float] | None, seed: int) -> Labelling:
-    """Keeps the share with the best detection effect, or the first of several equally good."""
-    _check(scaled, labeller, shares)
+def label(scaled: Floats, labeller: str, fixed_share: float | None, seed: int) -> Labelling:
+    """Without `fixed_share`, use the dangerous share with the best detection effect."""
+    _check(scaled, fixed_share)
     sweep: list[tuple[float, float]] = []
     if labeller == "kmeans":
         dangerous = _higher_cluster(scaled, seed)
         share = float(dangerous.mean())
     else:
-        prepare, default_shares = _DETECTORS[labeller]
+        prepare, shares = _OUTLIER_LABELLERS[labeller]
         detect = prepare(scaled, seed)
-        found = {tried: detect(tried) for tried in (default_shares if shares is None else shares)}
+        found = {tried: detect(tried) for tried in ([fixed_share] if fixed_share else shares)}
         sweep = [(tried, detection_effect(scaled, mask)) for tried, mask in found.items()]
-        share, _ = max(sweep, key=lambda point: (_is_enough(found[point[0]]), point[1]))
+        share, _ = max(sweep, key=lambda point: (_has_enough_dangerous(found[point[0]]), point[1]))
         dangerous = found[share]
     return Labelling(
         labeller=labeller,
@@ -72,18 +74,16 @@ def label(scaled: Floats, labeller: str, shares: Sequence[float] | None, seed: i
 
 
 def best(labellings: Iterable[Labelling]) -> Labelling:
-    return max(labellings, key=lambda each: (_is_enough(each.dangerous), each.effect))
+    return max(labellings, key=lambda each: (_has_enough_dangerous(each.dangerous), each.effect))
 
 
-def _is_enough(dangerous: Mask) -> bool:
-    """With few cases the index favours one or two, from which nothing can be learned."""
-    return bool(dangerous.sum() >= LEAST_DANGEROUS)
+def _has_enough_dangerous(dangerous: Mask) -> bool:
+    """On small inputs the index favours one or two dangerous cases, too few to train on."""
+    return bool(dangerous.sum() >= MIN_DANGEROUS)
 
 
-def _check(scaled: Floats, labeller: str, shares: Sequence[float] | None) -> None:
-    if labeller not in LABELLERS:
-        raise UserError(f"there is no labeller {labeller!r}; choose from {', '.join(LABELLERS)}")
-    if shares is not None and not (len(shares) and all(0 < share <= 0.5 for share in shares)):
+def _check(scaled: Floats, share: float | None) -> None:
+    if share is not None and not 0 < share <= 0.5:
         raise UserError("the dangerous share must be above 0 and at most 0.5")
     if len(scaled) < MIN_CASES:
         raise UserError(f"labelling needs at least {MIN_CASES} cases, but got {len(scaled)}")
@@ -97,41 +97,41 @@ def _higher_cluster(scaled: Floats, seed: int) -> Mask:
     return dangerous
 
 
-def _local_outlier_factor(scaled: Floats, seed: int) -> _Detector:
+def _local_outlier_factor(scaled: Floats, seed: int) -> _Labeller:
     # Coinciding cases have infinite density, which makes outliers of all their neighbours.
-    distinct, places = np.unique(scaled.round(9), axis=0, return_inverse=True)
+    distinct, inverse = np.unique(scaled.round(9), axis=0, return_inverse=True)
     neighbours = min(LOF_NEIGHBOURS, len(distinct) - 1)
     model = LocalOutlierFactor(neighbours, algorithm="kd_tree").fit(distinct)
-    return _highest(-model.negative_outlier_factor_[places.ravel()])
+    return _highest(-model.negative_outlier_factor_[inverse.ravel()])
 
 
-def _isolation_forest(scaled: Floats, seed: int) -> _Detector:
+def _isolation_forest(scaled: Floats, seed: int) -> _Labeller:
     return _highest(-IsolationForest(random_state=seed).fit(scaled).score_samples(scaled))
 
 
-def _one_class_svm(scaled: Floats, seed: int) -> _Detector:
+def _one_class_svm(scaled: Floats, seed: int) -> _Labeller:
     sample = _sample(scaled, SVM_SAMPLE, seed)
 
     def detect(share: float) -> Mask:
         model = OneClassSVM(kernel="rbf", nu=share).fit(sample)
-        # Cases on the boundary, which may be most of them, fall either side by the tolerance.
+        # Many cases lie on the boundary. Count those within the solver's tolerance as normal.
         outside: Mask = model.decision_function(scaled) < -model.tol
         return outside
 
     return detect
 
 
-_DETECTORS = {
+_OUTLIER_LABELLERS = {
     "lof": (_local_outlier_factor, FINE_SHARES),
     "isolation_forest": (_isolation_forest, FINE_SHARES),
     "one_class_svm": (_one_class_svm, COARSE_SHARES),
 }
 
 
-def _highest(oddness: Floats) -> _Detector:
+def _highest(anomaly_scores: Floats) -> _Labeller:
     """Cases that tie across the cut all stay normal, so equal cases get equal labels."""
-    descending = np.sort(oddness)[::-1]
-    return lambda share: oddness > descending[max(1, round(share * len(oddness)))]
+    descending = np.sort(anomaly_scores)[::-1]
+    return lambda share: anomaly_scores > descending[max(1, round(share * len(anomaly_scores)))]
 
 
 def _sample(cases: Floats, size: int, seed: int) -> Floats:
@@ -143,7 +143,7 @@ def _sample(cases: Floats, size: int, seed: int) -> Floats:
 def _silhouette(scaled: Floats, dangerous: Mask, seed: int) -> float:
     if not dangerous.any():
         return 0.0
-    # Each side is sampled by itself so that a rare one is never left out.
+    # Each class is sampled separately, so that the rare one is never left out.
     kept = SILHOUETTE_SAMPLE / len(scaled)
     sides = [
         _sample(side, math.ceil(kept * len(side)), seed)
@@ -158,3 +158,26 @@ def _correlation(measure: Floats, dangerous: Mask) -> tuple[float, float]:
         return 0.0, 1.0
     rho, p = spearmanr(measure, dangerous)
     return float(rho), float(p)
+
+
+def detection_effect(scaled: Floats, dangerous: Mask) -> float:
+    """How well the labels separate the cases (Eqs. 6 to 12). At most 3 for each measure."""
+    return sum(_effect(measure[~dangerous], measure[dangerous]) for measure in scaled.T)
+
+
+def _effect(normal: Floats, dangerous: Floats) -> float:
+    highest = float(normal.max(initial=0))
+    ceiling = expit(1 / highest) if highest else 0.0
+    return float(ceiling + expit(_occupied_low_bins(normal)) + expit(_high_to_low(dangerous)))
+
+
+def _occupied_low_bins(values: Floats) -> int:
+    return len(np.unique(np.digitize(values[values < HIGH], LOW_BIN_EDGES)))
+
+
+def _high_to_low(values: Floats) -> float:
+    high = int(np.count_nonzero(values >= HIGH))
+    if not high:
+        return 0.0
+    low = len(values) - high
+    return high / low if low else math.inf

@@ -6,12 +6,14 @@ import numpy as np
 import polars as pl
 
 from drivenorm.kernels.structs import Floats, Indices, Mask
-from drivenorm.study.repairs import breaks_in
+from drivenorm.study.frames import breaks_in
 
-_LEAST_STAY = 10  # frames in a new lane, before that is a lane change
+_MIN_STAY = 10  # frames in a new lane, before that is a lane change
 _CLEAR_OF_LINE_M = 0.3
-_OUTVOTE_SURVEY = 20  # vehicles in a lane, whose median then says more than its nominal centre
-_STAND_FOR_SURVEY = 3
+# A lane's centre is the median position of its vehicles, if it has this many. More are needed
+# where the lane width gives a nominal centre to fall back on.
+_MIN_VEHICLES_WITH_WIDTH = 20
+_MIN_VEHICLES = 3
 
 
 class Lanes(NamedTuple):
@@ -21,14 +23,14 @@ class Lanes(NamedTuple):
 
 
 def find_lanes(frames: pl.DataFrame, width: float | None) -> Lanes | None:
-    """`width` is that of lanes which count from 1 at `across` = 0, if they do."""
+    """Give `width` if the lanes are equally wide, and numbered from 1 at `across` = 0."""
     if "lane" in frames:
         stated = frames["lane"].to_numpy().astype(np.int64)
-        lane, changes = _settle(frames, stated, np.ones(frames.height, bool))
+        lane, changes = _debounce(frames, stated, np.ones(frames.height, bool))
     elif width and "across" in frames:
         strip, into = np.divmod(frames["across"].to_numpy(), width)
         clear = np.minimum(into, width - into) > _CLEAR_OF_LINE_M
-        lane, changes = _settle(frames, strip.astype(np.int64) + 1, clear)
+        lane, changes = _debounce(frames, strip.astype(np.int64) + 1, clear)
     else:
         return None
     if "across" not in frames:
@@ -37,18 +39,18 @@ def find_lanes(frames: pl.DataFrame, width: float | None) -> Lanes | None:
     return Lanes(lane, changes, frames["across"].to_numpy() - centres)
 
 
-def _settle(frames: pl.DataFrame, lane: Indices, clear: Mask) -> tuple[Indices, Mask]:
-    """A stay that is brief, or never clear of the line, still belongs to the lane before."""
+def _debounce(frames: pl.DataFrame, lane: Indices, clear: Mask) -> tuple[Indices, Mask]:
+    """Ignore a visit to another lane that is brief, or never gets clear of the lane line."""
     enters = breaks_in(frames)
     starts = np.flatnonzero(enters | _differs(lane))
     lengths = np.diff(starts, append=len(lane))
-    counts = enters[starts] | ((lengths >= _LEAST_STAY) & np.logical_or.reduceat(clear, starts))
-    settled = np.repeat(lane[np.maximum.accumulate(starts * counts)], lengths)
-    return settled, _differs(settled) & ~enters
+    counts = enters[starts] | ((lengths >= _MIN_STAY) & np.logical_or.reduceat(clear, starts))
+    debounced = np.repeat(lane[np.maximum.accumulate(starts * counts)], lengths)
+    return debounced, _differs(debounced) & ~enters
 
 
 def _centres(frames: pl.DataFrame, lane: Indices, width: float | None) -> Floats:
-    """Real lanes are seldom where their numbers put them, so the traffic is asked first."""
+    """Prefer the traffic's median position, since real lanes seldom lie at nominal centres."""
     track, road = frames["track"].to_numpy(), frames["road"].to_numpy()
     starts = np.flatnonzero(_differs(track) | _differs(lane))
     across = frames["across"].fill_null(0).to_numpy()
@@ -60,7 +62,7 @@ def _centres(frames: pl.DataFrame, lane: Indices, width: float | None) -> Floats
     votes = pl.when(pl.struct(own).is_first_distinct()).then(by_vehicle)
     stays = stays.with_columns(vote=votes)
     enough = pl.count("vote").over("road", "lane") >= (
-        _OUTVOTE_SURVEY if width else _STAND_FOR_SURVEY
+        _MIN_VEHICLES_WITH_WIDTH if width else _MIN_VEHICLES
     )
     nominal = (pl.col("lane") - 0.5) * width if width else None
     centre = pl.when(enough).then(pl.median("vote").over("road", "lane")).otherwise(nominal)

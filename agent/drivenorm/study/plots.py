@@ -1,7 +1,6 @@
-"""The paper's Figures 2 to 6, and the classifiers' precision-recall curves."""
+"""The second paper's Figures 2 to 6, and the classifiers' precision-recall curves."""
 
 import itertools
-import math
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from sklearn.metrics import precision_recall_curve
 
 from drivenorm.kernels.structs import Floats, Mask
 from drivenorm.study.classifiers import CLASSIFIERS
-from drivenorm.study.comparison import Result
+from drivenorm.study.comparison import CrossValidation
 from drivenorm.study.figures import (
     DANGEROUS_COLOUR,
     GREY,
@@ -25,7 +24,7 @@ from drivenorm.study.figures import (
 )
 from drivenorm.study.labelling import LABELLER_TITLES, LABELLERS, Labelling
 
-MOST_CLASSES = 6
+MAX_CLASSES = 6
 
 
 def plot_labelling(
@@ -34,7 +33,7 @@ def plot_labelling(
     scaled: Floats,
     measure_names: Sequence[str],
     classes: Sequence[str] | None,
-) -> list[Path]:
+) -> None:
     """`classes` holds each case's vehicle class."""
     figures = {
         "detection-effect": _effects(labellings),
@@ -43,10 +42,13 @@ def plot_labelling(
         "correlations": _correlations(labellings, measure_names),
         "measures": _measures(labellings, scaled, measure_names),
     }
-    return [save(figure, folder / f"{name}.png") for name, figure in figures.items()]
+    for name, figure in figures.items():
+        save(figure, folder / f"{name}.png")
 
 
-def plot_precision_recall(folder: Path, results: Sequence[Result], dangerous: Mask) -> list[Path]:
+def plot_precision_recall(
+    folder: Path, results: Sequence[CrossValidation], dangerous: Mask
+) -> None:
     figure, (panel,) = new_figure("Precision and recall on held-out cases", panel_inches=(9, 5))
     styles = itertools.product(("solid", "dashed"), PALETTE)
     for result, (line, colour) in zip(results, styles, strict=False):
@@ -57,7 +59,7 @@ def plot_precision_recall(folder: Path, results: Sequence[Result], dangerous: Ma
     panel.axhline(chance, color=GREY, linestyle="dotted", label=f"Chance ({chance:.3f})")
     panel.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(0, 1.02))
     figure.legend(loc="outside right center", title="Mean AUPRC over folds", frameon=False)
-    return [save(figure, folder / "precision-recall.png")]
+    save(figure, folder / "precision-recall.png")
 
 
 def _effects(labellings: Sequence[Labelling]) -> Figure:
@@ -83,14 +85,14 @@ def _counts(labellings: Sequence[Labelling], classes: Sequence[str] | None) -> F
 
 
 def _shares_by_class(panel: Axes, labellings: Sequence[Labelling], classes: Sequence[str]) -> None:
-    commonest = Counter(classes).most_common(MOST_CLASSES)
+    commonest = Counter(classes).most_common(MAX_CLASSES)
     members = [np.asarray(classes) == name for name, _ in commonest]
-    places, width = np.arange(len(commonest)), 0.8 / len(labellings)
+    positions, width = np.arange(len(commonest)), 0.8 / len(labellings)
     for order, each in enumerate(labellings):
         shares = [100 * each.dangerous[member].mean() for member in members]
-        panel.bar(places - 0.4 + (order + 0.5) * width, shares, width, color=_colour(each))
+        panel.bar(positions - 0.4 + (order + 0.5) * width, shares, width, color=_colour(each))
     names = [f"{name[:12]}\n({count:,})" for name, count in commonest]
-    panel.set_xticks(places, names, parse_math=False)
+    panel.set_xticks(positions, names, parse_math=False)
     panel.set_ylabel("Share of the vehicle class (%)")
 
 
@@ -118,24 +120,26 @@ def _correlations(labellings: Sequence[Labelling], measure_names: Sequence[str])
 def _measures(
     labellings: Sequence[Labelling], scaled: Floats, measure_names: Sequence[str]
 ) -> Figure:
-    columns = min(2, len(labellings))
-    rows = math.ceil(len(labellings) / columns)
-    figure, panels = new_figure("Measures of normal and dangerous cases", rows, columns)
-    places = np.arange(scaled.shape[1]) + np.random.default_rng(0).uniform(
+    figure, panels = new_figure("Measures of normal and dangerous cases", 2, 2)
+    positions = np.arange(scaled.shape[1]) + np.random.default_rng(0).uniform(
         -0.13, 0.13, scaled.shape
     )
-    for panel, each in zip(panels, labellings, strict=False):
+    for panel, each in zip(panels, labellings, strict=True):
         for name, side, shift, colour in (
             ("Normal", ~each.dangerous, -0.18, NORMAL_COLOUR),
             ("Dangerous", each.dangerous, 0.18, DANGEROUS_COLOUR),
         ):
             panel.scatter(
-                places[side] + shift, scaled[side], 7, colour, alpha=0.6, linewidths=0, label=name
+                positions[side] + shift,
+                scaled[side],
+                7,
+                colour,
+                alpha=0.6,
+                linewidths=0,
+                label=name,
             )
         _name_columns(panel, measure_names)
         panel.set(title=_title(each), ylabel="Scaled value")
-    for spare in panels[len(labellings) :]:
-        spare.remove()
     entries = panels[0].get_legend_handles_labels()
     figure.legend(*entries, loc="outside lower center", ncols=2, markerscale=3, frameon=False)
     return figure

@@ -16,8 +16,7 @@ from drivenorm.kernels.structs import Indices, Mask
 from drivenorm.settings import Reading
 from drivenorm.study.cases import Cases
 from drivenorm.study.labelling import LABELLERS, best, label
-from drivenorm.study.measure_table import scale
-from drivenorm.study.measuring import measures_of
+from drivenorm.study.measuring import measures_of, scale
 
 _NAMES = {
     "sender": ("vehicle", "Vehicle_ID", "DevID", "id"),
@@ -29,7 +28,7 @@ _AFTERMATH_S = 10.0
 
 
 class Targets(NamedTuple):
-    places: Indices  # of the cases that have one
+    indices: Indices  # of the cases that have a label
     dangerous: Mask
     origin: str
 
@@ -39,11 +38,11 @@ def by_best_labeller(cases: Cases, seed: int) -> Targets:
     cases.tracks.remarks += scaled.remarks
     chosen = best([label(scaled.values, labeller, None, seed) for labeller in LABELLERS])
     origin = f"{chosen.labeller} on {', '.join(scaled.names)}"
-    return Targets(scaled.rows["place"].to_numpy().astype(np.int64), chosen.dangerous, origin)
+    return Targets(scaled.rows["row"].to_numpy().astype(np.int64), chosen.dangerous, origin)
 
 
 def from_file(cases: Cases, path: Path) -> Targets:
-    """Categorical with a `start` are of single cases, and those without of whole vehicles."""
+    """A label with a `start` applies to one case, and one without to all of a vehicle's."""
     labels = read_small_table(path, _NAMES, ("sender", "verdict"), Reading())
     spelled = pl.col("verdict").str.strip_chars().str.to_lowercase().str.replace(r"[.,]0+$", "")
     labels = labels.with_columns(dangerous=spelled.replace_strict(_VERDICTS, default=None))
@@ -54,10 +53,10 @@ def from_file(cases: Cases, path: Path) -> Targets:
     labels = labels.rename({"sender": "vehicle"}).select("dangerous", **keys).unique()
     if labels.select(*keys).is_duplicated().any():
         raise UserError(f"{path} gives one case two labels")
-    own = cases.table.with_row_index("place").with_columns(**keys)
+    own = cases.table.with_row_index("row").with_columns(**keys)
     found = own.join(labels, on=list(keys), maintain_order="left")
     unmatched = labels.join(own, on=list(keys), how="anti").height
-    # A track and its first window share a start, so a few matches prove nothing.
+    # A track and its first window share a start, so a wrong --window still matches a few.
     if found.is_empty() or unmatched > labels.height / 10:
         raise UserError(
             f"{path} labels other cases than these: give both commands the same files and --window"
@@ -67,7 +66,7 @@ def from_file(cases: Cases, path: Path) -> Targets:
     if "start" in keys and found.height < own.height * 0.5:
         raise UserError(f"{path} labels under half of these cases: was it made with this --window?")
     return Targets(
-        found["place"].to_numpy().astype(np.int64), found["dangerous"].to_numpy(), path.name
+        found["row"].to_numpy().astype(np.int64), found["dangerous"].to_numpy(), path.name
     )
 
 
@@ -76,18 +75,18 @@ def _has_starts(labels: pl.DataFrame) -> bool:
 
 
 def by_events(cases: Cases, events: Sequence[Label]) -> Targets:
-    """The window with an event's middle is dangerous. The others that it touches are neither."""
+    """The window with an event's midpoint is dangerous. Others that it touches are left out."""
     if not cases.window_frames:
         raise UserError("--events labels windows of driving: add --window SECONDS")
-    windows = cases.table.with_row_index("place")
+    windows = cases.table.with_row_index("row")
     windows = windows.with_columns(end=pl.col("start") + cases.window_frames / RATE)
     happened = pl.DataFrame(events, ["vehicle", "first", "last"], orient="row")
     touched = windows.join(happened, on="vehicle").filter(
         pl.col("first") < pl.col("end"), pl.col("start") < pl.col("last") + _AFTERMATH_S
     )
     middle = (pl.col("first") + pl.col("last")) / 2
-    holding = touched.filter(middle.is_between("start", "end", "left"))["place"].to_numpy()
+    holding = touched.filter(middle.is_between("start", "end", "left"))["row"].to_numpy()
     if not len(holding):
         raise UserError("no event falls within a window: check its vehicle names and its time zone")
-    places = np.union1d(np.setdiff1d(np.arange(windows.height), touched["place"]), holding)
-    return Targets(places, np.isin(places, holding), "real events")
+    indices = np.union1d(np.setdiff1d(np.arange(windows.height), touched["row"]), holding)
+    return Targets(indices, np.isin(indices, holding), "real events")

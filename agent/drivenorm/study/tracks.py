@@ -1,4 +1,4 @@
-"""The user's files as tracks: one to a vehicle, in time order, with doubled rows dropped."""
+"""The user's files as tracks: one to a vehicle, in time order, with duplicate rows dropped."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from drivenorm.bsm import Batch
-from drivenorm.engine.risk.measures import LEAST_DISTANCE_M
+from drivenorm.engine.risk.measures import MIN_DISTANCE_M
 from drivenorm.engine.risk.windows import MAX_GAP_S
 from drivenorm.errors import UserError
 from drivenorm.formats.containers import members
@@ -20,7 +20,7 @@ from drivenorm.formats.trajectories.files import Trajectories, read_trajectories
 from drivenorm.settings import NEIGHBOUR
 
 BSM = "BSM"
-_PLACES = ("file", "site", "period", "direction")  # vehicles meet only where all these agree
+_ROAD_KEYS = ("file", "site", "period", "direction")  # vehicles meet only where all these agree
 _KEPT = ("t", "speed", "ax", "length", "lane", "along", "across", "centre", "lat", "lon", "heading")
 
 
@@ -42,7 +42,7 @@ def read_tracks(source: Source) -> Tracks:
     rows = kept.select(name for name in _KEPT if name in kept).rechunk()
     rows = _in_order(rows.with_columns(**numbers))
     rows = rows.filter(_begins("group") | _begins("t"))
-    remarks += _remark(kept.height - rows.height, "are doubled")
+    remarks += _remark(kept.height - rows.height, "are duplicates")
 
     begins = _begins("group") | ((pl.col("t").diff() > MAX_GAP_S) & (dialect != BSM))
     named = runs.unique("group", keep="first").sort("group")
@@ -63,10 +63,12 @@ def read_tracks(source: Source) -> Tracks:
 
 
 def _usable(rows: pl.DataFrame, selection: Selection) -> pl.DataFrame:
-    """Other vehicles than those selected stay, since they are their neighbours."""
+    """Vehicles that --vehicle leaves out are kept here, as neighbours of the selected ones."""
     numbers = pl.col(pl.Float64)
-    unsound = rows.select(~numbers.is_finite().all()).row(0, named=True)
-    rows = rows.with_columns(pl.when(pl.col(n).is_finite()).then(n) for n in unsound if unsound[n])
+    not_finite = rows.select(~numbers.is_finite().all()).row(0, named=True)
+    rows = rows.with_columns(
+        pl.when(pl.col(n).is_finite()).then(n) for n in not_finite if not_finite[n]
+    )
     usable = (pl.col("speed") >= 0) & pl.all_horizontal(pl.col("^(t|along)$").is_not_null())
     rows = rows.filter(usable, pl.col("t").is_between(selection.start, selection.end, "left"))
     if rows.is_empty():
@@ -75,26 +77,26 @@ def _usable(rows: pl.DataFrame, selection: Selection) -> pl.DataFrame:
 
 
 def _fill_blanks(rows: pl.DataFrame, remarks: list[str]) -> pl.DataFrame:
-    """From the same track. One that is in no lane at all can be nobody's neighbour."""
+    """Fill blanks from the same track. Drop tracks with no lane: they cannot be neighbours."""
     if "length" in rows and (rows["length"] <= 0).any():
         rows = rows.with_columns(pl.when(pl.col("length") > 0).then("length"))
-    gappy = [
+    with_blanks = [
         name for name in ("lane", "across", "length") if name in rows and rows[name].has_nulls()
     ]
-    if not gappy:
+    if not with_blanks:
         return rows
-    filled = rows.with_columns(pl.col(gappy).forward_fill().backward_fill().over("track"))
+    filled = rows.with_columns(pl.col(with_blanks).forward_fill().backward_fill().over("track"))
     placed = filled.drop_nulls([name for name in ("lane", "across") if name in rows][:1])
     remarks += _remark(rows.height - placed.height, "are of tracks with no lane")
     return placed
 
 
 def _face_forward(rows: pl.DataFrame) -> pl.DataFrame:
-    """On NGSIM's streets, one direction drives toward a lower Local_Y."""
+    """Make `along` grow with travel: on NGSIM's streets, one direction has Local_Y falling."""
     ends = pl.last("along") - pl.first("along")
     travel = rows.group_by("track").agg(pl.first("road"), metres=ends)
     roads = travel.group_by("road").agg(pl.sum("metres"))
-    against = roads.filter(pl.col("metres") < -LEAST_DISTANCE_M)["road"]
+    against = roads.filter(pl.col("metres") < -MIN_DISTANCE_M)["road"]
     if against.is_empty():
         return rows
     along = pl.col("along")
@@ -115,15 +117,15 @@ def _read(source: Source) -> Trajectories:
             found.append(trajectories)
             source.faults.merge(faults)
         elif member.named and found:
-            raise UserError(f"{member.name} is no {found[0].dialect} file, as those before it are")
+            raise UserError(f"{member.name} is not {found[0].dialect}, unlike the files before it")
         elif member.named:
             break
-    if not (found or source.can_be_read_again):  # the look at its start has used that up
+    if not (found or source.can_be_read_again):  # detecting the format consumed its start
         raise UserError("only NGSIM, highD and SUMO tracks can come from a pipe: save it as a file")
     if not found:
         return Trajectories(BSM, whole(_bsm_frames(source.batches())))
     if len(dialects := sorted({each.dialect for each in found})) > 1:
-        raise UserError(f"study {' and '.join(dialects)} files apart")
+        raise UserError(f"{' and '.join(dialects)} files cannot be studied together")
     parts = (each.rows.with_columns(file=number) for number, each in enumerate(found))
     return Trajectories(dialects[0], whole(parts))
 
@@ -135,21 +137,21 @@ def _bsm_frames(batches: Iterator[Batch]) -> Iterator[pl.DataFrame]:
 
 
 def _runs(rows: pl.DataFrame, dialect: str) -> pl.DataFrame:
-    """Each stretch of rows about one vehicle on one road, with a number for both."""
-    given = [key for key in ("sender", "identity", *_PLACES) if key in rows]
+    """Each run of rows of one vehicle on one road, numbered by `road` and by vehicle (`group`)."""
+    given = [key for key in ("sender", "identity", *_ROAD_KEYS) if key in rows]
     firsts = rows.select(pl.arg_where(pl.any_horizontal(map(_begins, given)))).to_series()
     runs = rows.select(pl.col(*given, "^kind$").gather(firsts)).with_row_index("run")
     runs = runs.with_columns(
         parse_names(runs["sender"]),
         *(
             pl.lit(None, pl.String).alias(key)
-            for key in ("kind", "identity", *_PLACES)
+            for key in ("kind", "identity", *_ROAD_KEYS)
             if key not in runs
         ),
         rows=np.diff(firsts.to_numpy(), append=rows.height),
     )
 
-    keys = pl.col("identity", *_PLACES)
+    keys = pl.col("identity", *_ROAD_KEYS)
     runs = runs.with_columns(keys.forward_fill().backward_fill().over("sender"))
     runs = runs.with_columns(parse_names(runs["kind"]).replace("", None))
     if dialect == "NGSIM":
@@ -158,9 +160,11 @@ def _runs(rows: pl.DataFrame, dialect: str) -> pl.DataFrame:
     def number(*keys: str) -> pl.Expr:
         return pl.col("run").min().over(keys).rank("dense") - 1
 
-    # SUMO's vehicles go from road to road. On cameras, an id on another road is another vehicle.
-    places = ("file",) if dialect == "SUMO" else _PLACES
-    return runs.with_columns(road=number(*_PLACES), group=number("sender", "identity", *places))
+    # SUMO's vehicles go from road to road. In video data, each road numbers its vehicles anew.
+    road_keys = ("file",) if dialect == "SUMO" else _ROAD_KEYS
+    return runs.with_columns(
+        road=number(*_ROAD_KEYS), group=number("sender", "identity", *road_keys)
+    )
 
 
 def _in_order(rows: pl.DataFrame) -> pl.DataFrame:

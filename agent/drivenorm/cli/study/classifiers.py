@@ -32,10 +32,10 @@ class TrainingOptions:
         ),
     ] = None
     events: Annotated[
-        Path | None, Option(metavar="FILE", help="Learn real outcomes: vehicle, start and end.")
+        Path | None, Option(metavar="FILE", help="Learn from real events: vehicle, start and end.")
     ] = None
     features: Annotated[
-        Literal["dft", "time"], Option(help="The paper's 30, or six plain ones.")
+        Literal["dft", "time"], Option(help="The paper's 30 DFT magnitudes, or six statistics.")
     ] = "dft"
     seed: shared.Seed = 0
 
@@ -54,14 +54,14 @@ class TrainingOptions:
 
 def compare(
     training: TrainingOptions,
-    inputs: shared.Tracks,
+    inputs: shared.TrackFiles,
     flags: options.Flags,
     classifier: Annotated[
         list[str] | None, Option(metavar="NAME", help="Only this one. Repeatable.")
     ] = None,
     as_json: options.AsJson = False,
     plots: shared.Plots = None,
-    window: shared.Window = None,
+    window: shared.WindowSeconds = None,
 ) -> None:
     """Cross-validate the nine classifiers, and print the scores beside the paper's Table 3."""
     from drivenorm.events import to_json
@@ -75,17 +75,16 @@ def compare(
         shared.check_choice(key, CLASSIFIERS, "--classifier") for key in classifier or CLASSIFIERS
     ]
     settings = flags.settings()
-    source = inputs.source(settings)
     with (
-        shared.studying(source, window, inputs.min_frames) as cases,
+        inputs.cases(settings, window) as cases,
         progress("comparing") as report,
     ):
-        places, dangerous, origin = training.targets(cases, settings)
-        values = cases.features(training.features)[places]
+        indices, dangerous, origin = training.targets(cases, settings)
+        values = cases.features(training.features)[indices]
         results = comparison.compare(
-            values, dangerous, keys, training.seed, cases.groups(places), report
+            values, dangerous, keys, training.seed, cases.groups(indices), report
         )
-    tell(f"{dangerous.sum():,} of {len(places):,} are dangerous, by {origin}.")
+    tell(f"{dangerous.sum():,} of {len(indices):,} are dangerous, by {origin}.")
     if plots:
         plot_precision_recall(plots, results, dangerous)
     if as_json:
@@ -105,40 +104,38 @@ def compare(
 
 def train(
     training: TrainingOptions,
-    inputs: shared.Tracks,
+    inputs: shared.TrackFiles,
     flags: options.Flags,
     out: Annotated[Path, Option(metavar="FILE", help="The model, as JSON.")],
     classifier: Annotated[str, Option(metavar="NAME")] = "imbalance-xgboost",
     window: Annotated[
-        float, Option(metavar="SECONDS", min=3, max=600, help="The windows that it will judge.")
+        float, Option(metavar="SECONDS", min=3, max=600, help="The length of the windows.")
     ] = _LIVE_WINDOW_S,
     whole_tracks: Annotated[
-        bool, Option("--whole-tracks", help="As the paper does. No vehicle can use that model.")
+        bool, Option("--whole-tracks", help="As in the paper. 'run' and 'scan' cannot use it.")
     ] = False,
 ) -> None:
     """Train a model for 'study predict', 'scan --model' and 'run --model'."""
     with needs_extra("study"):
-        from drivenorm.study.classifiers import CLASSIFIERS
-        from drivenorm.study.training import train
+        from drivenorm.study.classifiers import CLASSIFIERS, train
 
     shared.check_choice(classifier, CLASSIFIERS, "--classifier")
     options.refuse_overwriting(
         out, [*inputs.files, *filter(None, [training.labels, training.events])], "--out"
     )
     settings = flags.settings()
-    source = inputs.source(settings)
-    with shared.studying(source, None if whole_tracks else window, inputs.min_frames) as cases:
+    with inputs.cases(settings, None if whole_tracks else window) as cases:
         targets = training.targets(cases, settings)
         model = train(cases, targets, classifier, training.features, training.seed)
         out.write_text(model.model_dump_json() + "\n", "utf-8")
     tell(
-        f"Model {model.name} learned from {len(targets.places):,} cases, "
+        f"Model {model.name} learned from {len(targets.indices):,} cases, "
         f"{targets.dangerous.sum():,} of them dangerous by {targets.origin}."
     )
 
 
 def predict(
-    inputs: shared.Tracks,
+    inputs: shared.TrackFiles,
     flags: options.Flags,
     model: Annotated[Path, Option(metavar="FILE", help="From 'study train'.")],
 ) -> None:
@@ -148,9 +145,9 @@ def predict(
     from drivenorm.formats.tables.writer import to_csv
 
     trained = read_model(model)
-    source = inputs.source(flags.settings())
+    settings = flags.settings()
     window = trained.window_frames and trained.window_frames / RATE
-    with shared.studying(source, window, inputs.min_frames) as cases:
+    with inputs.cases(settings, window) as cases:
         scores = trained.scores(cases.features(trained.features))
     verdicts = {"score": scores, "dangerous": (scores > DANGEROUS_ABOVE).astype(int)}
     sys.stdout.buffer.write(to_csv(cases.table.select("vehicle", "start").with_columns(**verdicts)))

@@ -29,17 +29,17 @@ def simulate(
 
 
 def measures(
-    inputs: shared.Tracks,
+    inputs: shared.TrackFiles,
     flags: options.Flags,
-    window: shared.Window = None,
+    window: shared.WindowSeconds = None,
     smooth: shared.Smooth = 0,
 ) -> None:
     """Print MOR1 to MOR5 for each vehicle as CSV, unscaled, in SI units."""
     from drivenorm.formats.tables.writer import to_csv
     from drivenorm.study.measuring import measures_of
 
-    source = inputs.source(flags.settings())
-    with shared.studying(source, window, inputs.min_frames) as cases:
+    settings = flags.settings()
+    with inputs.cases(settings, window) as cases:
         table = measures_of(cases, smooth)
     for why, count in table["why_empty"].drop_nulls().value_counts(sort=True).rows():
         tell(f"Empty in {count:,} rows: {why}.")
@@ -47,23 +47,23 @@ def measures(
 
 
 def label(
-    inputs: shared.Tracks,
+    inputs: shared.TrackFiles,
     flags: options.Flags,
     labeller: Annotated[
-        str | None, Option(metavar="NAME", help="Use this one, not the one with the best index.")
+        str | None, Option(metavar="NAME", help="Use this one, not the one with the best effect.")
     ] = None,
     share: Annotated[
-        float | None, Option(metavar="X", min=0.001, max=0.5, help="The dangerous share; no sweep.")
+        float | None,
+        Option(metavar="X", min=0.001, max=0.5, help="Use this dangerous share, not the best."),
     ] = None,
     plots: shared.Plots = None,
     seed: shared.Seed = 0,
-    window: shared.Window = None,
+    window: shared.WindowSeconds = None,
     smooth: shared.Smooth = 0,
 ) -> None:
     """Label the dangerous cases in tracks, or in a table of their measures. Prints CSV."""
     from drivenorm.formats.tables.writer import to_csv
-    from drivenorm.study.measure_table import read_measures, scale
-    from drivenorm.study.measuring import measures_of
+    from drivenorm.study.measuring import measures_of, read_measures, scale
 
     with needs_extra("study"):
         from drivenorm.study import labelling
@@ -71,16 +71,19 @@ def label(
 
     if labeller:
         shared.check_choice(labeller, labelling.LABELLERS, "--labeller")
-    source = inputs.source(flags.settings())
+    settings = flags.settings()
     if len(inputs.files) > 1 or (table := read_measures(inputs.files[0])) is None:
-        with shared.studying(source, window, inputs.min_frames) as cases:
+        with inputs.cases(settings, window) as cases:
             table = measures_of(cases, smooth)
     elif window or smooth or inputs.vehicle or inputs.start or inputs.end:
-        raise UserError("these cases are measured already: choose them in 'study measures'")
+        raise UserError(
+            "this file holds measures already: pass --window, --smooth, --vehicle, "
+            "--from and --to to 'study measures' instead"
+        )
     scaled, results = scale(table), []
     with progress("labelling") as report:
         for name in labelling.LABELLERS:
-            results.append(labelling.label(scaled.values, name, [share] if share else None, seed))
+            results.append(labelling.label(scaled.values, name, share, seed))
             report(len(results) / len(labelling.LABELLERS))
     chosen = labelling.best([result for result in results if labeller in (None, result.labeller)])
     labels = scaled.rows.select("^(vehicle|start|class)$").with_columns(

@@ -13,10 +13,10 @@ from drivenorm.cli.progress import tell, tell_faults
 from drivenorm.errors import UserError
 
 if TYPE_CHECKING:
-    from drivenorm.formats.files.source import Source
+    from drivenorm.settings import Settings
     from drivenorm.study.cases import Cases
 
-Window = Annotated[
+WindowSeconds = Annotated[
     float | None, Option(metavar="SECONDS", min=3, max=600, help="Study windows, not whole tracks.")
 ]
 Smooth = Annotated[
@@ -27,7 +27,7 @@ Plots = Annotated[Path | None, Option(metavar="DIR", help="Write the figures her
 
 
 @dataclass(kw_only=True)
-class Tracks(options.Recordings):
+class TrackFiles(options.Recordings):
     files: Annotated[
         list[Path], Argument(metavar="FILE...", help="NGSIM, highD, SUMO's FCD output, or BSMs.")
     ]
@@ -35,23 +35,25 @@ class Tracks(options.Recordings):
         int, Option(metavar="N", min=1, help="Leave out whole tracks with fewer frames at 10 Hz.")
     ] = 300  # as in the paper
 
+    @contextlib.contextmanager
+    def cases(self, settings: "Settings", window_s: float | None) -> Iterator["Cases"]:
+        """Read the cases. Afterwards, report how many there were and what was left out."""
+        from drivenorm.engine.risk.measures import RATE
+        from drivenorm.study.cases import Cases
+        from drivenorm.study.tracks import read_tracks
 
-@contextlib.contextmanager
-def studying(source: "Source", window_s: float | None, min_frames: int) -> Iterator["Cases"]:
-    """Read the cases. When the block ends, report how many there were and what was left out."""
-    from drivenorm.engine.risk.measures import RATE
-    from drivenorm.study.cases import Cases
-    from drivenorm.study.tracks import read_tracks
-
-    cases = Cases(read_tracks(source), round(window_s * RATE) if window_s else None, min_frames)
-    yield cases
-    tell_faults(source)
-    unit = f"windows of {window_s:g} s" if window_s else "tracks"
-    tell(
-        f"{cases.table.height:,} {unit}, read as {cases.tracks.dialect}.",
-        *cases.tracks.remarks,
-        sep="\n",
-    )
+        source = self.source(settings)
+        cases = Cases(
+            read_tracks(source), round(window_s * RATE) if window_s else None, self.min_frames
+        )
+        yield cases
+        tell_faults(source)
+        unit = f"windows of {window_s:g} s" if window_s else "tracks"
+        tell(
+            f"{cases.table.height:,} {unit}, read as {cases.tracks.dialect}.",
+            *cases.tracks.remarks,
+            sep="\n",
+        )
 
 
 def check_choice(given: str, choices: Collection[str], flag: str) -> str:

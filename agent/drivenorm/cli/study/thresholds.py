@@ -100,7 +100,9 @@ def validate(
 def outliers(
     inputs: options.Recordings,
     flags: options.Flags,
-    rows: Annotated[int, Option(metavar="N", min=100, max=10**6, help="Of the sample.")] = 20_000,
+    rows: Annotated[
+        int, Option(metavar="N", min=100, max=10**6, help="The sample's size.")
+    ] = 20_000,
     plots: shared.Plots = None,
     seed: shared.Seed = 0,
 ) -> None:

@@ -1,4 +1,4 @@
-"""What a classifier sees of some driving: a few numbers from its speed and acceleration."""
+"""The classifiers' features, computed from the speed and acceleration of a window or track."""
 
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
@@ -9,7 +9,7 @@ from drivenorm.engine.risk.measures import RATE
 from drivenorm.kernels.structs import Floats
 
 COMPONENTS = 15
-LEAST_FRAMES = 2 * COMPONENTS
+MIN_FRAMES = 2 * COMPONENTS
 
 FeatureName = Literal["dft", "time"]
 
@@ -25,8 +25,8 @@ def _spectrum(series: Floats) -> Floats:
     return magnitudes.reshape(len(series), 2 * COMPONENTS)
 
 
-def _extremes(series: Floats) -> Floats:
-    """The plain rivals of the spectrum."""
+def _statistics(series: Floats) -> Floats:
+    """Six time-domain statistics, as a baseline for the DFT features."""
     speed, ax = series[:, 0], series[:, 1]
     onset = ax[:, RATE // 2 :] - ax[:, : -RATE // 2]
     return np.column_stack(
@@ -36,5 +36,5 @@ def _extremes(series: Floats) -> Floats:
 
 FEATURES: Mapping[FeatureName, FeatureSet] = {
     "dft": FeatureSet(2 * COMPONENTS, _spectrum),
-    "time": FeatureSet(6, _extremes),
+    "time": FeatureSet(6, _statistics),
 }

@@ -10,22 +10,22 @@ from drivenorm.kernels.structs import Floats, Indices, Mask
 
 RATE = 10  # frames a second
 MEASURES = ("mor1", "mor2", "mor3", "mor4", "mor5")
-LEAST_DISTANCE_M = 10.0  # a vehicle that covers less is standing, and its ratios mean nothing
+MIN_DISTANCE_M = 10.0  # a vehicle that covers less is standing, and its ratios mean nothing
 
 
 class Signals(NamedTuple):
-    """What the measures are made of, a frame at a time. NaN is what the input cannot tell."""
+    """The inputs of the measures, with a value for each frame. NaN means unknown."""
 
     speed: Floats
     travelled: Floats  # metres since the frame before
-    closing: Floats  # on the leader: speed difference over net gap; 0 if none is closed on
-    pressed: Floats  # the same of the follower, on this vehicle
+    closing: Floats  # inverse time to collision with the leader; 0 if the gap is not closing
+    follower_closing: Floats  # the follower's inverse time to collision with this vehicle
     offset: Floats  # from the centre of the lane
     changes_lane: Mask
 
 
 def measure(signals: Signals, spans: Indices) -> Floats:
-    """MOR1 to MOR5 for each span of frames, given as its first frame and its end."""
+    """MOR1 to MOR5 for each span of frames, given as a half-open range."""
     measures = np.full((len(spans), len(MEASURES)), np.nan)
     _measure(signals, spans, measures)
     return measures
@@ -38,15 +38,15 @@ def _measure(signals: Signals, spans: Indices, measures: Floats) -> None:
         following, insertion = math.nan, 0.0
         offsets = distance = changes = 0.0
         for frame in range(first, end):
-            following = _larger(following, signals.closing[frame])
+            following = _nanmax(following, signals.closing[frame])
             offsets += abs(signals.offset[frame])
             distance += signals.travelled[frame] * (frame > first)
             if signals.changes_lane[frame]:
                 changes += 1
-                squeeze = _larger(signals.closing[frame], signals.pressed[frame])
-                insertion = _larger(insertion, squeeze)
+                nearer = _nanmax(signals.closing[frame], signals.follower_closing[frame])
+                insertion = _nanmax(insertion, nearer)
         measures[span, 0], measures[span, 4] = following, insertion
-        if distance >= LEAST_DISTANCE_M:
+        if distance >= MIN_DISTANCE_M:
             measures[span, 1] = offsets / distance
             measures[span, 2] = speed_variation(signals.speed[first:end])
             measures[span, 3] = changes / distance
@@ -63,7 +63,7 @@ def speed_variation(speeds: Floats) -> float:
 
 @helper
 def total(values: Floats) -> float:
-    """numpy's own functions would make numba load its compiler at every start."""
+    """A plain loop, because `np.sum` would make numba load its compiler at every start."""
     result = 0.0
     for value in values:
         result += value
@@ -71,5 +71,5 @@ def total(values: Floats) -> float:
 
 
 @helper
-def _larger(a: float, b: float) -> float:
+def _nanmax(a: float, b: float) -> float:
     return b if math.isnan(a) or b > a else a

@@ -1,4 +1,4 @@
-"""A trained classifier with all that it needs to be used again, as a JSON file."""
+"""A trained classifier with its feature set and scaling, stored as a JSON file."""
 
 import functools
 import hashlib
@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from drivenorm.documents import read_document
-from drivenorm.engine.risk.features import FEATURES, LEAST_FRAMES, FeatureName
+from drivenorm.engine.risk.features import FEATURES, MIN_FRAMES, FeatureName
 from drivenorm.engine.risk.scaling import Scaling
 from drivenorm.engine.risk.trees import Trees
 from drivenorm.errors import UserError
@@ -26,7 +26,7 @@ class Model(BaseModel):
     classifier: str
     labelled_by: str
     features: FeatureName
-    window_frames: int | None = Field(ge=LEAST_FRAMES, le=MAX_FRAMES)  # none for whole tracks
+    window_frames: int | None = Field(ge=MIN_FRAMES, le=MAX_FRAMES)  # none for whole tracks
     scaling: Scaling
     trees: Trees
 
@@ -40,7 +40,7 @@ class Model(BaseModel):
 
     @functools.cached_property
     def name(self) -> str:
-        """Tells one model's verdicts from another's."""
+        """A short hash of the model, which each risk event carries to say which model made it."""
         return hashlib.blake2b(self.model_dump_json().encode(), digest_size=4).hexdigest()
 
     def scores(self, features: Floats) -> Floats:

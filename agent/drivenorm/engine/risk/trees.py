@@ -1,4 +1,4 @@
-"""A sum of decision trees, which is what each of the nine classifiers comes down to."""
+"""A sum of decision trees, the form to which all nine classifiers are exported."""
 
 import functools
 from typing import Annotated, NamedTuple, Self
@@ -35,15 +35,15 @@ class Trees(BaseModel):
 
     @model_validator(mode="after")
     def _check_paths(self) -> Self:
-        """The kernel checks no index, so every path must lead onward to a leaf."""
+        """The kernel does no bounds checks, so each child must exist and follow its parent."""
         steps = [(-1, root) for root in self.roots] + [
-            (place, child)
-            for place, node in enumerate(self.nodes)
+            (index, child)
+            for index, node in enumerate(self.nodes)
             if node.feature != LEAF
             for child in (node.left, node.right)
         ]
-        if not all(place < child < len(self.nodes) for place, child in steps):
-            raise ValueError("a branch leads nowhere")
+        if not all(index < child < len(self.nodes) for index, child in steps):
+            raise ValueError("a tree refers to a missing or earlier node")
         return self
 
     def scores(self, features: Floats) -> Floats:

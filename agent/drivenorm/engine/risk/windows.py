@@ -1,7 +1,7 @@
 """Cuts streams into windows of even 10 Hz frames, for the vehicle and for training alike.
 
 The first window starts with a stream's first sample, and the rest follow back to back. After a
-gap the count starts again.
+gap a new window starts.
 """
 
 import math
@@ -11,21 +11,21 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from drivenorm.bsm import Motion
-from drivenorm.engine.risk.measures import LEAST_DISTANCE_M, RATE, speed_variation, total
+from drivenorm.engine.risk.measures import MIN_DISTANCE_M, RATE, speed_variation, total
 from drivenorm.kernels.jit import helper, kernel
 from drivenorm.kernels.structs import Array, Floats, Ints, Records, Struct
 
-MAX_GAP_S = 2.0  # shorter ones are bridged by straight lines
-ON_TIME_S = 0.005  # a sample this little before a frame stands for it
-_LATE_S = 5.0  # a sample further back starts the stream again
-_AT_ONCE = 64
+MAX_GAP_S = 2.0  # shorter gaps are filled by linear interpolation
+ON_TIME_S = 0.005  # a sample up to this long before a frame counts as that frame's
+_LATE_S = 5.0  # if time jumps back by more than this, the stream starts again
+_MAX_FINISHED = 64  # finished windows that one call of the kernel can return
 
 
 class _Cursor(Struct):
     open: bool
     start: float
     filled: int
-    t: float  # these three of the latest sample
+    t: float  # `t`, `speed` and `ax` are those of the latest sample
     speed: float
     ax: float
 
@@ -39,7 +39,7 @@ class Window(Struct):
 
 class _Finished(Struct):
     count: int
-    windows: Annotated[Array[Window], _AT_ONCE]
+    windows: Annotated[Array[Window], _MAX_FINISHED]
 
 
 class _Streams(NamedTuple):
@@ -50,7 +50,7 @@ class _Streams(NamedTuple):
 
 class Cutter:
     def __init__(self, frames: int, capacity: int) -> None:
-        series = (np.zeros((count, 2, frames)) for count in (capacity, _AT_ONCE))
+        series = (np.zeros((count, 2, frames)) for count in (capacity, _MAX_FINISHED))
         self._streams, self._finished = _Streams(_Cursor.zeros(capacity), *series), _Finished.new()
 
     def cut(self, slots: Ints, rows: Records) -> Iterator[tuple[Records, Floats]]:
@@ -76,15 +76,15 @@ def _cut(
     streams: _Streams, slots: Array[int], rows: Array[Motion], first: int, finished: _Finished
 ) -> int:
     for i in range(first, len(rows)):
-        if finished.count == _AT_ONCE:
+        if finished.count == _MAX_FINISHED:
             return i
         if slots[i] >= 0 and not math.isnan(rows[i].speed):
-            _take(streams, slots[i], rows[i], finished)
+            _add_sample(streams, slots[i], rows[i], finished)
     return len(rows)
 
 
 @helper
-def _take(streams: _Streams, slot: int, now: Motion, finished: _Finished) -> None:
+def _add_sample(streams: _Streams, slot: int, now: Motion, finished: _Finished) -> None:
     cursor: _Cursor = streams.cursors[slot]
     step, ax = now.t - cursor.t, now.ax
     if not (cursor.open and -_LATE_S <= step <= MAX_GAP_S):
@@ -109,7 +109,7 @@ def _take(streams: _Streams, slot: int, now: Motion, finished: _Finished) -> Non
 @helper
 def _finish(streams: _Streams, slot: int, t: float, finished: _Finished) -> None:
     series = streams.series[slot]
-    if total(series[0]) / RATE < LEAST_DISTANCE_M:
+    if total(series[0]) / RATE < MIN_DISTANCE_M:
         return
     window = finished.windows[finished.count]
     window.slot, window.start, window.t = slot, streams.cursors[slot].start, t

@@ -1,4 +1,4 @@
-"""The checks behind the method: are the KPIs normal, periodic, or alike (Figures 3 and 5)?"""
+"""The checks behind the method: the KPIs' normality and correlations (Figures 3 and 5)."""
 
 import itertools
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import polars as pl
 from drivenorm.engine.anomaly.kpis import KPIS
 from drivenorm.engine.anomaly.table import MIN_SAMPLES
 from drivenorm.kernels.structs import Floats
-from drivenorm.study.thresholds.samples import MEASURES
+from drivenorm.study.thresholds.samples import QUANTITIES
 
 LAGS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 450, 600)  # tenths of a second
 _TABLED_LAGS = (1, 10, 100)
@@ -17,8 +17,8 @@ _TABLED_LAGS = (1, 10, 100)
 
 @dataclass(frozen=True)
 class Checks:
-    deviations: dict[str, Floats]  # each KPI's samples, in deviations from their own cell's mean
-    autocorrelations: dict[str, list[float | None]]  # by measure, at LAGS
+    deviations: dict[str, Floats]  # each KPI's z-scores, within each vehicle and speed bin
+    autocorrelations: dict[str, list[float | None]]  # by quantity, at LAGS
     correlations: pl.DataFrame  # of the KPIs' largest values in each second
 
     def table(self) -> pl.DataFrame:
@@ -48,13 +48,13 @@ def check(sample: pl.DataFrame) -> Checks:
     kpis = sample.select("vehicle", "t", "bin", **magnitudes)
     return Checks(
         {kpi: _deviations(kpis, kpi) for kpi in KPIS},
-        {measure: _autocorrelations(sample, measure) for measure in MEASURES},
+        {quantity: _autocorrelations(sample, quantity) for quantity in QUANTITIES},
         _correlations(kpis),
     )
 
 
 def _deviations(kpis: pl.DataFrame, kpi: str) -> Floats:
-    """A stuck sensor has no spread, and is left out."""
+    """Z-scores. Bins with too few samples or no spread (a stuck sensor) are left out."""
     values, cell = pl.col(kpi), ("vehicle", "bin")
     cells = kpis.drop_nulls(kpi).filter(
         (pl.len() >= MIN_SAMPLES).over(cell), (values.std() > 1e-9).over(cell)
@@ -64,8 +64,8 @@ def _deviations(kpis: pl.DataFrame, kpi: str) -> Floats:
     )
 
 
-def _autocorrelations(sample: pl.DataFrame, measure: str) -> list[float | None]:
-    centred = pl.col(measure) - pl.col(measure).mean().over("vehicle")
+def _autocorrelations(sample: pl.DataFrame, quantity: str) -> list[float | None]:
+    centred = pl.col(quantity) - pl.col(quantity).mean().over("vehicle")
     rows = sample.select("t", own=pl.col("vehicle").rle_id(), value=centred)
 
     def at(lag: int) -> pl.Expr:
@@ -78,7 +78,7 @@ def _autocorrelations(sample: pl.DataFrame, measure: str) -> list[float | None]:
 
 
 def _correlations(kpis: pl.DataFrame) -> pl.DataFrame:
-    """A second with a sample of one sign only has 0 for the other."""
+    """If a second's samples all have one sign, the KPI of the other sign counts as 0."""
     seconds = kpis.group_by("vehicle", pl.col("t").floor(), maintain_order=True).agg(pl.max(*KPIS))
     seconds = seconds.with_columns(
         pl.when(pl.any_horizontal(pl.col(f"^{kpi[:2]}_.*$").is_not_null())).then(

@@ -17,7 +17,7 @@ from drivenorm.errors import UserError
 from drivenorm.kernels.structs import Floats, Mask
 
 SHARE = 0.05
-_LEAST_ROWS = 100
+_MIN_ROWS = 100
 DETECTORS: dict[str, Callable[[int], Any]] = {
     "ABOD": lambda seed: ABOD(SHARE),
     "CBLOF": lambda seed: CBLOF(contamination=SHARE, random_state=seed),
@@ -35,14 +35,14 @@ class Detection(NamedTuple):
     threshold: float | None  # of the detector's own score; none if it failed
 
 
-def detect(sample: pl.DataFrame, most_rows: int, seed: int) -> Iterator[Detection]:
+def detect(sample: pl.DataFrame, max_rows: int, seed: int) -> Iterator[Detection]:
     usable = {m: sample.select("speed", m).drop_nulls() for m in ("ax", "ay")}
-    if not (usable := {m: rows for m, rows in usable.items() if rows.n_unique() >= _LEAST_ROWS}):
+    if not (usable := {m: rows for m, rows in usable.items() if rows.n_unique() >= _MIN_ROWS}):
         raise UserError(
-            f"the detectors need {_LEAST_ROWS} distinct rows with a speed and an acceleration"
+            f"the detectors need {_MIN_ROWS} distinct rows with a speed and an acceleration"
         )
     for measure, rows in usable.items():
-        points = rows.sample(min(most_rows, rows.height), seed=seed).to_numpy()
+        points = rows.sample(min(max_rows, rows.height), seed=seed).to_numpy()
         for name, build in DETECTORS.items():
             yield Detection(
                 name, measure, points, *_fit(build(seed), Scaling.of(points).apply(points))
@@ -50,7 +50,7 @@ def detect(sample: pl.DataFrame, most_rows: int, seed: int) -> Iterator[Detectio
 
 
 def table_of(detections: list[Detection]) -> pl.DataFrame:
-    """The mildest outlier shows whether a detector's line is any limit of acceleration."""
+    """A `mildest_outlier` near 0 shows that the detector sets no limit on acceleration."""
     rows = [
         {
             "algorithm": each.algorithm,
@@ -67,7 +67,7 @@ def table_of(detections: list[Detection]) -> pl.DataFrame:
 
 
 def _fit(detector: Any, scaled: Floats) -> tuple[Mask, float | None]:
-    """Equal rows, as at a standstill, leave ABOD with no angles: it fails in the paper too."""
+    """ABOD finds no threshold if rows are equal, as at a standstill. It fails in the paper too."""
     try:
         with warnings.catch_warnings(action="ignore"):
             detector.fit(scaled)

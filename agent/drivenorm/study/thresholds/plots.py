@@ -56,8 +56,8 @@ def plot_checks(folder: Path, sample: pl.DataFrame, checks: Checks) -> None:
     save(figure, folder / "q-q.png")
 
     figure, (panel,) = new_figure("Autocorrelation", panel_inches=(7, 4))
-    for measure, values in checks.autocorrelations.items():
-        panel.semilogx(np.divide(LAGS, 10), np.array(values, float), ".-", label=measure)
+    for quantity, values in checks.autocorrelations.items():
+        panel.semilogx(np.divide(LAGS, 10), np.array(values, float), ".-", label=quantity)
     panel.set(xlabel="Lag (s)")
     panel.legend(frameon=False)
     save(figure, folder / "autocorrelation.png")

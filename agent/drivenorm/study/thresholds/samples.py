@@ -1,4 +1,4 @@
-"""A bounded, seeded sample of unbroken driving, with the paper's four measures of each row."""
+"""A bounded, seeded sample of unbroken driving, with each row's accelerations and jerks."""
 
 import heapq
 import random
@@ -13,22 +13,22 @@ from drivenorm.errors import UserError
 from drivenorm.kernels.jit import kernel
 from drivenorm.kernels.structs import Array, Floats
 
-MEASURES = ("ax", "ay", "jx", "jy")
-MOST_ROWS = 2_000_000
+QUANTITIES = ("ax", "ay", "jx", "jy")
+MAX_ROWS = 2_000_000
 
 
 def sample_of(batches: Iterable[Batch], seed: int) -> pl.DataFrame:
-    """`vehicle`, `t`, `speed`, `bin` and MEASURES, of whole batches drawn until MOST_ROWS."""
+    """`vehicle`, `t`, `speed`, `bin` and QUANTITIES, of whole batches drawn until MAX_ROWS."""
     draw, rows = random.Random(seed), 0
     kept: list[tuple[float, int, Batch]] = []
-    for place, batch in enumerate(batches):
+    for order, batch in enumerate(batches):
         with_speed = batch[~np.isnan(batch.column("speed"))]
-        heapq.heappush(kept, (draw.random(), place, with_speed))
+        heapq.heappush(kept, (draw.random(), order, with_speed))
         rows += len(with_speed)
-        while rows > MOST_ROWS and len(kept) > 1:
+        while rows > MAX_ROWS and len(kept) > 1:
             rows -= len(heapq.heappop(kept)[2])
     if not rows:
-        raise UserError("no row has a speed, by which the paper bins everything")
+        raise UserError("no row has a speed, which the paper's speed bins need")
     return pl.concat(_frame(batch) for _, _, batch in sorted(kept, key=lambda k: k[1]) if batch)
 
 
