@@ -18,7 +18,7 @@ def read_document(
     try:
         return schema.model_validate_json(path.read_text("utf-8-sig", "replace"))
     except ValidationError as error:
-        # A wrong format number explains every other fault.
+        # Report a wrong format number first, because it would cause the other errors.
         first = min(error.errors(), key=lambda fault: fault["loc"] != ("format",))
         where = ".".join(map(str, first["loc"])) or "the file"
         raise UserError(

@@ -31,7 +31,7 @@ from drivenorm.prior import Prior
 
 
 class Shard(BaseModel):
-    """Written I/N. Count I from 0 or from 1, as you like: N/N is 0/N."""
+    """One of N parts of a fleet, written I/N. I may count from 0 or 1, because N/N means 0/N."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -53,27 +53,11 @@ class Shard(BaseModel):
 NEIGHBOUR = "-"  # the sender of a message overheard from an unknown vehicle; it gets no profile
 KEPT_DAYS = 60
 MAX_NAME_LENGTH = 128
-_TABLE_FIELDS = (
-    "sender",
-    "id",
-    "driver",
-    "t",
-    "speed",
-    "heading",
-    "ax",
-    "ay",
-    "yaw",
-    "lat",
-    "lon",
-    "elev",
-    "length",
-    "width",
-)
 _TOPIC_FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
 
 
 def is_name(text: str) -> bool:
-    """Whether the text can stand as one level of a topic, and in a terminal."""
+    """Whether the text is safe to use as one level of an MQTT topic, and to print."""
     return 0 < len(text) <= MAX_NAME_LENGTH and text.isprintable() and not set(text) & set("/+#")
 
 
@@ -106,7 +90,7 @@ def _check_broker(url: AnyUrl) -> AnyUrl:
 
 
 def _read_prior(given: Any) -> Any:
-    """A file is read at once, so that a state can record the prior itself."""
+    """Read the file now, so that the state stores the prior's values and not its path."""
     if not isinstance(given, str | Path):
         return given
     try:
@@ -165,8 +149,11 @@ class Reading(BaseModel):
     @field_validator("columns", "units")
     @classmethod
     def _check_fields(cls, given: dict[str, str]) -> dict[str, str]:
-        if not given.keys() <= set(_TABLE_FIELDS):
-            raise ValueError(f"its keys are {', '.join(_TABLE_FIELDS)}")
+        from drivenorm.bsm import FIELD_SPECS, LABELS  # not at the top, because it loads numpy
+
+        keys = [*LABELS, *(name for name, spec in FIELD_SPECS.items() if spec.columns)]
+        if not given.keys() <= set(keys):
+            raise ValueError(f"its keys are {', '.join(keys)}")
         return given
 
 
@@ -222,7 +209,7 @@ class Settings(Method, Reading):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     def only(self, part: type[_Part]) -> _Part:
-        """Without the credentials, for what is sent to other machines."""
+        """One group of the settings, so that workers on other machines get no credentials."""
         return part(**{name: getattr(self, name) for name in part.model_fields})
 
 

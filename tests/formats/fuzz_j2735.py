@@ -11,9 +11,10 @@ import sys
 
 import atheris
 
-with atheris.instrument_imports(include=["drivenorm.formats.j2735"]):
+with atheris.instrument_imports(include=["drivenorm.formats"]):
     from drivenorm.formats.faults import Faults
-    from drivenorm.formats.wire.j2735 import captures, frames, hex_lines, streams
+    from drivenorm.formats.files import frame_stream, hex_lines, pcap
+    from drivenorm.formats.wire.j2735 import frames
 
 
 def check_payload(data: bytes) -> None:
@@ -23,7 +24,7 @@ def check_payload(data: bytes) -> None:
 
 
 def check_file(data: bytes) -> None:
-    for read in (streams.read_frames, streams.read_log, hex_lines.read, captures.read):
+    for read in (frame_stream.read_frames, frame_stream.read_log, hex_lines.read, pcap.read):
         for decoded in read(iter([data]), Faults(), "fuzz"):
             assert decoded.places.max() <= len(data)
 

@@ -18,9 +18,10 @@ from hypothesis import strategies as st
 
 from drivenorm.bsm import FIELDS, Batch, Categorical
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.wire.decoded import Decoded, Mark
-from drivenorm.formats.wire.j2735 import frames, streams
-from drivenorm.formats.wire.j2735.readers import reader_for
+from drivenorm.formats.files import frame_stream
+from drivenorm.formats.files.recordings import read_json, reader_for
+from drivenorm.formats.wire.decoded import Decoded, Role
+from drivenorm.formats.wire.j2735 import encoding, frames
 
 # By field: the standard's name, codes to a unit, the lowest and highest, and unavailable.
 CODES = {
@@ -41,9 +42,9 @@ SIGNING = b"\x40\x01\x20" + (5 * 10**14).to_bytes(8) + b"\x80digest..\x80\x82" +
 
 def frame(number):
     values = np.array([[number, 10, 90, 1, -1, 2, 42, -83, 200, 4.5, 1.8, 1]], float)
-    return frames.encode(Batch(values, Categorical.of(["car"]), Categorical.of([f"{number:08X}"])))[
-        0
-    ]
+    return encoding.encode(
+        Batch(values, Categorical.of(["car"]), Categorical.of([f"{number:08X}"]))
+    )[0]
 
 
 def unsecured(content):
@@ -143,7 +144,7 @@ def test_the_wyoming_log_matches_its_ode_json(data):
         about, core = record["metadata"], record["payload"]["data"]["coreData"]
         row = about["serialId"]["recordId"]
         values = dict(zip(FIELDS, decoded.values[row], strict=True))
-        assert decoded.marks[row] == {"EV": Mark.HOST, "RV": Mark.REMOTE}[about["bsmSource"]]
+        assert decoded.roles[row] == {"EV": Role.HOST, "RV": Role.REMOTE}[about["bsmSource"]]
         assert values["t"] == datetime.fromisoformat(about["recordGeneratedAt"]).timestamp()
         assert (decoded.ids[row], values["speed"]) == (core["id"], core["speed"])
         assert values["lat"] == core["position"]["latitude"]
@@ -173,7 +174,7 @@ def test_event_flags_of_either_size_are_read(data, variant):
     st.sampled_from(list(WRAPPERS)),
 )
 def test_a_bsm_survives_the_round_trip(row, wrapper):
-    [bare] = frames.encode(
+    [bare] = encoding.encode(
         Batch(np.array([row]), Categorical.of(["car"]), Categorical.of(["00a1b2c3"]))
     )
     payload = WRAPPERS[wrapper](bare)
@@ -186,7 +187,7 @@ def test_a_bsm_survives_the_round_trip(row, wrapper):
 
 def test_other_ids_are_hashed_and_the_sender_stands_in_for_none():
     batch = Batch(np.ones((3, 6)), Categorical.of(["a", "b", "c"]), Categorical.of(["b", "", ""]))
-    first, second, third = frames.decode(frames.encode(batch), Faults(), str).ids
+    first, second, third = frames.decode(encoding.encode(batch), Faults(), str).ids
     assert first == second != third
 
 
@@ -274,7 +275,7 @@ def test_other_files_are_not_taken_for_frames(data):
     paths = [path for path in data.rglob("*") if path.suffix in (".json", ".csv", ".xml", ".md")]
     heads = [b"", b"0014\n0015\n", bytes(999), "a,b\n1,2\n".encode("utf-16")]
     for head in [*heads, random.Random(0).randbytes(65_536), *(p.read_bytes() for p in paths)]:
-        assert reader_for(head) is None
+        assert reader_for(head) in (None, read_json)
 
 
 def mutate_and_read(rounds):
@@ -287,7 +288,7 @@ def mutate_and_read(rounds):
         payload, faults = bytes(mutant[: chance.randrange(2 * len(mutant))]), Faults()
         decoded = frames.decode([payload], faults, str)
         assert len(decoded) + faults.skipped + faults.counts.total() == 1
-        for reader in (streams.read_frames, streams.read_log):
+        for reader in (frame_stream.read_frames, frame_stream.read_log):
             read(payload, reader=reader)
 
 
@@ -300,7 +301,8 @@ def test_no_mutant_is_read_out_of_bounds():
 
 def test_the_daemon_loads_no_heavy_library_for_frames():
     code = (
-        "import sys, drivenorm.formats.j2735.frames; assert not {'polars', 'dpkt'} & {*sys.modules}"
+        "import sys, drivenorm.formats.wire.j2735.frames\n"
+        "assert not {'polars', 'dpkt'} & {*sys.modules}"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -1,4 +1,4 @@
-"""Finds the files in folders and zip archives, and undoes gzip."""
+"""Finds the files in folders and zip archives, decompresses gzip, and reads them in blocks."""
 
 import gzip
 import io
@@ -21,22 +21,26 @@ _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
 
 @dataclass(frozen=True)
 class Piece:
+    """A file on disk, or a range of its bytes."""
+
     path: Path
-    named: bool  # by the user, not merely found beside others
+    named: bool  # the user named this file, not the folder or archive that holds it
     span: tuple[int, int] = (0, sys.maxsize)  # of bytes; only a text table is ever read in part
 
 
 @dataclass(frozen=True)
 class Member:
+    """An open, decompressed file: one on disk, or an entry of a zip archive."""
+
     name: str
     stream: IO[bytes]
     named: bool
-    share_read: Callable[[], float]  # of all the input
+    share_read: Callable[[], float]  # progress through all the input files, from 0 to 1
     span: tuple[int, int] = Piece.span
 
     @property
     def plain_path(self) -> Path | None:
-        """Where it lies, if it is an ordinary file."""
+        """Its path, unless it is compressed, in an archive, or a pipe."""
         return (
             Path(self.name)
             if isinstance(self.stream, io.BufferedReader) and self.stream.seekable()
@@ -44,31 +48,54 @@ class Member:
         )
 
     def head(self) -> bytes:
-        """The first whole lines of an ordinary file, wherever its span lies."""
+        """The first block of a plain file, even if its span starts later."""
         return next(_blocks_to_line_ends(self.stream, *Piece.span), b"")
 
     def blocks(self, faults: Faults) -> Iterator[bytes]:
-        """The content, as far as a damaged archive goes."""
+        """The content. A damaged archive is read up to the damage, which is counted."""
         if self.plain_path:
             yield from _blocks_to_line_ends(self.stream, *self.span)
             return
-        pieces: list[bytes] = []
+        chunks: list[bytes] = []
         size = 0
         try:
-            while piece := cast(io.BufferedIOBase, self.stream).read1(BLOCK):
-                pieces.append(piece)
-                if (size := size + len(piece)) >= BLOCK:
-                    yield b"".join(pieces)
-                    pieces, size = [], 0
+            while chunk := cast(io.BufferedIOBase, self.stream).read1(BLOCK):
+                chunks.append(chunk)
+                if (size := size + len(chunk)) >= BLOCK:
+                    yield b"".join(chunks)
+                    chunks, size = [], 0
         except _DAMAGE as error:
             faults.add("damaged_archive", f"{self.name} ({error})")
-        if pieces:
-            yield b"".join(pieces)
+        if chunks:
+            yield b"".join(chunks)
+
+
+class BlockReader:
+    """Reads a file at any byte boundary, holding only the blocks that have been peeked at."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
+        self._held = bytearray()
+        self.offset = 0  # in the file
+
+    def peek(self, size: int, ahead: int = 0) -> bytes:
+        """`size` bytes from `ahead` bytes past the offset; fewer only at the end of the file."""
+        end = ahead + size
+        while len(self._held) < end and (block := next(self._blocks, None)) is not None:
+            self._held += block
+        return bytes(self._held[ahead:end])
+
+    def advance(self, size: int) -> None:
+        """Move the offset past bytes that have been peeked at."""
+        del self._held[:size]
+        self.offset += size
 
 
 def _blocks_to_line_ends(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
-    """Blocks that end with a line can be parsed as they are, with no copy."""
-    bytes(3 * BLOCK)  # once glibc has freed this much, it reuses the pages of smaller blocks
+    """End each block at the end of a line, so that it can be parsed without being copied."""
+    # Freeing a large allocation raises glibc's mmap threshold. The blocks then reuse heap
+    # memory, which is faster than mapping new pages for each.
+    bytes(3 * BLOCK)
     file.seek(start)
     while True:
         beyond = os.pread(file.fileno(), io.DEFAULT_BUFFER_SIZE, file.tell() + BLOCK)
@@ -124,7 +151,7 @@ def _unzipped(file: IO[bytes], path: Path) -> Iterator[tuple[str, IO[bytes]]]:
                 if not (entry.is_dir() or _is_hidden(PurePath(entry.filename))):
                     with archive.open(entry) as stream:
                         yield f"{path}/{entry.filename}", stream
-    except (*_DAMAGE, RuntimeError) as error:  # the latter for a password or an unknown method
+    except (*_DAMAGE, RuntimeError) as error:  # RuntimeError: a password, or an unknown method
         raise UserError(f"{path} cannot be unzipped: {error}") from None
 
 

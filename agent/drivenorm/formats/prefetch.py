@@ -1,4 +1,4 @@
-"""Does work in threads, a little ahead of whoever wants the results."""
+"""Computes the next few results in background threads while the caller uses the current one."""
 
 import contextlib
 import itertools
@@ -14,7 +14,7 @@ _THREADS, _AHEAD = 2, 3
 
 
 def map_ahead(function: Callable[[_A], _B], items: Iterable[_A]) -> Iterator[_B]:
-    """As `map`, for a function that releases the GIL. Few results wait, so memory is bounded."""
+    """As `map`, for a function that releases the GIL. It runs only a few items ahead."""
     waiting: deque[Future[_B]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
         for item in items:
@@ -29,9 +29,10 @@ def map_ahead(function: Callable[[_A], _B], items: Iterable[_A]) -> Iterator[_B]
 def made_ahead(
     make: Callable[[Iterable[_A]], Iterator[_B]], inputs: Generator[_A, None, None], count: int
 ) -> Iterator[Iterator[_B]]:
-    """`make(inputs)`, run by another thread while this one uses what was made before.
+    """Run `make(inputs)` in another thread, up to `count` results ahead of the caller.
 
-    One result may take all the inputs, so leaving cuts them off rather than wait for it.
+    One result may consume all the inputs. So that an early exit need not wait for it, leaving
+    the context ends the inputs.
     """
     left = threading.Event()
     results = make(itertools.takewhile(lambda _: not left.is_set(), inputs))

@@ -14,7 +14,7 @@ from drivenorm.kernels.jit import helper, kernel
 
 MAX_DEPTH = 64
 
-Documents = tuple[list[int], list[bytes]]  # the line that each object starts on, and its bytes
+Objects = tuple[list[int], list[bytes]]  # the line that each object starts on, and its bytes
 
 _MAX_BATCH = 8192
 _QUOTE, _BACKSLASH, _NEWLINE, _SPACE, _OPEN_OBJECT = b'"\\\n {'
@@ -36,13 +36,14 @@ class _Stop(enum.IntEnum):
     TOO_DEEP = 4
 
 
-def split(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Documents]:
+def split(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Objects]:
     """The top-level objects in consecutive blocks of a file, or those in its top-level array."""
     splitter = _Splitter(faults, name)
     waiting = bytearray()
     for block in blocks:
         waiting += block
-        # An unfinished object is scanned again from its start: doubling keeps that linear.
+        # An unfinished object is scanned again from its start. Waiting until the text has
+        # doubled keeps the total time linear.
         if len(waiting) >= splitter.unread:
             yield from splitter.feed(waiting, is_last=False)
             waiting.clear()
@@ -50,8 +51,8 @@ def split(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Docume
 
 
 @dataclass(frozen=True, slots=True)
-class _Likeness:
-    """How to know the next record after damage, when brackets and quotes cannot be trusted."""
+class _RecordStart:
+    """What the start of a record looks like. After damage, brackets cannot be trusted to tell."""
 
     indent: int
     first_key: bytes | None
@@ -69,13 +70,13 @@ class _Splitter:
         self._text, self._at, self._line = b"", 0, 1
         self._spans = np.empty((_MAX_BATCH, 3), np.int64)
         self._last_record = b""
-        self._sought: _Likeness | None = None
+        self._sought: _RecordStart | None = None
 
     @property
     def unread(self) -> int:
         return len(self._text) - self._at
 
-    def feed(self, more: bytearray, is_last: bool) -> Iterator[Documents]:
+    def feed(self, more: bytearray, is_last: bool) -> Iterator[Objects]:
         dropped = max(0, self._at - _CONTEXT)
         self._text, self._at = self._text[dropped:] + more, self._at - dropped
         lines: list[int] = []
@@ -107,7 +108,7 @@ class _Splitter:
         self._faults.add(reason.name.lower(), f"{self._name}:{self._line}")
         before = _line_before(self._text, self._at)
         first_key = _first_key(self._text, self._at) or _first_key(self._last_record, 0)
-        self._sought = _Likeness(len(before) - len(before.lstrip()), first_key)
+        self._sought = _RecordStart(len(before) - len(before.lstrip()), first_key)
         self._skip_to(self._at + 1)
 
     def _reach_record(self, is_last: bool) -> bool:
@@ -141,7 +142,7 @@ def _first_key(text: bytes, at: int) -> bytes | None:
 def _find_objects(
     text: NDArray[np.uint8], at: int, line: int, spans: NDArray[np.int64]
 ) -> tuple[int, int, int, int]:
-    """Note each object's start, end and line, until `spans` is full or something is in the way.
+    """Note each object's start, end and line, until `spans` is full or an object is bad or cut.
 
     Returns why it stopped, the number of objects, and the offset and line to go on from.
     """
@@ -159,7 +160,7 @@ def _find_objects(
 
 @helper
 def _scan_object(text: NDArray[np.uint8], start: int) -> tuple[_Stop, int, int]:
-    """The object's end and its number of line ends. Checks only what betrays a cut record."""
+    """The object's end and its number of line ends. Checks only for signs of truncation."""
     if start < len(text) and text[start] != _OPEN_OBJECT:
         return _Stop.MALFORMED, start, 0
     limit = min(len(text), start + MAX_PAYLOAD)

@@ -1,21 +1,47 @@
-"""Files of messages, in JSON or J2735, as batches."""
+"""Files of messages, in JSON or J2735: picks the reader, and turns its output into batches."""
 
 import dataclasses
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from drivenorm.bsm import Batch, Categorical
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.files import json_objects
+from drivenorm.formats.files import frame_stream, hex_lines, json_objects, pcap
 from drivenorm.formats.ranges import screen_rows
-from drivenorm.formats.tables.columns import ITS_EPOCH
+from drivenorm.formats.units import ITS_EPOCH
 from drivenorm.formats.wire import messages, native
 from drivenorm.formats.wire.decoded import Decoded
 from drivenorm.formats.wire.minutes import Minutes
 from drivenorm.formats.wire.senders import Origin, name_senders
 
+Reader = Callable[[Iterator[bytes], Faults, str], Iterator[Decoded]]
+
+_HEAD_BYTES = 65_536
+_MIN_COVERAGE = 0.25
+# The first line may be the end of a record, as `split` and log rotation leave it.
+_JSON = re.compile(rb'(\xef\xbb\xbf|[^\0\n]*+\n)?\s*+(\[\s*+)?\{\s*+"')
 _RECORD_DECODERS = {**messages.DECODERS, "json": native.decode_records}
+
+
+def reader_for(head: bytes) -> Reader | None:
+    """The reader for a file that starts with these bytes, or None if it holds no messages."""
+    if _JSON.match(head):
+        return read_json
+    head = head[:_HEAD_BYTES]
+    if pcap.recognises(head):
+        return pcap.read
+    if hex_lines.recognises(head):
+        return hex_lines.read
+    if b"\0" not in head:  # text
+        return None
+    # An OBU log also parses as plain frames, but with less coverage, because of its headers.
+    as_log = frame_stream.coverage(head, logged=True)
+    as_frames = frame_stream.coverage(head, logged=False)
+    if max(as_log, as_frames) < _MIN_COVERAGE:
+        return None
+    return frame_stream.read_log if as_log > as_frames else frame_stream.read_frames
 
 
 def read_json(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded]:
@@ -24,7 +50,7 @@ def read_json(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[De
 
 
 def to_batches(parts: Iterator[Decoded], host: str, faults: Faults, name: str) -> Iterator[Batch]:
-    """A file with no dates in it starts on 2004-01-01, whenever it is read."""
+    """A file with no dates in it starts on 2004-01-01, so that its rows are reproducible."""
     minutes, origin = Minutes(), Origin("", host)
     for decoded in parts:
         minutes.complete(decoded, [""] * len(decoded), ITS_EPOCH + 30)

@@ -1,7 +1,7 @@
 """Puts files of any size in time order, through a temporary file.
 
 Each row belongs to a bucket, such as one hour of one vehicle. Rows are written as they come, with
-an index of where each bucket's pieces lie; then the buckets are read back and sorted one by one.
+an index of each bucket's extents (runs of rows). Then the buckets are read back and sorted in turn.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from drivenorm.settings import NEIGHBOUR
 
 _IN_MEMORY = 64 * 2**20
 _BATCH_ROWS, _HELD_ROWS = 2**17, 2**18
-_PIECE = np.dtype([("bucket", np.int64), ("first", np.int64), ("count", np.int64)])
+_EXTENT = np.dtype([("bucket", np.int64), ("first", np.int64), ("count", np.int64)])
 _SENDER_SHIFT = 32
 
 
@@ -30,7 +30,7 @@ Progress = Callable[[str], AbstractContextManager[Callable[[float], None]]]
 
 
 class MixedVehiclesError(Exception):
-    """A vehicle's rows do not all stand together."""
+    """A vehicle's rows are not consecutive in the input."""
 
 
 def silently(task: str) -> AbstractContextManager[Callable[[float], None]]:
@@ -41,7 +41,7 @@ def silently(task: str) -> AbstractContextManager[Callable[[float], None]]:
 def in_order(
     source: Source, fields: Collection[str], progress: Progress, task: str, *, by_vehicle: bool
 ) -> Iterator[Iterator[Batch]]:
-    """Read all the rows, and then give them in order for `task`."""
+    """Read and sort all the rows, then yield them while showing progress under the name `task`."""
 
     def tracked(report: Callable[[float], None]) -> Iterator[Batch]:
         done = 0
@@ -57,7 +57,7 @@ def in_order(
 
 
 def by_runs(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """As `SortedRows(by_vehicle=True)`, holding one vehicle at a time, if each comes only once."""
+    """Sort one vehicle at a time. Raises MixedVehiclesError if a vehicle's rows are scattered."""
     seen: set[str] = set()
     runs = (run for batch in batches for run in _without_neighbours(batch).runs() if run)
     for vehicle, own in itertools.groupby(runs, lambda run: run.sender.first):
@@ -101,10 +101,10 @@ class SortedRows:
         self._by_vehicle = by_vehicle
         self._bucket_s = 3600 if by_vehicle else 10
         self._values = _Spool(np.float64)
-        # Only the columns of text that some batch has. A blank one counts: it signs a driver off.
+        # One for each text column that some batch has. Blank drivers are kept: they sign off.
         self._codes: defaultdict[str, _Spool] = defaultdict(lambda: _Spool(np.int32))
         self._names: defaultdict[str, dict[str, int]] = defaultdict(lambda: {"": 0})
-        self._pieces: list[NDArray[Any]] = []
+        self._extents: list[NDArray[Any]] = []
         self._rows = 0
 
     def __enter__(self) -> Self:
@@ -122,10 +122,10 @@ class SortedRows:
             self._append(batch)
 
     def __iter__(self) -> Iterator[Batch]:
-        pieces = np.concatenate(self._pieces)
-        pieces = pieces[np.argsort(pieces["bucket"], kind="stable")]
+        extents = np.concatenate(self._extents)
+        extents = extents[np.argsort(extents["bucket"], kind="stable")]
         names = {label: list(codes) for label, codes in self._names.items()}
-        for group in self._groups(pieces):
+        for group in self._groups(extents):
             labels = {
                 label: Categorical(spool.read(group)[:, 0], names[label])
                 for label, spool in self._codes.items()
@@ -146,7 +146,7 @@ class SortedRows:
         starts = _run_starts(buckets[order])
         counts = np.diff(starts, append=len(batch))
         columns = (buckets[order][starts], starts + self._rows, counts)
-        self._pieces.append(np.rec.fromarrays(columns, _PIECE))
+        self._extents.append(np.rec.fromarrays(columns, _EXTENT))
         self._rows += len(batch)
 
     def _intern(self, label: str, column: Categorical) -> NDArray[np.int32]:
@@ -156,13 +156,13 @@ class SortedRows:
             codes[used] = known.setdefault(column.names[used], len(known))
         return codes[column.codes]
 
-    def _groups(self, pieces: NDArray[Any]) -> Iterator[NDArray[Any]]:
-        """Whole buckets of one vehicle, or of all, about a batch at a time."""
-        starts = _run_starts(pieces["bucket"])
-        rows_before = np.cumsum(pieces["count"])[starts] - pieces["count"][starts]
-        senders = pieces["bucket"][starts] >> _SENDER_SHIFT
+    def _groups(self, extents: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        """Group whole buckets into about a batch of rows each. By vehicle, a group has only one."""
+        starts = _run_starts(extents["bucket"])
+        rows_before = np.cumsum(extents["count"])[starts] - extents["count"][starts]
+        senders = extents["bucket"][starts] >> _SENDER_SHIFT
         cuts = starts[_run_starts(rows_before // _BATCH_ROWS + senders)]
-        return (pieces[a:b] for a, b in itertools.pairwise([*cuts.tolist(), len(pieces)]))
+        return (extents[a:b] for a, b in itertools.pairwise([*cuts.tolist(), len(extents)]))
 
 
 def _run_starts(keys: NDArray[np.int64]) -> NDArray[np.intp]:
@@ -181,10 +181,10 @@ class _Spool:
         self.file.seek(first * self._row.nbytes)
         self.file.write(np.ascontiguousarray(rows).data)
 
-    def read(self, pieces: NDArray[Any]) -> NDArray[Any]:
-        rows = np.zeros((pieces["count"].sum(), len(self._row)), self._row.dtype)
+    def read(self, extents: NDArray[Any]) -> NDArray[Any]:
+        rows = np.zeros((extents["count"].sum(), len(self._row)), self._row.dtype)
         filled = 0
-        for first, count in pieces[["first", "count"]].tolist():
+        for first, count in extents[["first", "count"]].tolist():
             self.file.seek(first * self._row.nbytes)
             self.file.readinto(rows[filled : filled + count].data)  # type: ignore[attr-defined]
             filled += count

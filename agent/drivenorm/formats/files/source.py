@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,11 +16,9 @@ from drivenorm.formats.faults import Faults
 from drivenorm.formats.files import recordings
 from drivenorm.formats.tables.dialect import NoBsmsError
 from drivenorm.formats.tables.reader import can_be_cut, read_table
-from drivenorm.formats.wire.j2735.readers import HEAD_BYTES, Reader, reader_for
 from drivenorm.settings import Reading
 
-# The first line may be the end of a record, as `split` and log rotation leave it.
-_JSON = re.compile(rb'(\xef\xbb\xbf|[^\0\n]*+\n)?\s*+(\[\s*+)?\{\s*+"')
+PIECE_BYTES = 128 * 2**20
 _TAR, _TAR_AT = (b"ustar\0", b"ustar  \0"), 257
 
 
@@ -49,8 +46,8 @@ class Source:
     selection: Selection = field(default_factory=Selection)
     reading: Reading = field(default_factory=Reading)
     faults: Faults = field(default_factory=Faults)
-    passed_over: list[str] = field(default_factory=list)  # why, for each file that holds no BSMs
-    rows: Counter[str] = field(default_factory=Counter)  # those `read`, and those `selected`
+    passed_over: list[str] = field(default_factory=list)  # a reason for each file with no BSMs
+    rows: Counter[str] = field(default_factory=Counter)  # with keys "read" and "selected"
 
     @property
     def can_be_read_again(self) -> bool:
@@ -67,7 +64,7 @@ class Source:
     def read(
         self, fields: Collection[str], on_progress: Callable[[float], None] = lambda _: None
     ) -> Iterator[Batch]:
-        """Other fields than these may be left unavailable, or out."""
+        """Fields that are not in `fields` may be NaN or absent, which makes reading faster."""
         self.faults, self.passed_over, self.rows = Faults(), [], Counter()
         for member in members(self.paths):
             try:
@@ -102,7 +99,7 @@ class Source:
         if head.startswith(_TAR, _TAR_AT):
             raise NoBsmsError("this is a tar archive: unpack it, and name the folder")
         blocks = itertools.chain([head], blocks)
-        if reader := _message_reader(head):
+        if reader := recordings.reader_for(head):
             parts = reader(blocks, faults, member.name)
             batches = recordings.to_batches(parts, self.reading.host_name, faults, member.name)
         else:
@@ -117,23 +114,12 @@ class Source:
         self.faults.merge(faults)
 
 
-def is_table(head: bytes) -> bool:
-    return not (head.startswith(_TAR, _TAR_AT) or _message_reader(head))
-
-
-def _message_reader(head: bytes) -> Reader | None:
-    return recordings.read_json if _JSON.match(head) else reader_for(head[:HEAD_BYTES])
-
-
 def _why_unusable(faults: Faults) -> str:
     if faults.examples:
         return f"there is no usable row; the first fault is at {faults.examples[0]}"
     if faults.skipped:
         return f"its {faults.skipped:,} messages are all of other types than the BSM"
     return "there is no usable row"
-
-
-PIECE_BYTES = 128 * 2**20
 
 
 def split(paths: Sequence[Path | Piece], reading: Reading) -> Iterator[Piece]:
@@ -154,5 +140,7 @@ def split(paths: Sequence[Path | Piece], reading: Reading) -> Iterator[Piece]:
 def _can_be_cut(piece: Piece, reading: Reading) -> bool:
     for member in members([piece]):
         head = member.head() if member.plain_path else b""
-        return bool(head) and is_table(head) and can_be_cut(head, reading)
+        if not head or head.startswith(_TAR, _TAR_AT) or recordings.reader_for(head):
+            return False
+        return can_be_cut(head, reading)
     return False

@@ -1,4 +1,4 @@
-"""Numbers and names as people and spreadsheets spell them."""
+"""Parses the cells of a table: numbers and names, as people and spreadsheets write them."""
 
 import polars as pl
 
@@ -9,7 +9,7 @@ _SPELLINGS = (
     (r"^(.*\d)-$", "-$1"),
     (r"(\d)[ '](\d{3})", "$1$2"),
 )
-# Only where a mark cannot be the decimal one: it stands twice, or the other follows it.
+# A comma or point separates thousands only if it occurs twice, or the other one follows it.
 _GROUPED = {
     ",": r"^-?\d{1,3}(,\d{3})+(,\d{3}|\.\d+)$",
     ".": r"^-?\d{1,3}(\.\d{3})+(\.\d{3}|,\d+)$",
@@ -21,9 +21,9 @@ def is_filled(texts: pl.Series) -> pl.Series:
 
 
 def parse_numbers(texts: pl.Series) -> pl.Series:
-    """Null for what is no number."""
+    """Null for a cell that is not a number."""
     numbers = texts.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False)
-    # What has a colon is a time of day, and not worth a second try.
+    # A cell with a colon is a time of day, so the slower parser need not try it.
     unread = (numbers.is_null() & ~texts.str.contains(":", literal=True)).arg_true()
     return numbers.scatter(unread, _parse_unusual(texts.gather(unread))) if len(unread) else numbers
 
@@ -40,6 +40,6 @@ def _parse_unusual(texts: pl.Series) -> pl.Series:
 
 
 def parse_names(texts: pl.Series) -> pl.Series:
-    """A data frame with one empty cell saves the vehicle 51 as 51.0."""
+    """Strip spaces and a final ".0": pandas saves vehicle 51 as 51.0 if any cell is empty."""
     name = pl.first().fill_null("").str.strip_chars().str.replace(r"^(-?\d+)[.,]0$", "$1")
     return texts.to_frame().select(name).to_series()

@@ -4,37 +4,25 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from drivenorm.bsm import FIELD_SPECS, LABELS
 from drivenorm.errors import UserError
-from drivenorm.formats.units import PER_UNIT, Unit, unit_named
+from drivenorm.formats.units import ITS_EPOCH, PER_UNIT, Unit, unit_named
 from drivenorm.settings import Reading
 
 SPMD_HEADER = (  # noqa: SIM905 - nineteen lines would be harder to read
     "RxDevice FileId TxDevice Gentime TxRandom MsgCount DSecond Latitude Longitude Elevation "
     "Speed Heading Ax Ay Az Yawrate PathCount RadiusOfCurve Confidence"
 ).split()
-TEXT_FIELDS = ("sender", "transmitter", "id", "driver", "site", "kind", "verdict", "upper", "lower")
+TEXT_FIELDS = (*LABELS, "transmitter")
 
-# By field, the names that it goes by, best first: the paper's, SPMD's, and the native BSM's.
+# The column names of each field, best first: the paper's, SPMD's, and the native BSM's.
 _NAMES = {
     "sender": ("devid", "rxdevice", "sender", "vehicle"),
     "transmitter": ("txdevice",),
     "id": ("txrandom", "id"),
     "driver": ("driver",),
-    "t": ("epocht", "gentime", "t"),
-    "speed": ("speed",),
-    "heading": ("heading",),
-    "ax": ("ax",),
-    "ay": ("ay",),
-    "yaw": ("yawrate", "yaw"),
-    "lat": ("latitude", "lat"),
-    "lon": ("longitude", "lon"),
-    "elev": ("elevation", "elev"),
-    "length": ("length",),
-    "width": ("width",),
+    **{name: spec.columns for name, spec in FIELD_SPECS.items()},
 }
-
-
-ITS_EPOCH = 1_072_915_200  # 2004-01-01 UTC
 _WITH_UNIT = re.compile(r"(.*?)\s*[(\[](.*)[)\]]\s*")
 
 
@@ -42,6 +30,7 @@ _WITH_UNIT = re.compile(r"(.*?)\s*[(\[](.*)[)\]]\s*")
 class Column:
     index: int
     unit: Unit
+    is_text: bool  # otherwise it is parsed as numbers
 
 
 def match_columns(
@@ -49,6 +38,7 @@ def match_columns(
     reading: Reading,
     known: Mapping[str, Sequence[str]] = _NAMES,
     required: Collection[str] = ("sender", "t"),
+    texts: Collection[str] = TEXT_FIELDS,
 ) -> dict[str, Column] | None:
     """The fields that a header names, or None if it lacks one that is required."""
     keys = list(map(_key, header))
@@ -63,7 +53,7 @@ def match_columns(
     for field, name in reading.columns.items():
         if field not in found:
             raise UserError(f"there is no column {name!r}, which the setting `columns` names")
-    # A column that the user has given to one field is not also another's by its name.
+    # A column that the user has mapped to one field must not also match another field by name.
     taken = {key for (key,) in mapped.values()}
     found = {
         field: key for field, key in found.items() if key not in taken or mapped.get(field) == [key]
@@ -73,7 +63,7 @@ def match_columns(
         name = header[keys.index(key)]
         if keys.count(key) > 1:
             raise UserError(f"two columns are named {name!r}")
-        columns[field] = Column(keys.index(key), _unit(field, name, reading))
+        columns[field] = Column(keys.index(key), _unit(field, name, reading), field in texts)
     return columns
 
 

@@ -12,16 +12,15 @@ from numpy.typing import NDArray
 from drivenorm.errors import UserError
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.prefetch import map_ahead
-from drivenorm.formats.tables.columns import TEXT_FIELDS
 from drivenorm.formats.tables.dialect import BSM_COLUMNS, Layout, Matcher, NoBsmsError, find_layout
 from drivenorm.kernels.jit import kernel
 
 MAX_LINE = 2**20
-_BROKEN = b'?"'  # no row starts so, whatever follows
+_BROKEN = b'?"'  # replaces an overlong line; the stray quote makes sure that it is rejected
 
 
 def blocks_of_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """The same bytes, cut at the ends of lines. An overlong line may give way to a broken one."""
+    """The same bytes, cut at the ends of lines. An overlong line is replaced by _BROKEN."""
     rest, has_lines = b"", False
     for block in blocks:
         if b"\n" not in block and b"\r" in block[:-1]:  # as old Macs end their lines
@@ -41,7 +40,7 @@ def blocks_of_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
 def open_text_table(
     blocks: Iterable[bytes], match: Matcher, needs: str = BSM_COLUMNS
 ) -> tuple[Layout, Iterator[bytes]]:
-    """How the table was saved, and its rows in blocks of whole lines."""
+    """The table's layout, and its rows in blocks of whole lines."""
     lines = blocks_of_lines(blocks)
     start = next(lines, b"")
     layout = find_layout(start, match, needs)
@@ -54,31 +53,36 @@ def parse_table(
     """Frames with a column for each field, as numbers or as text, and the `line` number."""
     positions = dict(sorted((c.index, f) for f, c in layout.columns.items() if f in fields))
     line = layout.skipped_lines + 1
-    for block, frame in map_ahead(lambda b: (b, _parse_tidy(b, layout, positions)), blocks):
+    for block, frame in map_ahead(lambda b: (b, _parse_at_once(b, layout, positions)), blocks):
         if frame is None:
-            yield _parse_untidy(block, layout, positions, line, faults, name)
+            yield _parse_by_line(block, layout, positions, line, faults, name)
             line += block.count(b"\n")
         else:
             yield frame.with_row_index("line", line)
             line += frame.height
 
 
-def _parse_tidy(block: bytes, layout: Layout, positions: dict[int, str]) -> pl.DataFrame | None:
-    """The quick way, for a block in which every line is a whole row. Odd numbers stay text."""
+def _parse_at_once(block: bytes, layout: Layout, positions: dict[int, str]) -> pl.DataFrame | None:
+    """The fast path, or None unless every line is a whole row.
+
+    If polars cannot parse some number, all columns are left as text for `clean` to parse.
+    """
     separators = _count(np.frombuffer(block, np.uint8), np.uint8(ord(layout.separator)))
     for numbers in (pl.Float64, pl.String):
         with contextlib.suppress(pl.exceptions.PolarsError):
             frame = _read(block, layout, positions, numbers)
             is_whole = separators == frame.height * (layout.width - 1)
             return (
-                frame if is_whole and (numbers == pl.Float64 or _is_plain(block, frame)) else None
+                frame
+                if is_whole and (numbers == pl.Float64 or _is_plain(block, frame, layout))
+                else None
             )
     return None
 
 
-def _is_plain(block: bytes, frame: pl.DataFrame) -> bool:
-    """Whether its lines need no look of their own: no quotes, and no header or empty row."""
-    texts = frame.select(pl.exclude(TEXT_FIELDS))
+def _is_plain(block: bytes, frame: pl.DataFrame, layout: Layout) -> bool:
+    """Whether the block has no quotes, repeated header or empty row, which need the slow path."""
+    texts = frame.select(pl.exclude(layout.text_fields))
     if b'"' in block or not texts.width:
         return False
     has_digits = pl.any_horizontal(pl.all().str.contains(r"\d")).fill_null(False)
@@ -87,7 +91,7 @@ def _is_plain(block: bytes, frame: pl.DataFrame) -> bool:
 
 @kernel
 def _count(content: NDArray[np.uint8], wanted: np.uint8) -> int:
-    """Sums that fit a byte let the processor compare a whole vector at a time."""
+    """Count a byte's occurrences. Subtotals that fit in a byte let the compiler use SIMD."""
     total = 0
     for first in range(0, len(content), 128):
         part, subtotal = content[first : first + 128], np.uint8(0)
@@ -97,7 +101,7 @@ def _count(content: NDArray[np.uint8], wanted: np.uint8) -> int:
     return total
 
 
-def _parse_untidy(
+def _parse_by_line(
     block: bytes, layout: Layout, positions: dict[int, str], line: int, faults: Faults, name: str
 ) -> pl.DataFrame:
     separator = re.escape(layout.separator)
@@ -139,7 +143,7 @@ def _read(
     content: bytes, layout: Layout, positions: dict[int, str], numbers: type[pl.DataType]
 ) -> pl.DataFrame:
     names = [positions.get(index, f"unused {index}") for index in range(layout.width)]
-    schema = {name: pl.String if name in TEXT_FIELDS else numbers for name in names}
+    schema = {name: pl.String if name in layout.text_fields else numbers for name in names}
     table = pl.scan_csv(
         content,
         has_header=False,

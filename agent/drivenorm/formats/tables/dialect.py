@@ -1,4 +1,4 @@
-"""Works out from its first lines how a text table was saved."""
+"""Finds a text table's separator, header and first row from its first lines."""
 
 import csv
 import re
@@ -18,7 +18,7 @@ _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 
 class NoBsmsError(UserError):
-    """A file holds something else. In a folder or an archive, that is no fault."""
+    """A file holds no BSMs. In a folder or an archive, such a file is skipped."""
 
 
 Matcher = Callable[[Sequence[str]], dict[str, Column] | None]
@@ -36,6 +36,10 @@ class Layout:
     @property
     def width(self) -> int:
         return len(self.names)
+
+    @property
+    def text_fields(self) -> list[str]:
+        return [field for field, column in self.columns.items() if column.is_text]
 
 
 def find_layout(head: bytes, match: Matcher, needs: str = BSM_COLUMNS) -> Layout:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from drivenorm.bsm import YEAR_2100
 from drivenorm.errors import UserError
-from drivenorm.formats.ranges import YEAR_2100
 from drivenorm.formats.tables.small import read_small_table
 from drivenorm.formats.tables.writer import restored
 from drivenorm.settings import Reading

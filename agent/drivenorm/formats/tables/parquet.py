@@ -9,7 +9,7 @@ import polars as pl
 
 from drivenorm.errors import UserError
 from drivenorm.formats.containers import Member
-from drivenorm.formats.tables.columns import TEXT_FIELDS, Column
+from drivenorm.formats.tables.columns import Column
 
 MAGIC = b"PAR1"
 _ROWS = 2**18
@@ -17,7 +17,7 @@ _ROWS = 2**18
 
 @contextlib.contextmanager
 def open_parquet(member: Member, blocks: Iterator[bytes]) -> Iterator[pl.LazyFrame]:
-    """Its index is at the end, so one that comes from an archive or a pipe is copied out first."""
+    """Parquet's index is at its end, so a file in an archive or a pipe is first copied to disk."""
     with tempfile.NamedTemporaryFile() as copy:
         if not (path := member.plain_path):
             copy.writelines(blocks)
@@ -33,7 +33,7 @@ def parse_parquet(
 ) -> Iterator[pl.DataFrame]:
     def column(field: str) -> pl.Expr:
         values = pl.nth(columns[field].index)
-        return (values.cast(pl.String) if field in TEXT_FIELDS else values).alias(field)
+        return (values.cast(pl.String) if columns[field].is_text else values).alias(field)
 
     chosen = table.select(column(field) for field in columns if field in fields)
     yield from chosen.with_row_index("line", 1).collect_batches(chunk_size=_ROWS)

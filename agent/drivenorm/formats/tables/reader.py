@@ -1,4 +1,4 @@
-"""Tables, as text or Parquet, to batches; and batches back to a table."""
+"""Reads tables of BSMs, as text or Parquet, into batches."""
 
 import contextlib
 import functools
@@ -18,12 +18,12 @@ from drivenorm.formats.tables.cells import is_filled, parse_names, parse_numbers
 from drivenorm.formats.tables.columns import TEXT_FIELDS, Column, match_columns
 from drivenorm.formats.tables.delimited import open_text_table, parse_table
 from drivenorm.formats.tables.dialect import BSM_COLUMNS, NoBsmsError
-from drivenorm.formats.tables.plausibility import check_units
 from drivenorm.formats.tables.times import parse_times, spread_whole_seconds, unix_seconds
+from drivenorm.formats.tables.unit_check import check_units
 from drivenorm.formats.units import Unit
 from drivenorm.settings import NEIGHBOUR, Reading
 
-_SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 2 * 2**20  # of the start, in which to look for other units
+_SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 2 * 2**20  # how much `check_units` looks at
 _TIMES = ("t", "end")
 _ESSENTIAL = ("t", "speed", "ax", "ay")
 
@@ -36,7 +36,7 @@ def read_table(
     fields: Collection[str],
     faults: Faults,
 ) -> Iterator[Batch]:
-    """`head` is the first of the blocks, and the start of the file even if the rest is not."""
+    """`head` is the start of the file and the first of `blocks`, even if the span starts later."""
     motion_only, name = set(fields) <= set(MOTION_FIELDS), member.name
     every = {*FIELDS, *TEXT_FIELDS}
     wanted = {*fields, *TEXT_FIELDS} - ({"id"} if motion_only else set())
@@ -75,7 +75,10 @@ def read_table(
 
 
 def can_be_cut(head: bytes, reading: Reading) -> bool:
-    """Whether this starts a text table whose rows stand alone, as those in whole seconds do not."""
+    """Whether the file is a text table that can be read in separate pieces.
+
+    One with times in whole seconds cannot, because a row's time depends on the rows around it.
+    """
     if head.startswith(parquet.MAGIC) or not head.endswith(b"\n"):
         return False
     try:
@@ -90,7 +93,7 @@ def can_be_cut(head: bytes, reading: Reading) -> bool:
 def clean(
     frame: pl.DataFrame, columns: Mapping[str, Column], reading: Reading, faults: Faults, name: str
 ) -> pl.DataFrame:
-    """Numbers in our units, and only the rows that have a vehicle, a time and readable motion."""
+    """Convert to native units, and drop rows with no vehicle, no time or unreadable motion."""
 
     def count(reason: str, rows: pl.Series) -> None:
         faults.add_all(reason, frame["line"].filter(rows).to_list(), lambda line: f"{name}:{line}")
@@ -99,7 +102,7 @@ def clean(
         count(reason, rows)
         return frame.filter(~rows) if rows.any() else frame
 
-    for field in [field for field in frame.columns if field not in (*TEXT_FIELDS, "line")]:
+    for field in [name for name in frame.columns if name != "line" and not columns[name].is_text]:
         saved = frame[field]
         if (numbers := _numbers(saved, columns[field].unit, reading)) is not saved:
             frame = frame.with_columns(numbers)
@@ -107,7 +110,7 @@ def clean(
             unreadable = is_filled(saved) & frame[field].is_null()
             if field in _ESSENTIAL:
                 frame = refuse(f"{field}_unreadable", unreadable)
-            else:  # `scan` may not read this column, and must see the rows that `replay` sends
+            else:  # keep the row: `scan` may skip this column, yet must agree with `replay`
                 count(f"{field}_unreadable", unreadable)
     if "t" in frame and frame["t"].has_nulls():
         frame = refuse("no_time", frame["t"].is_null())

@@ -1,4 +1,4 @@
-"""Reads a table that is no recording, such as labels, whole and without any fault."""
+"""Reads a small table that holds no BSMs, such as labels, into memory."""
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
@@ -17,11 +17,20 @@ from drivenorm.settings import Reading
 
 
 def read_small_table(
-    path: Path, names: Mapping[str, Sequence[str]], required: Collection[str], reading: Reading
+    path: Path,
+    names: Mapping[str, Sequence[str]],
+    required: Collection[str],
+    reading: Reading,
+    texts: Collection[str] = ("sender", "kind", "verdict"),
 ) -> pl.DataFrame:
-    """A column for each field found, and `line`. One row more or less would change a result."""
+    """A column for each field found, and `line`. Fields are numbers unless they are in `texts`.
+
+    Any bad row is an error, because leaving it out would silently change a result.
+    """
     faults, frames = Faults(), []
-    match = functools.partial(match_columns, reading=Reading(), known=names, required=required)
+    match = functools.partial(
+        match_columns, reading=Reading(), known=names, required=required, texts=texts
+    )
     needs = f"no header with {' and '.join(names[field][0] for field in required)}"
     try:
         for member in members([path]):

@@ -43,7 +43,7 @@ def _parse(texts: pl.Series, spelling: str) -> pl.Series:
 
 
 def unix_seconds(moments: pl.Series, reading: Reading) -> pl.Series:
-    """Times without a zone are in the user's. One that the clocks skip or repeat is null."""
+    """Naive times are in `time_zone`. One that daylight saving skips or repeats is null."""
     if getattr(moments.dtype, "time_zone", None) is None:
         zone = reading.time_zone.key
         moments = moments.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")

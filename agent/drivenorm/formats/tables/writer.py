@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from drivenorm.bsm import FIELDS, Batch, Categorical
+from drivenorm.bsm import BOOLEAN_FIELDS, FIELDS, Batch, Categorical
 
 
 def to_frame(batch: Batch) -> pl.DataFrame:
@@ -12,15 +12,18 @@ def to_frame(batch: Batch) -> pl.DataFrame:
         for label, column in ({"id": Categorical.repeat("", len(batch))} | batch.labels()).items()
     }
     numbers = {field: batch.column(field) for field in FIELDS}
-    return pl.DataFrame({**texts, **numbers}, nan_to_null=True).cast({"hard_braking": pl.Boolean})
+    return pl.DataFrame({**texts, **numbers}, nan_to_null=True).cast(
+        dict.fromkeys(BOOLEAN_FIELDS, pl.Boolean)
+    )
 
 
 def defused(texts: pl.Expr) -> pl.Expr:
-    """A spreadsheet would run a text that starts like a formula."""
+    """Prefix an apostrophe to text that a spreadsheet would run as a formula."""
     return texts.str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1")
 
 
 def restored(texts: pl.Expr) -> pl.Expr:
+    """Undo `defused`."""
     return texts.str.replace(r"^'([=+\-@])", "$1")
 
 

@@ -20,6 +20,7 @@ from drivenorm.formats.units import Unit
 from drivenorm.settings import Reading
 
 MAX_ROWS = 50_000_000
+_TEXTS = ("sender", "site", "kind")
 _DIALECTS = {"NGSIM": ngsim, "highD": highd, "SUMO": sumo}
 
 
@@ -35,7 +36,7 @@ def read_trajectories(member: Member, faults: Faults) -> Trajectories | None:
     blocks = itertools.chain([head], blocks)
     if sumo.is_xml(head):
         dialect, parsed = "SUMO", sumo.parse_xml(blocks)
-        columns = {field: Column(0, Unit()) for field in sumo.NAMES}
+        columns = {field: Column(0, Unit(), field in _TEXTS) for field in sumo.NAMES}
     else:
         try:
             layout, lines = open_text_table(
@@ -82,7 +83,7 @@ def _is_blank(frame: pl.DataFrame, name: str, dialect: str) -> bool:
 
 
 def _dialect_of(header: Sequence[str]) -> str:
-    """The one with most of its columns there, so that a missing one can be named."""
+    """The dialect with the most columns in the header, so that an error can name one it lacks."""
     counts = {name: len(_columns(header, dialect)) for name, dialect in _DIALECTS.items()}
     return max(counts, key=counts.__getitem__)
 
@@ -101,4 +102,4 @@ def _match(header: Sequence[str]) -> dict[str, Column] | None:
 
 
 def _columns(header: Sequence[str], dialect: ModuleType) -> dict[str, Column]:
-    return match_columns(header, Reading(), dialect.NAMES, required=()) or {}
+    return match_columns(header, Reading(), dialect.NAMES, required=(), texts=_TEXTS) or {}

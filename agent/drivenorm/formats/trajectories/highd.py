@@ -28,6 +28,7 @@ _RECORDING = {
     "lower": ("lowerLaneMarkings",),
 }
 _VEHICLES = {"sender": ("id",), "kind": ("class",)}
+_TEXTS = ("sender", "kind", "upper", "lower")
 _RATES = np.array([10, 12.5, 15, 20, 24, 25, 30, 50, 60])
 _USUAL_RATE = 25.0
 
@@ -68,11 +69,11 @@ def standardise(frame: pl.DataFrame, path: Path) -> pl.DataFrame:
 def _beside(path: Path, name: str, columns: Mapping[str, Sequence[str]]) -> pl.DataFrame:
     other = path.with_name(path.name.replace("tracks", name))
     found = other != path and other.is_file()
-    return read_small_table(other, columns, (), Reading()) if found else pl.DataFrame()
+    return read_small_table(other, columns, (), Reading(), _TEXTS) if found else pl.DataFrame()
 
 
 def _frame_rate(frame: pl.DataFrame) -> float:
-    """The usual rate that is nearest to what speeds and positions imply."""
+    """The common frame rate nearest to the one that speeds and positions imply."""
     step = (pl.col("along").diff() / pl.col("frame").diff()).over("sender")
     implied = frame.select(pl.col("speed") / step).to_series()
     rate = implied.filter(implied.is_finite()).median()

@@ -62,7 +62,10 @@ def standardise(part: pl.DataFrame, in_si: Collection[str]) -> pl.DataFrame:
 
 
 def join_periods(frame: pl.DataFrame) -> pl.DataFrame:
-    """Periods overlap in time, but each counts frames from its own origin, which may waver."""
+    """Number the recording periods by the time of their frame 0, which jitters a little.
+
+    The times themselves cannot tell periods apart, because periods overlap.
+    """
     origins = frame["period"].drop_nulls().unique().sort() if "period" in frame else pl.Series()
     if len(origins) < 2:
         return frame

@@ -1,4 +1,4 @@
-"""What every message format decodes to, before times, senders and ranges are settled."""
+"""What every message format decodes to, before times are completed and ranges checked."""
 
 import enum
 from collections.abc import Sequence
@@ -14,24 +14,24 @@ from drivenorm.kernels.structs import Floats
 MAX_PAYLOAD = 65_536
 
 
-class Mark(enum.IntEnum):
-    """Whose message the envelope says it is."""
+class Role(enum.IntEnum):
+    """Whether the envelope says that a message is the host's own or a remote vehicle's."""
 
-    NONE = 0
+    UNKNOWN = 0
     HOST = 1
     REMOTE = 2
 
 
 @dataclass(frozen=True, slots=True)
 class Decoded:
-    """BSMs, one to a row."""
+    """BSMs, one to a row. "Unavailable" codes may remain until `ranges.screen` blanks them."""
 
     places: NDArray[np.int64]  # in the input: an index, a line number or a byte offset
     values: Floats  # FIELDS, in native units. `t` is the envelope's time, or NaN if it has none
     ids: list[str]  # the temporary id; "" if there is none
-    sec_marks: Floats  # seconds into the minute, which make `t` exact; NaN if `t` stands as it is
-    marks: NDArray[np.int8]
-    senders: list[str] | None = None  # these two only where a file names them
+    sec_marks: Floats  # J2735's secMark, in seconds into the minute; NaN if `t` is already exact
+    roles: NDArray[np.int8]
+    senders: list[str] | None = None  # only files of native BSMs name senders and drivers
     drivers: list[str] | None = None
 
     def __len__(self) -> int:
@@ -67,7 +67,7 @@ class Decoded:
             numbers("values"),
             texts("ids"),
             numbers("sec_marks"),
-            numbers("marks"),
+            numbers("roles"),
             texts("senders"),
             texts("drivers"),
         )

@@ -1,4 +1,4 @@
-"""Messages of any format: tells which each one is, and hands it to its decoder."""
+"""Detects the format of each message, and hands the message to that format's decoder."""
 
 import dataclasses
 from collections import defaultdict
@@ -9,13 +9,12 @@ import msgspec
 import numpy as np
 
 from drivenorm.bsm import Batch
-from drivenorm.formats.faults import Faults
+from drivenorm.formats.faults import Faults, Where
 from drivenorm.formats.ranges import screen
 from drivenorm.formats.wire import native, ode
 from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded
-from drivenorm.formats.wire.j2735 import frames
+from drivenorm.formats.wire.j2735 import encoding, frames
 
-Where = Callable[[int], str]
 Decoder = Callable[[Sequence[bytes], Faults, Where], Decoded]
 
 _JSON_SPACE = b" \t\r\n"
@@ -26,7 +25,7 @@ def _decode_hex(payloads: Sequence[bytes], faults: Faults, where: Where) -> Deco
         try:
             return bytes.fromhex(payload.decode())
         except ValueError:
-            return b""  # for the frame decoder to count
+            return b""  # the frame decoder counts this as a fault
 
     return frames.decode(list(map(unhexed, payloads)), faults, where)
 
@@ -47,18 +46,18 @@ DECODERS: Mapping[str, Decoder] = {
 ENCODERS: Mapping[str, Callable[[Batch], list[bytes]]] = {
     "msgpack": lambda batch: list(map(msgpack.Packer().pack, native.to_maps(batch))),
     "json": lambda batch: list(map(msgspec.json.encode, native.to_maps(batch))),
-    "uper": frames.encode,
+    "uper": encoding.encode,
 }
 
 
 def load_kernels() -> None:
-    """Compile or load them all now, so that no message has to wait for that."""
+    """Compile or load the decoders' kernels now, so that the first message is not delayed."""
     for decoder in DECODERS.values():
         screen(decoder([], Faults(), str).values, Faults(), str)
 
 
 def format_of(payload: bytes) -> str:
-    """A key of DECODERS. What is in no format goes to one that will count it as malformed."""
+    """A key of DECODERS. A payload in no known format goes to a decoder that will reject it."""
     if len(payload) > MAX_PAYLOAD:
         return "oversized"
     if payload >= b"\x80":

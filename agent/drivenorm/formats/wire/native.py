@@ -9,33 +9,24 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from drivenorm.bsm import FIELDS, Batch
-from drivenorm.formats.faults import Faults
+from drivenorm.bsm import BOOLEAN_FIELDS, FIELDS, Batch
+from drivenorm.formats.faults import Faults, Where
 from drivenorm.formats.wire.decoded import Decoded
 
-
-class _Message(msgspec.Struct, gc=False):
-    t: float
-    id: str | int | None = None
-    speed: float | None = None
-    heading: float | None = None
-    ax: float | None = None
-    ay: float | None = None
-    yaw: float | None = None
-    lat: float | None = None
-    lon: float | None = None
-    elev: float | None = None
-    length: float | None = None
-    width: float | None = None
-    hard_braking: bool | None = None
-
-
-class _Record(_Message, gc=False):
-    """A message as a file holds it, with what its topics would have said."""
-
-    sender: str | int | None = None
-    driver: str | int | None = None
-
+_Label = str | int | None
+_Message = msgspec.defstruct(
+    "_Message",
+    [
+        ("t", float),
+        ("id", _Label, None),
+        *((name, (bool if name in BOOLEAN_FIELDS else float) | None, None) for name in FIELDS[1:]),
+    ],
+    gc=False,
+)
+# In a file, a message also names the sender and the driver, which MQTT carries in topics.
+_Record = msgspec.defstruct(
+    "_Record", [("sender", _Label, None), ("driver", _Label, None)], bases=(_Message,), gc=False
+)
 
 _from_json = msgspec.json.Decoder(_Message).decode
 _record_from_json = msgspec.json.Decoder(_Record).decode
@@ -43,13 +34,11 @@ _from_msgpack = msgspec.msgpack.Decoder(_Message).decode
 _numbers = operator.attrgetter(*FIELDS)
 
 
-def decode(payloads: Sequence[bytes], faults: Faults, where: Callable[[int], str]) -> Decoded:
+def decode(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
     return _decode(payloads, faults, where, _from_json)[0]
 
 
-def decode_records(
-    payloads: Sequence[bytes], faults: Faults, where: Callable[[int], str]
-) -> Decoded:
+def decode_records(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
     decoded, records = _decode(payloads, faults, where, _record_from_json)
     senders, drivers = (
         _texts(map(operator.attrgetter(key), records)) for key in ("sender", "driver")
@@ -60,9 +49,9 @@ def decode_records(
 def _decode(
     payloads: Sequence[bytes],
     faults: Faults,
-    where: Callable[[int], str],
-    from_json: Callable[[bytes], _Message],
-) -> tuple[Decoded, list[_Message]]:
+    where: Where,
+    from_json: Callable[[bytes], Any],
+) -> tuple[Decoded, list[Any]]:
     messages, failed = [], []
     for place, payload in enumerate(payloads):
         try:
@@ -76,22 +65,23 @@ def _decode(
     decoded = Decoded(
         places=np.delete(np.arange(len(payloads)), failed) if failed else np.arange(count),
         values=np.fromiter(numbers, np.float64, count * len(FIELDS)).reshape(-1, len(FIELDS)),
-        ids=_texts(message.id for message in messages),
+        ids=_texts(map(operator.attrgetter("id"), messages)),
         sec_marks=np.full(count, np.nan),
-        marks=np.zeros(count, np.int8),
+        roles=np.zeros(count, np.int8),
     )
     return decoded, messages
 
 
-def _texts(labels: Iterable[str | int | None]) -> list[str]:
+def _texts(labels: Iterable[_Label]) -> list[str]:
     return ["" if label is None else str(label) for label in labels]
 
 
 def to_maps(batch: Batch) -> Iterator[dict[str, Any]]:
     """Each row as a native BSM, with null for what is unavailable."""
     values = batch.values.astype(object)
+    for column in map(FIELDS.index, BOOLEAN_FIELDS):
+        values[:, column] = batch.values[:, column] == 1
     values[np.isnan(batch.values)] = None
-    values[:, -1] = np.where(batch.column("hard_braking") >= 0, values[:, -1] == 1, values[:, -1])
     ids = batch.id.tolist() if batch.id else [""] * len(batch)
     for id_, row in zip(ids, values.tolist(), strict=True):
         yield {"id": id_ or None, **dict(zip(FIELDS, row, strict=True))}

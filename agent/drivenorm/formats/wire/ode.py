@@ -1,7 +1,7 @@
 """BSMs in the JSON of US DOT's Operational Data Environment (ODE), its pilots and its tools."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -9,49 +9,37 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 import numpy as np
 
-from drivenorm.bsm import FIELDS
-from drivenorm.formats.faults import Faults
-from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded, Mark
-from drivenorm.formats.wire.ode_bsm import Bsm, CoreData, Number
+from drivenorm.bsm import FIELD_SPECS, FIELDS
+from drivenorm.formats.faults import Faults, Where
+from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded, Role
+from drivenorm.formats.wire.j2735.layout import BSM_ID
+from drivenorm.formats.wire.ode_bsm import BasicSafetyMessage, CoreData, Number
 
-_BSM_MESSAGE_ID = 20
-_END_OF_LEAP_SECOND = 61_000
-_MARKS: dict[str | None, Mark] = {"EV": Mark.HOST, "RV": Mark.REMOTE}
+_END_OF_LEAP_SECOND = 61_000  # ms; a higher secMark is reserved or unavailable
+_ROLES: dict[str | None, Role] = {"EV": Role.HOST, "RV": Role.REMOTE}
 
-# What to divide a raw and a scaled value by, and the codes for "unavailable" after that.
-# Some ODE versions leave raw codes among the scaled values, and none scales the size.
-_UNITS: dict[str, tuple[float, float, list[float]]] = {
-    "t": (1, 1, []),
-    "speed": (50, 1, [163.82, 8191]),
-    "heading": (80, 1, [360, 28800]),
-    "ax": (100, 1, [20.01, 2001]),
-    "ay": (100, 1, [20.01, 2001]),
-    "yaw": (100, 1, [327.67, -327.67, 32767, -32767]),
-    "lat": (1e7, 1, [90.0000001, 900_000_001]),
-    "lon": (1e7, 1, [180.0000001, 1_800_000_001]),
-    "elev": (10, 1, [-409.6, -4096]),
-    "length": (100, 100, [0]),
-    "width": (100, 100, [0]),
-    "hard_braking": (1, 1, []),
-}
-_RAW_DIVISORS, _SCALED_DIVISORS = np.array([_UNITS[field][:2] for field in FIELDS]).T
-_UNAVAILABLE = np.array([[*_UNITS[field][2], *[math.nan] * 4][:4] for field in FIELDS])
+# The fields that a record holds, in the order of `_Row.numbers`.
+_FIELDS = ("t", *CoreData.FIELDS, "hard_braking")
+_COLUMNS = list(map(FIELDS.index, _FIELDS))
+_RAW_DIVISORS = np.array([FIELD_SPECS[name].scale for name in _FIELDS])
+# Even the dialects with scaled values leave the vehicle's size in centimetres.
+_SCALED_DIVISORS = np.where(np.isin(_FIELDS, ("length", "width")), _RAW_DIVISORS, 1)
 
 
 class _Metadata(msgspec.Struct, gc=False, rename="camel"):
     record_generated_at: str | None = None
     ode_received_at: str | None = None
     bsm_source: str | None = None
-    source: str | None = None  # its name from schema 9 on
+    source: str | None = None  # replaces bsmSource from schema 9 on
     payload_type: str | None = None
-    data_type: str | None = None  # Tampa's name for it
+    data_type: str | None = None  # Tampa's name for payloadType
 
 
 class _MessageChoice(msgspec.Struct, gc=False):
-    bsm: Bsm | None = msgspec.field(default=None, name="BasicSafetyMessage")
+    bsm: BasicSafetyMessage | None = msgspec.field(default=None, name="BasicSafetyMessage")
 
 
-class _Message(Bsm, gc=False, rename="camel"):
+class _Message(BasicSafetyMessage, gc=False, rename="camel"):
     """A BSM itself, or the MessageFrame around a message of any type."""
 
     message_id: int | None = None
@@ -80,7 +68,7 @@ class _Record(_Message, gc=False, rename="camel"):
     frame: _Message | None = msgspec.field(default=None, name="MessageFrame")  # j2735decode
     properties: _Properties | None = None  # ProcessedBsm
     geometry: _Point | None = None
-    message_type: str | None = None  # ProcessedSpat and its like
+    message_type: str | None = None  # ProcessedSpat and other processed types
 
 
 class _Row(NamedTuple):
@@ -88,14 +76,14 @@ class _Row(NamedTuple):
     numbers: tuple[Number, ...]
     id: str
     sec_mark: float
-    mark: Mark
+    role: Role
 
 
-# Not strict, because what was converted from XML has its numbers in quotes.
+# Not strict, because records converted from XML have their numbers in quotes.
 _parse = msgspec.json.Decoder(_Record, strict=False).decode
 
 
-def decode(payloads: Sequence[bytes], faults: Faults, where: Callable[[int], str]) -> Decoded:
+def decode(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
     """The BSMs among the payloads, each of which is one JSON object. The others are counted."""
     places, rows = [], []
     for place, payload in enumerate(payloads):
@@ -116,12 +104,12 @@ def decode(payloads: Sequence[bytes], faults: Faults, where: Callable[[int], str
 
 
 def _in_native_units(places: list[int], rows: list[_Row]) -> Decoded:
-    is_raw, numbers, ids, sec_marks, marks = zip(*rows, strict=True)
+    is_raw, numbers, ids, sec_marks, roles = zip(*rows, strict=True)
     divisors = np.where(np.array(is_raw)[:, None], _RAW_DIVISORS, _SCALED_DIVISORS)
-    values = np.array(numbers, np.float64) / divisors
-    values[(values[:, :, None] == _UNAVAILABLE).any(axis=2)] = math.nan
+    values = np.full((len(rows), len(FIELDS)), math.nan)
+    values[:, _COLUMNS] = np.array(numbers, np.float64) / divisors
     return Decoded(
-        np.array(places, np.int64), values, list(ids), np.array(sec_marks), np.array(marks, np.int8)
+        np.array(places, np.int64), values, list(ids), np.array(sec_marks), np.array(roles, np.int8)
     )
 
 
@@ -132,8 +120,8 @@ def _read(record: _Record) -> _Row | None:
     bsm = (message.value and message.value.bsm) or message
     if bsm.core_data:
         t = _first_time(metadata.record_generated_at, metadata.ode_received_at)
-        mark = _MARKS.get(metadata.bsm_source or metadata.source, Mark.NONE)
-        return _row(bsm.core_data, t, bsm.hard_braking(), mark)
+        role = _ROLES.get(metadata.bsm_source or metadata.source, Role.UNKNOWN)
+        return _row(bsm.core_data, t, bsm.hard_braking(), role)
     if record.properties and record.properties.message_type == "BSM":
         return _read_processed(record.properties, record.geometry)
     if _is_of_another_type(record, metadata, message):
@@ -145,26 +133,26 @@ def _read_processed(properties: _Properties, point: _Point | None) -> _Row:
     if point and point.coordinates:
         properties.place_at(*[*point.coordinates, None, None][:3])
     t = _first_time(properties.time_stamp, properties.ode_received_at)
-    return _row(properties, t, None, Mark.NONE)
+    return _row(properties, t, None, Role.UNKNOWN)
 
 
-def _row(core: CoreData, t: float, hard_braking: bool | None, mark: Mark) -> _Row:
+def _row(core: CoreData, t: float, hard_braking: bool | None, role: Role) -> _Row:
     is_raw, numbers = core.numbers()
     temporary_id = "" if core.id is None else str(core.id).upper()
     milliseconds = math.nan if core.sec_mark is None else core.sec_mark
     sec_mark = milliseconds / 1000 if 0 <= milliseconds < _END_OF_LEAP_SECOND else math.nan
-    return _Row(is_raw, (t, *numbers, hard_braking), temporary_id, sec_mark, mark)
+    return _Row(is_raw, (t, *numbers, hard_braking), temporary_id, sec_mark, role)
 
 
 def _is_of_another_type(record: _Record, metadata: _Metadata, message: _Message) -> bool:
     if message.message_id is not None:
-        return message.message_id != _BSM_MESSAGE_ID
+        return message.message_id != BSM_ID
     kind = metadata.payload_type or metadata.data_type or (record.properties or record).message_type
     return kind is not None and not any(name in kind.lower() for name in ("bsm", "messageframe"))
 
 
 def _first_time(*texts: str | None) -> float:
-    """The first that is a time, in Unix seconds. The start of 1970 stands for "unknown"."""
+    """The first valid time, in Unix seconds. ODE writes the start of 1970 for "unknown"."""
     for text in texts:
         if text and (t := _unix_time(text)) > 0:
             return t

@@ -1,13 +1,12 @@
-"""The BSM inside a JSON record, spelt either in J2735's raw integers or in scaled values."""
+"""The BSM inside an ODE record, which holds either J2735's raw integers or scaled values."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
-Number = float | None
+from drivenorm.formats.wire.j2735.layout import EVENT_BITS, HARD_BRAKING_BIT
 
-_HARD_BRAKING_BIT = 7
-_EVENT_BITS = 13
+Number = float | None
 
 
 class _Position(msgspec.Struct, gc=False):
@@ -31,7 +30,20 @@ class _Accelerations(msgspec.Struct, frozen=True, gc=False, rename="camel"):
 
 
 class CoreData(msgspec.Struct, gc=False, rename="camel"):
-    """Both spellings at once: they differ in the names of the position and the accelerations."""
+    """Reads raw and scaled records, which use different keys for position and acceleration."""
+
+    FIELDS: ClassVar = (
+        "speed",
+        "heading",
+        "ax",
+        "ay",
+        "yaw",
+        "lat",
+        "lon",
+        "elev",
+        "length",
+        "width",
+    )
 
     id: str | int | None = None
     sec_mark: Number = None
@@ -48,7 +60,7 @@ class CoreData(msgspec.Struct, gc=False, rename="camel"):
         self.position = _Position(latitude, longitude, elevation)
 
     def numbers(self) -> tuple[bool, tuple[Number, ...]]:
-        """Whether they are raw, and the fields from `speed` to `width` as they stand."""
+        """Whether the values are raw, and the value of each of `FIELDS`, unconverted."""
         accel, size = self.accel_set or _Accelerations(), self.size or _Size()
         at = self.position or _Position()
         raw = (accel.long, accel.lat, accel.yaw, self.lat, self.long, self.elev)
@@ -57,8 +69,8 @@ class CoreData(msgspec.Struct, gc=False, rename="camel"):
         is_scaled = self.position is not None or scaled.count(None) < len(scaled)
         if is_raw == is_scaled:
             raise ValueError("cannot tell raw from scaled values")
-        spelt = raw if is_raw else scaled
-        return is_raw, (self.speed, self.heading, *spelt, size.length, size.width)
+        given = raw if is_raw else scaled
+        return is_raw, (self.speed, self.heading, *given, size.length, size.width)
 
 
 class _Extension(msgspec.Struct, gc=False):
@@ -76,13 +88,13 @@ class _Part(msgspec.Struct, gc=False):
 
 
 class _PartsFromXml(msgspec.Struct, gc=False):
-    """A list that was XML: it is named after its elements, and is no list if there is only one."""
+    """A list converted from XML: its key is the elements' tag, and a single element stands bare."""
 
     sequence: list[_Part] | _Part | None = msgspec.field(default=None, name="SEQUENCE")
     content: list[_Part] | _Part | None = msgspec.field(default=None, name="PartIIcontent")
 
 
-class Bsm(msgspec.Struct, gc=False, rename="camel"):
+class BasicSafetyMessage(msgspec.Struct, gc=False, rename="camel"):
     core_data: CoreData | None = None
     parts: list[_Part] | _PartsFromXml | None = msgspec.field(default=None, name="partII")
 
@@ -101,10 +113,10 @@ def _hard_braking_in(events: dict[str, Any] | str | int) -> bool | None:
     match events:
         case {"eventHardBraking": bool(flag)}:
             return flag
-        case int():  # binary digits that were taken for a number
-            return _hard_braking_in(str(events).zfill(_EVENT_BITS))
-        case str() if len(events) >= _EVENT_BITS:
-            return events[_HARD_BRAKING_BIT] == "1"
+        case int():  # a bit string that a converter took for a decimal number
+            return _hard_braking_in(str(events).zfill(EVENT_BITS))
+        case str() if len(events) >= EVENT_BITS:
+            return events[HARD_BRAKING_BIT] == "1"
         case str(octets) | {"value": str(octets)} if octets:
-            return bool(int(octets[:2], 16) & (0x80 >> _HARD_BRAKING_BIT))
+            return bool(int(octets[:2], 16) & (0x80 >> HARD_BRAKING_BIT))
     return None

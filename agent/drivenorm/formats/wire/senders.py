@@ -9,18 +9,18 @@ from drivenorm.settings import MAX_NAME_LENGTH, NEIGHBOUR, is_name
 
 
 class Origin(NamedTuple):
-    """What a topic, port or file says of its messages. "" leaves it to their temporary id."""
+    """The sender that a topic, port or file gives its messages. "" means their temporary id."""
 
     sender: str
-    owner: str  # of those that are marked as the host's
+    owner: str  # the sender of messages that the envelope marks as the host's own
 
 
 def name_senders(decoded: Decoded, origins: Sequence[Origin]) -> list[str]:
     """A message marked as another vehicle's never takes the name of its topic or port."""
     senders = [origin.sender for origin in origins]
-    if decoded.marks.any():
-        marked = zip(origins, decoded.marks.tolist(), strict=True)
-        senders = [(o.sender, o.owner, "")[mark] for o, mark in marked]  # by Mark
+    if decoded.roles.any():
+        marked = zip(origins, decoded.roles.tolist(), strict=True)
+        senders = [(o.sender, o.owner, "")[role] for o, role in marked]  # by Role
     if "" in senders:
         return [name or _by_id(id_) for name, id_ in zip(senders, decoded.ids, strict=True)]
     return senders

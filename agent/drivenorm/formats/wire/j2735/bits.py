@@ -5,7 +5,7 @@ from drivenorm.kernels.structs import Struct
 
 
 class Cursor(Struct):
-    """A place, in bits. Past `end` it reads zeros, so a parser need only ask `overran` once."""
+    """A position in bits. Reads past `end` give zeros, so a parser checks `overran` only once."""
 
     at: int
     end: int
@@ -13,7 +13,7 @@ class Cursor(Struct):
 
 @helper
 def aim(cursor: Cursor, start: int, end: int) -> None:
-    """Read the bytes from `start` up to `end`, which must not lie beyond the data."""
+    """Point the cursor at bytes `start` up to `end`, which must lie within the data."""
     cursor.at, cursor.end = 8 * start, 8 * end
 
 

@@ -20,13 +20,13 @@ from drivenorm.formats.wire.j2735.layout import (
 from drivenorm.kernels.structs import Floats
 
 Codes = NDArray[np.int64]
-Piece = tuple[int, Codes | int]  # a number of bits, and what they hold in each row
+BitField = tuple[int, Codes | int]  # a number of bits, and what they hold in each row
 
 _TEMPORARY_ID = re.compile("[0-9A-Fa-f]{8}")
 
 
 def encode(batch: Batch) -> list[bytes]:
-    """A frame for each row. What is NaN, or more than its field can hold, is sent unavailable."""
+    """A frame for each row. A value that is NaN, or does not fit, is sent as unavailable."""
     table = _table(batch)
     core = _core(table)
     braking = table[:, COLUMNS.index("hard_braking")]
@@ -45,7 +45,7 @@ def _table(batch: Batch) -> Floats:
     ids = batch.id.tolist() if batch.id else [""] * len(batch)
     column["id"][:] = list(map(_temporary_id, ids, batch.sender.tolist()))
     column["sec_mark"][:] = np.rint(batch.t * 1000) % 60_000 / 1000
-    column["count"][:] = np.nan_to_num(np.rint(batch.t * 10)) % 128  # counts on at 10 Hz
+    column["count"][:] = np.nan_to_num(np.rint(batch.t * 10)) % 128  # msgCnt, at 10 Hz
     # Just short of north rounds to 360, which is the code for unavailable.
     column["heading"][(column["heading"] >= 359.99375) & (column["heading"] < 360)] = 0
     return table
@@ -55,19 +55,19 @@ def _temporary_id(id_: str, sender: str) -> int:
     return int(id_, 16) if _TEMPORARY_ID.fullmatch(id_) else zlib.crc32((id_ or sender).encode())
 
 
-def _core(table: Floats) -> list[Piece]:
-    pieces: list[Piece] = []
-    for column, bits, low, high, per_unit, unavailable in CORE.tolist():
+def _core(table: Floats) -> list[BitField]:
+    fields: list[BitField] = []
+    for column, bits, low, high, scale, unavailable in CORE.tolist():
         if column == UNUSED:
-            pieces.append((bits, unavailable))
+            fields.append((bits, unavailable))
         else:
-            codes = np.rint(table[:, column] * per_unit)
+            codes = np.rint(table[:, column] * scale)
             codes = np.where((low <= codes) & (codes <= high), codes, unavailable)
-            pieces.append((bits, codes.astype(np.int64) - low))
-    return pieces
+            fields.append((bits, codes.astype(np.int64) - low))
+    return fields
 
 
-def _part_two(braking: NDArray[np.bool_]) -> list[Piece]:
+def _part_two(braking: NDArray[np.bool_]) -> list[BitField]:
     return [
         (3, 0),  # one item
         (6, SAFETY_EXTENSIONS_ID),
@@ -78,10 +78,10 @@ def _part_two(braking: NDArray[np.bool_]) -> list[Piece]:
     ]
 
 
-def _frames(body: list[Piece], count: int) -> list[bytes]:
+def _frames(body: list[BitField], count: int) -> list[bytes]:
     length = math.ceil(sum(bits for bits, _ in body) / 8)
-    pieces = [(16, BSM_ID), (8, length), *body]
-    columns = [_bits(codes, bits, count) for bits, codes in pieces]
+    fields = [(16, BSM_ID), (8, length), *body]
+    columns = [_bits(codes, bits, count) for bits, codes in fields]
     return [frame.tobytes() for frame in np.packbits(np.hstack(columns), axis=1)]
 
 

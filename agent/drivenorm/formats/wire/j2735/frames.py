@@ -1,22 +1,19 @@
 """Decodes binary messages that arrive one to a payload."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from drivenorm.formats.faults import Faults
+from drivenorm.formats.faults import Faults, Where
 from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded
 from drivenorm.formats.wire.j2735 import wrappers
 from drivenorm.formats.wire.j2735.bits import Cursor
-from drivenorm.formats.wire.j2735.encoding import encode
 from drivenorm.formats.wire.j2735.message import Message, T, Verdict, collect
 from drivenorm.formats.wire.j2735.uper import FIRST_MESSAGE_ID, LAST_MESSAGE_ID
 from drivenorm.formats.wire.j2735.wrappers import read_message
 from drivenorm.kernels.jit import kernel
 from drivenorm.kernels.structs import Array, Records
-
-__all__ = ["decode", "encode", "is_frame", "parse"]
 
 _LEADS = frozenset(
     lead.to_bytes(2)
@@ -30,11 +27,11 @@ _LEADS = frozenset(
 
 
 def is_frame(head: bytes) -> bool:
-    """Whether a frame or its wrapper may begin so. No msgpack map or JSON text does."""
+    """Whether these bytes can start a frame or a wrapper. No msgpack map or JSON text does."""
     return head[:2] in _LEADS
 
 
-def decode(payloads: Sequence[bytes], faults: Faults, where: Callable[[int], str]) -> Decoded:
+def decode(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
     """The BSMs among the payloads, without a time. The others are counted."""
     messages = parse(payloads)
     messages["values"][:, T] = math.nan

@@ -2,6 +2,7 @@
 
 import math
 
+from drivenorm.bsm import FIELDS
 from drivenorm.formats.wire.j2735.bits import Cursor, overran, skip, take, take_length
 from drivenorm.formats.wire.j2735.layout import (
     BSM_ID,
@@ -11,16 +12,17 @@ from drivenorm.formats.wire.j2735.layout import (
     SAFETY_EXTENSIONS_ID,
     UNUSED,
 )
-from drivenorm.formats.wire.j2735.message import HARD_BRAKING, Message, Verdict
+from drivenorm.formats.wire.j2735.message import HARD_BRAKING, Message, T, Verdict
 from drivenorm.kernels.jit import helper
 
 FIRST_MESSAGE_ID = 18  # lower ones belonged to the editions before UPER
 LAST_MESSAGE_ID = 255
+_FIELD_COUNT = len(FIELDS)
 
 
 @helper
 def read_frame(data: bytes, cursor: Cursor, message: Message) -> Verdict:
-    """Leaves the cursor after a sound frame."""
+    """Parse one frame. If it is valid, the cursor is left at its end."""
     message.frame = cursor.at >> 3
     message_id = take(data, cursor, 16)
     if not overran(cursor) and not FIRST_MESSAGE_ID <= message_id <= LAST_MESSAGE_ID:
@@ -37,13 +39,14 @@ def read_frame(data: bytes, cursor: Cursor, message: Message) -> Verdict:
 
 @helper
 def _read_bsm(data: bytes, cursor: Cursor, end: int, message: Message) -> bool:
-    """A frame has no checksum. It is sound if its codes are legal and its parts fill it exactly."""
+    """A frame has no checksum. It is valid if its codes are legal and its parts fill it exactly."""
     extended = take(data, cursor, 1)
     has_part_two = take(data, cursor, 1)
     has_regional = take(data, cursor, 1)
+    for column in range(T + 1, _FIELD_COUNT):  # a field that the frame lacks is unavailable
+        message.values[column] = math.nan
     if not _read_core(data, cursor, message):
         return False
-    message.values[HARD_BRAKING] = math.nan
     if has_part_two:
         _read_part_two(data, cursor, message)
     if has_regional:
@@ -63,7 +66,7 @@ def _read_core(data: bytes, cursor: Cursor, message: Message) -> bool:
         if code > field["high"]:
             return False
         if field["column"] != UNUSED:
-            value = math.nan if code == field["unavailable"] else code / field["per_unit"]
+            value = math.nan if code == field["unavailable"] else code / field["scale"]
             message.values[field["column"]] = value
     return True
 
@@ -83,7 +86,7 @@ def _read_part_two(data: bytes, cursor: Cursor, message: Message) -> None:
 
 @helper
 def _read_hard_braking(data: bytes, cursor: Cursor) -> float:
-    has_events = take(data, cursor, 5) & 0b01000  # after the extension bit, the first of four
+    has_events = take(data, cursor, 5) & 0b01000  # an extension bit, then four presence bits
     if not has_events:
         return math.nan
     resized = take(data, cursor, 1)
@@ -94,7 +97,7 @@ def _read_hard_braking(data: bytes, cursor: Cursor) -> float:
 
 @helper
 def _skip_additions(data: bytes, cursor: Cursor) -> None:
-    """Pass over what a later edition has appended: presence bits, then a length for each."""
+    """Skip the extensions of later editions: presence bits, then a length and content for each."""
     present = 0
     for _ in range(take(data, cursor, 7) + 1):
         present += take(data, cursor, 1)

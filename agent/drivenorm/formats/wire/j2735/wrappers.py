@@ -2,6 +2,7 @@
 
 import math
 
+from drivenorm.formats.units import ITS_EPOCH
 from drivenorm.formats.wire.j2735.bits import Cursor, aim, overran, skip, take, take_length
 from drivenorm.formats.wire.j2735.message import Message, T, Verdict
 from drivenorm.formats.wire.j2735.uper import read_frame
@@ -18,7 +19,7 @@ _DIGEST = 0x80
 _DIGEST_BYTES, _SHORTEST_SIGNATURE_BYTES = 8, 66
 _P256_SIGNATURES = (0x8080, 0x8082, 0x8083)  # those whose point takes 32 bytes
 # 1609.2 counts atomic time from 2004. UTC has had five leap seconds since, the last in 2016.
-_EPOCH = 1_072_915_200 - 5
+_EPOCH = ITS_EPOCH - 5
 
 
 @helper
@@ -53,7 +54,7 @@ def _read_wsmp_header(data: bytes, cursor: Cursor) -> int:
 
 @helper
 def _skip_options(data: bytes, cursor: Cursor) -> None:
-    for _ in range(take(data, cursor, 8) & 0x1F):  # far more than there are kinds of option
+    for _ in range(take(data, cursor, 8) & 0x1F):  # the mask bounds the loop on damaged input
         skip(cursor, 1)
         skip(cursor, take_length(data, cursor))
 
@@ -84,11 +85,11 @@ def _read_secured(data: bytes, cursor: Cursor, message: Message) -> Verdict:
 
 @helper
 def _read_signing(data: bytes, cursor: Cursor, message: Message) -> None:
-    """Take the time, and pass the signature. Certificates and rarer headers are left unparsed."""
+    """Read the time, and skip the signature. Certificates and rarer headers are left unparsed."""
     header = take(data, cursor, 8)
     skip(cursor, take(data, cursor, 8))  # the PSID
     if header & _HAS_TIME:
-        skip(cursor, 1)  # zero for the next two thousand years
+        skip(cursor, 1)  # the time's top byte, which is zero for the next two thousand years
         message.values[T] = _EPOCH + take(data, cursor, 56) / 1e6
     message.open_ended = True
     if header == _HAS_TIME and take(data, cursor, 8) == _DIGEST:

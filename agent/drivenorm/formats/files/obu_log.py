@@ -4,7 +4,7 @@ Its header is little-endian: direction (1 byte), the host's position and motion 
 Unix seconds (4), milliseconds (2), the result of verifying (1), the payload's length (2).
 """
 
-from drivenorm.formats.wire.decoded import Mark
+from drivenorm.formats.wire.decoded import Role
 from drivenorm.formats.wire.j2735.bits import Cursor, aim, overran, skip, take
 from drivenorm.formats.wire.j2735.message import Message, T, Verdict
 from drivenorm.formats.wire.j2735.wrappers import read_message
@@ -32,7 +32,7 @@ def read_record(data: bytes, start: int, end: int, cursor: Cursor, message: Mess
     payload = start + _HEADER_BYTES
     verdict = read_message(data, payload, payload + length, cursor, message)
     message.values[T] = (1000 * seconds + milliseconds) / 1000
-    message.mark = Mark.HOST if direction == _SENT else Mark.REMOTE
+    message.role = Role.HOST if direction == _SENT else Role.REMOTE
     message.end, message.open_ended = payload + length, False
     aim(cursor, message.end, end)
     if take(data, cursor, 8) == _LINE_FEED:  # Commsignia's; no header begins with one

@@ -1,32 +1,37 @@
-"""Reads binary files of messages back to back, and finds its feet again after damage."""
+"""Reads binary files of J2735 messages, back to back or in an OBU log.
+
+After damage it resynchronises: it searches byte by byte for the next message that is valid.
+"""
 
 from collections.abc import Iterator
 
+from drivenorm.formats.containers import BlockReader
 from drivenorm.formats.faults import Faults
+from drivenorm.formats.files.obu_log import read_record
 from drivenorm.formats.wire.decoded import Decoded
 from drivenorm.formats.wire.j2735.bits import Cursor, aim, take
 from drivenorm.formats.wire.j2735.layout import BSM_ID
 from drivenorm.formats.wire.j2735.message import Message, Verdict, collect
-from drivenorm.formats.wire.j2735.obu_log import read_record
-from drivenorm.formats.wire.j2735.window import Window
 from drivenorm.formats.wire.j2735.wrappers import read_message
 from drivenorm.kernels.jit import helper, kernel
 from drivenorm.kernels.structs import Array, Records, Struct
 
 MAX_MESSAGE = 16_384
 MAX_CERTIFICATE = 1024
-# Judging a message may look at one that starts inside it, and at the one after that.
+# Checking a message may parse one that starts inside it, and the one after that.
 _LOOKAHEAD = 4 * MAX_MESSAGE
-_WINDOW = 8 * _LOOKAHEAD
+_CHUNK = 8 * _LOOKAHEAD
 _BATCH = 8192
 
 
 class Walk(Struct):
+    """The state of the pass over a file."""
+
     logged: bool  # each message stands behind an OBU log's header
-    lost: bool  # in damage that has been counted
+    in_damage: bool  # the damage has been counted, and the next valid message is being sought
     at: int
     cursor: Cursor
-    probe: Message
+    probe: Message  # scratch space for trial parses
 
 
 def read_frames(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded]:
@@ -38,19 +43,19 @@ def read_log(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Dec
 
 
 def coverage(head: bytes, *, logged: bool) -> float:
-    """The share of these bytes that reads as sound messages."""
+    """The share of these bytes that reads as valid messages."""
     messages = _step(head, len(head), Walk.new(logged=logged))
-    sound = messages[messages["verdict"] <= Verdict.OTHER_TYPE]
-    return float((sound["end"] - sound["place"]).sum() / max(len(head), 1))
+    valid = messages[messages["verdict"] <= Verdict.OTHER_TYPE]
+    return float((valid["end"] - valid["place"]).sum() / max(len(head), 1))
 
 
 def _read(blocks: Iterator[bytes], faults: Faults, name: str, *, logged: bool) -> Iterator[Decoded]:
-    window, walk = Window(blocks), Walk.new(logged=logged)
-    while data := window.peek(_WINDOW):
-        stop = len(data) - _LOOKAHEAD if len(data) == _WINDOW else len(data)
+    reader, walk = BlockReader(blocks), Walk.new(logged=logged)
+    while data := reader.peek(_CHUNK):
+        stop = len(data) - _LOOKAHEAD if len(data) == _CHUNK else len(data)
         messages = _step(data, stop, walk)
-        messages["place"] += window.offset
-        window.advance(int(walk.at))
+        messages["place"] += reader.offset
+        reader.advance(int(walk.at))
         if decoded := collect(messages, faults, lambda offset: f"{name} at byte {offset}"):
             yield decoded
 
@@ -66,31 +71,34 @@ def _walk(data: bytes, stop: int, walk: Walk, messages: Array[Message]) -> int:
     """Note the messages that start before `stop`, and one fault for each stretch of damage."""
     count = 0
     while count < len(messages):
-        if walk.lost:
-            walk.at = _find_foothold(data, int(walk.at), stop, walk)
+        if walk.in_damage:
+            walk.at = _find_sync_point(data, int(walk.at), stop, walk)
         if walk.at >= stop:
             break
         message = messages[count]
         count += 1
         message.place = walk.at
         message.verdict = _parse(data, int(walk.at), walk, message)
-        walk.lost = message.verdict > Verdict.OTHER_TYPE
-        if walk.lost:
+        walk.in_damage = message.verdict > Verdict.OTHER_TYPE
+        if walk.in_damage:
             walk.at += 1
         else:
-            _settle_end(data, walk, message)
+            _find_end(data, walk, message)
             walk.at = message.end
     return count
 
 
 @helper
-def _settle_end(data: bytes, walk: Walk, message: Message) -> None:
-    """Find where a message that looks sound really ends. A cut one swallows what follows it."""
+def _find_end(data: bytes, walk: Walk, message: Message) -> None:
+    """Find where a message really ends.
+
+    A truncated message can still parse, by taking the start of the next one as its own end.
+    """
     inside, end = int(message.frame) + 1, int(message.end)
     if message.open_ended:
-        message.end = _find_foothold(data, inside, min(end + MAX_CERTIFICATE, len(data)), walk)
-    elif end < len(data) and not _is_followed_by_its_like(data, walk, message):
-        message.end = _find_foothold(data, inside, end, walk)
+        message.end = _find_sync_point(data, inside, min(end + MAX_CERTIFICATE, len(data)), walk)
+    elif end < len(data) and not _next_is_intact(data, walk, message):
+        message.end = _find_sync_point(data, inside, end, walk)
         is_bare = message.frame == message.place
         if is_bare and message.end == end and not _has_bsm_id(data, end, walk):
             message.end = _find_other_type(data, inside, end, walk)
@@ -99,25 +107,25 @@ def _settle_end(data: bytes, walk: Walk, message: Message) -> None:
 
 
 @helper
-def _is_followed_by_its_like(data: bytes, walk: Walk, message: Message) -> bool:
-    """If the next message has less wrapping, the rest of that may have been swallowed."""
+def _next_is_intact(data: bytes, walk: Walk, message: Message) -> bool:
+    """Whether a message follows whose wrappers are no shorter, and so were not cut into."""
     end, wrapping = int(message.end), message.frame - message.place
-    return _is_foothold(data, end, walk) and walk.probe.frame - end >= wrapping
+    return _is_sync_point(data, end, walk) and walk.probe.frame - end >= wrapping
 
 
 @helper
-def _find_foothold(data: bytes, start: int, stop: int, walk: Walk) -> int:
+def _find_sync_point(data: bytes, start: int, stop: int, walk: Walk) -> int:
     for at in range(start, stop):
-        if _is_foothold(data, at, walk):
+        if _is_sync_point(data, at, walk):
             return at
     return max(start, stop)
 
 
 @helper
-def _is_foothold(data: bytes, at: int, walk: Walk) -> bool:
-    """Whether a message starts here that is hardly chance.
+def _is_sync_point(data: bytes, at: int, walk: Walk) -> bool:
+    """Whether a message starts here that is unlikely to be random bytes.
 
-    Of other types than the BSM only the length can be checked, so they need a wrapper to agree.
+    In types other than the BSM only the length can be checked, so a wrapper must confirm it.
     """
     verdict = _parse(data, at, walk, walk.probe)
     if verdict == Verdict.OTHER_TYPE:
@@ -127,10 +135,10 @@ def _is_foothold(data: bytes, at: int, walk: Walk) -> bool:
 
 @helper
 def _find_other_type(data: bytes, start: int, stop: int, walk: Walk) -> int:
-    """The weaker sign of a cut: a bare frame of another type that ends just where a BSM starts."""
+    """Find a weaker sign of truncation: a bare non-BSM frame that ends at a sync point."""
     for at in range(start, stop):
         is_other = _parse(data, at, walk, walk.probe) == Verdict.OTHER_TYPE
-        if is_other and _is_foothold(data, int(walk.probe.end), walk):
+        if is_other and _is_sync_point(data, int(walk.probe.end), walk):
             return at
     return stop
 

@@ -6,11 +6,11 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from drivenorm.formats.containers import BlockReader
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded
 from drivenorm.formats.wire.j2735 import frames
 from drivenorm.formats.wire.j2735.message import Verdict, collect
-from drivenorm.formats.wire.j2735.window import Window
 
 MAX_LINE = 4 * MAX_PAYLOAD  # room for a space between bytes
 _CHUNK = 1 << 18
@@ -20,7 +20,7 @@ _NO_FRAME = b"\xff\xff"  # stands in for a line that is not hex, and is counted 
 
 
 def recognises(head: bytes) -> bool:
-    """Whether a fair share of the lines, headings aside, are sound messages."""
+    """Whether at least a quarter of the lines, headings aside, are valid messages."""
     payloads = [_payload(line) for lines in _lines(iter([head])) for line in lines]
     present = [payload for payload in payloads if payload]
     if not any(map(frames.is_frame, present)):
@@ -50,13 +50,13 @@ def _payload(line: str) -> bytes | None:
 
 
 def _lines(blocks: Iterator[bytes]) -> Iterator[list[str]]:
-    """The lines, many at a time. Of an overlong one, only enough is kept to tell that it is."""
-    window = Window(blocks)
+    """The lines, many at a time. An overlong line is cut to just over MAX_LINE."""
+    reader = BlockReader(blocks)
     characters = codecs.getincrementaldecoder("utf-8")("replace")
     decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     rest = ""
-    while chunk := window.peek(_CHUNK):
-        window.advance(len(chunk))
+    while chunk := reader.peek(_CHUNK):
+        reader.advance(len(chunk))
         *lines, rest = (rest[: MAX_LINE + 1] + decoder.decode(chunk)).split("\n")
         yield lines
     yield (rest + decoder.decode(b"", final=True)).split("\n")
