@@ -11,7 +11,7 @@ from drivenorm.formats.files.obu_log import read_record
 from drivenorm.formats.wire.decoded import Decoded
 from drivenorm.formats.wire.j2735.bits import Cursor, aim, take
 from drivenorm.formats.wire.j2735.layout import BSM_ID
-from drivenorm.formats.wire.j2735.message import Message, Verdict, collect
+from drivenorm.formats.wire.j2735.uper import Message, Verdict, collect
 from drivenorm.formats.wire.j2735.wrappers import read_message
 from drivenorm.kernels.jit import helper, kernel
 from drivenorm.kernels.structs import Array, Records, Struct

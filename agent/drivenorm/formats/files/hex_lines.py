@@ -10,7 +10,7 @@ from drivenorm.formats.containers import BlockReader
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded
 from drivenorm.formats.wire.j2735 import frames
-from drivenorm.formats.wire.j2735.message import Verdict, collect
+from drivenorm.formats.wire.j2735.uper import Verdict, collect
 
 MAX_LINE = 4 * MAX_PAYLOAD  # room for a space between bytes
 _CHUNK = 1 << 18

@@ -6,7 +6,7 @@ Unix seconds (4), milliseconds (2), the result of verifying (1), the payload's l
 
 from drivenorm.formats.wire.decoded import Role
 from drivenorm.formats.wire.j2735.bits import Cursor, aim, overran, skip, take
-from drivenorm.formats.wire.j2735.message import Message, T, Verdict
+from drivenorm.formats.wire.j2735.uper import Message, T, Verdict
 from drivenorm.formats.wire.j2735.wrappers import read_message
 from drivenorm.kernels.jit import helper
 

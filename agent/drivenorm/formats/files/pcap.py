@@ -14,7 +14,7 @@ from drivenorm.formats.containers import BlockReader
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.wire.decoded import Decoded
 from drivenorm.formats.wire.j2735 import frames
-from drivenorm.formats.wire.j2735.message import T, collect
+from drivenorm.formats.wire.j2735.uper import T, collect
 
 MAX_RECORD = 1 << 19  # twice tcpdump's longest packet
 # The byte order and the clock's ticks in a second, by the first four bytes.

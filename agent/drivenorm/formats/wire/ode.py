@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
@@ -11,12 +11,127 @@ import numpy as np
 
 from drivenorm.bsm import FIELD_SPECS, FIELDS
 from drivenorm.formats.faults import Faults, Where
-from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded, Role
-from drivenorm.formats.wire.j2735.layout import BSM_ID
-from drivenorm.formats.wire.ode_bsm import BasicSafetyMessage, CoreData, Number
+from drivenorm.formats.wire.decoded import Decoded, Role
+from drivenorm.formats.wire.j2735.layout import BSM_ID, EVENT_BITS, HARD_BRAKING_BIT
+
+Number = float | None
 
 _END_OF_LEAP_SECOND = 61_000  # ms; a higher secMark is reserved or unavailable
 _ROLES: dict[str | None, Role] = {"EV": Role.HOST, "RV": Role.REMOTE}
+
+
+class _Position(msgspec.Struct, gc=False):
+    latitude: Number = None
+    longitude: Number = None
+    elevation: Number = None
+
+
+class _Size(msgspec.Struct, frozen=True, gc=False):
+    length: Number = None
+    width: Number = None
+
+
+class _Accelerations(msgspec.Struct, frozen=True, gc=False, rename="camel"):
+    long: Number = None
+    lat: Number = None
+    yaw: Number = None
+    accel_long: Number = None
+    accel_lat: Number = None
+    accel_yaw: Number = None
+
+
+class CoreData(msgspec.Struct, gc=False, rename="camel"):
+    """Reads raw and scaled records, which use different keys for position and acceleration."""
+
+    FIELDS: ClassVar = (
+        "speed",
+        "heading",
+        "ax",
+        "ay",
+        "yaw",
+        "lat",
+        "lon",
+        "elev",
+        "length",
+        "width",
+    )
+
+    id: str | int | None = None
+    sec_mark: Number = None
+    speed: Number = None
+    heading: Number = None
+    accel_set: _Accelerations | None = None
+    size: _Size | None = None
+    position: _Position | None = None
+    lat: Number = None
+    long: Number = None
+    elev: Number = None
+
+    def place_at(self, longitude: Number, latitude: Number, elevation: Number) -> None:
+        self.position = _Position(latitude, longitude, elevation)
+
+    def numbers(self) -> tuple[bool, tuple[Number, ...]]:
+        """Whether the values are raw, and the value of each of `FIELDS`, unconverted."""
+        accel, size = self.accel_set or _Accelerations(), self.size or _Size()
+        at = self.position or _Position()
+        raw = (accel.long, accel.lat, accel.yaw, self.lat, self.long, self.elev)
+        scaled = (accel.accel_long, accel.accel_lat, accel.accel_yaw, *msgspec.structs.astuple(at))
+        is_raw = raw.count(None) < len(raw)
+        is_scaled = self.position is not None or scaled.count(None) < len(scaled)
+        if is_raw == is_scaled:
+            raise ValueError("cannot tell raw from scaled values")
+        given = raw if is_raw else scaled
+        return is_raw, (self.speed, self.heading, *given, size.length, size.width)
+
+
+class _Extension(msgspec.Struct, gc=False):
+    events: dict[str, Any] | str | int | None = None
+
+
+class _ExtensionChoice(msgspec.Struct, gc=False):
+    # An empty XML element becomes an empty string.
+    safety: _Extension | str | None = msgspec.field(default=None, name="VehicleSafetyExtensions")
+
+
+class _Part(msgspec.Struct, gc=False):
+    value: _Extension | None = None
+    choice: _ExtensionChoice | None = msgspec.field(default=None, name="partII-Value")
+
+
+class _PartsFromXml(msgspec.Struct, gc=False):
+    """A list converted from XML: its key is the elements' tag, and a single element stands bare."""
+
+    sequence: list[_Part] | _Part | None = msgspec.field(default=None, name="SEQUENCE")
+    content: list[_Part] | _Part | None = msgspec.field(default=None, name="PartIIcontent")
+
+
+class BasicSafetyMessage(msgspec.Struct, gc=False, rename="camel"):
+    core_data: CoreData | None = None
+    parts: list[_Part] | _PartsFromXml | None = msgspec.field(default=None, name="partII")
+
+    def hard_braking(self) -> bool | None:
+        """None if the message carries no event flags."""
+        parts = self.parts
+        found = (parts.sequence or parts.content) if isinstance(parts, _PartsFromXml) else parts
+        for part in [found] if isinstance(found, _Part) else found or []:
+            extension = part.choice.safety if part.choice else part.value
+            if isinstance(extension, _Extension) and extension.events is not None:
+                return _hard_braking_in(extension.events)
+        return None
+
+
+def _hard_braking_in(events: dict[str, Any] | str | int) -> bool | None:
+    match events:
+        case {"eventHardBraking": bool(flag)}:
+            return flag
+        case int():  # a bit string that a converter took for a decimal number
+            return _hard_braking_in(str(events).zfill(EVENT_BITS))
+        case str() if len(events) >= EVENT_BITS:
+            return events[HARD_BRAKING_BIT] == "1"
+        case str(octets) | {"value": str(octets)} if octets:
+            return bool(int(octets[:2], 16) & (0x80 >> HARD_BRAKING_BIT))
+    return None
+
 
 # The fields that a record holds, in the order of `_Row.numbers`.
 _FIELDS = ("t", *CoreData.FIELDS, "hard_braking")
@@ -87,9 +202,6 @@ def decode(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
     """The BSMs among the payloads, each of which is one JSON object. The others are counted."""
     places, rows = [], []
     for place, payload in enumerate(payloads):
-        if len(payload) > MAX_PAYLOAD:
-            faults.add("oversized", where(place))
-            continue
         try:
             row = _read(_parse(payload))
         except (ValueError, RecursionError, ZoneInfoNotFoundError) as error:

@@ -9,8 +9,14 @@ from drivenorm.formats.faults import Faults, Where
 from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded
 from drivenorm.formats.wire.j2735 import wrappers
 from drivenorm.formats.wire.j2735.bits import Cursor
-from drivenorm.formats.wire.j2735.message import Message, T, Verdict, collect
-from drivenorm.formats.wire.j2735.uper import FIRST_MESSAGE_ID, LAST_MESSAGE_ID
+from drivenorm.formats.wire.j2735.uper import (
+    FIRST_MESSAGE_ID,
+    LAST_MESSAGE_ID,
+    Message,
+    T,
+    Verdict,
+    collect,
+)
 from drivenorm.formats.wire.j2735.wrappers import read_message
 from drivenorm.kernels.jit import kernel
 from drivenorm.kernels.structs import Array, Records

@@ -4,8 +4,7 @@ import math
 
 from drivenorm.formats.units import ITS_EPOCH
 from drivenorm.formats.wire.j2735.bits import Cursor, aim, overran, skip, take, take_length
-from drivenorm.formats.wire.j2735.message import Message, T, Verdict
-from drivenorm.formats.wire.j2735.uper import read_frame
+from drivenorm.formats.wire.j2735.uper import Message, T, Verdict, read_frame
 from drivenorm.kernels.jit import helper
 
 # The first two bytes of each layer. Both begin with their version, which is 3.
