@@ -12,14 +12,14 @@ from drivenorm.errors import UserError
 from drivenorm.formats.wire.messages import ENCODERS
 from drivenorm.formats.wire.minutes import FRESH_S
 from drivenorm.mqtt.broker import Broker, LinkError
-from drivenorm.mqtt.stream import open_stream
+from drivenorm.mqtt.bulk import open_bulk_client
 from drivenorm.mqtt.topics import Topics
 from drivenorm.settings import check_name
 
 LONGEST_PAUSE_S = 1.0  # of message time; a longer gap is idle, and skipped
 _SHORTEST_SLEEP_S = 0.002
 _LONGEST_BURST = 500
-_SIGN_ON_EVERY_S = 60.0  # a file names the driver of every row, so its keys must not lapse
+_SIGN_ON_EVERY_S = 60.0  # repeated, so that a long shift's sign-on does not expire
 
 
 class Pace:
@@ -55,21 +55,21 @@ async def replay(
         batches = _without_long_gaps(batches)
     shifts: dict[str, tuple[str, float]] = {}
     messages = _messages(batches, wire_format)
-    first = list(itertools.islice(messages, 1))  # a fault in the input comes before any in the link
+    first = list(itertools.islice(messages, 1))  # report bad input before trying to connect
     try:
-        async with open_stream(broker) as stream:
+        async with open_bulk_client(broker) as client:
             for number, (t, sender, driver, payload) in enumerate(itertools.chain(first, messages)):
                 if (wait := pace.wait_before(t, time.monotonic())) > _SHORTEST_SLEEP_S:
-                    await stream.drain()
+                    await client.drain()
                     await asyncio.sleep(wait)
                 last_driver, signed_at = shifts.get(sender, ("", 0.0))
                 if driver != last_driver or (driver and t - signed_at > _SIGN_ON_EVERY_S):
                     shifts[sender] = driver, t
-                    stream.queue(topics.driver(sender), driver.encode())
-                stream.queue(topics.bsm(sender), payload)
-                if number % _LONGEST_BURST == 0 or stream.lost.is_set():
-                    await stream.drain()
-            await stream.drain()
+                    client.queue(topics.driver(sender), driver.encode())
+                client.queue(topics.bsm(sender), payload)
+                if number % _LONGEST_BURST == 0 or client.lost.is_set():
+                    await client.drain()
+            await client.drain()
     except LinkError as error:
         raise UserError(f"cannot publish to {broker}: {error}") from None
 
@@ -81,7 +81,7 @@ def _messages(
     for batch in batches:
         if batch.sender.names is not checked:  # a file's first batch names all its senders
             _check_senders(checked := batch.sender.names)
-        for first in range(0, len(batch), _LONGEST_BURST):  # a whole batch would cause a pause
+        for first in range(0, len(batch), _LONGEST_BURST):  # encoding it all would stall the pace
             part = batch[first : first + _LONGEST_BURST]
             drivers = part.driver.tolist() if part.driver else [""] * len(part)
             yield from zip(
@@ -94,7 +94,7 @@ def _messages(
 
 
 def _without_long_gaps(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """A frame has no minute, so a gap of over half of one could seem to run backwards."""
+    """A J2735 frame has only the second of the minute, so a gap over 30 s could look negative."""
     previous, removed = None, 0.0
     for batch in batches:
         gaps = np.diff(batch.t, prepend=batch.t[0] if previous is None else previous)

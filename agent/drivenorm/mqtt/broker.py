@@ -19,8 +19,10 @@ from drivenorm.settings import Settings, read_secret
 
 LOOPBACK = "127.0.0.1"
 TIMEOUT_S = 10.0
+CLOSED, NO_ANSWER = "the connection was closed", "no answer"
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 4.0
-_PATIENT_REFUSALS, _REFUSED_RETRY_S = 50, 120.0  # each attempt costs a TLS handshake in mobile data
+# After many refusals, retry rarely: each attempt costs a TLS handshake in mobile data.
+_MANY_REFUSALS, _REFUSED_RETRY_S = 50, 120.0
 
 log = structlog.get_logger()
 
@@ -49,7 +51,7 @@ class Broker:
 
     @property
     def keepalive_s(self) -> int:
-        """Pings are most of a vehicle's mobile data."""
+        """Longer for a remote broker, because pings are most of a vehicle's mobile data."""
         return 20 if is_loopback(self.host) else 60
 
     def tls_context(self) -> ssl.SSLContext | None:
@@ -95,7 +97,7 @@ def _broker(role: str, settings: Settings) -> Broker:
     broker = Broker(
         host, url.port or (8883 if tls else 1883), tls, username, password, ca, cert, key
     )
-    broker.tls_context()  # a file that cannot be used is reported at the start
+    broker.tls_context()  # so that an unusable file is reported at start-up
     return broker
 
 
@@ -112,14 +114,14 @@ def _tls_context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SS
 
 
 def client_id() -> str:
-    """Random, because a broker evicts a client when another connects from a cloned SD card."""
+    """Random, because a broker lets one client use an id, and cloned SD cards would share one."""
     return f"drivenorm-{secrets.token_hex(6)}"
 
 
 async def keep_connected(
-    broker: Broker, role: str, session: Callable[[Callable[[], None]], Awaitable[None]]
+    broker: Broker, role: str, connect: Callable[[Callable[[], None]], Awaitable[None]]
 ) -> NoReturn:
-    """Run `session` again whenever it fails. It calls its argument once it is connected."""
+    """Run `connect` again whenever it fails. It calls its argument once the link works."""
     delay, last_error, refusals = _FIRST_RETRY_S, "", 0
 
     def connected() -> None:
@@ -129,15 +131,13 @@ async def keep_connected(
 
     while True:
         try:
-            await session(connected)
+            await connect(connected)
         except LinkError as error:
-            if str(error) != last_error:  # a week in a dead zone is one line
+            if str(error) != last_error:  # log an outage once, however long it lasts
                 log.warning(
                     "no connection; retrying", link=role, broker=str(broker), why=str(error)
                 )
             last_error, refusals = str(error), (refusals + 1) * error.refused
         # Jitter keeps a fleet from returning to a restarted broker all at once.
         await asyncio.sleep(delay * random.uniform(0.5, 1.0))
-        delay = min(
-            2 * delay, _REFUSED_RETRY_S if refusals > _PATIENT_REFUSALS else _LONGEST_RETRY_S
-        )
+        delay = min(2 * delay, _REFUSED_RETRY_S if refusals > _MANY_REFUSALS else _LONGEST_RETRY_S)

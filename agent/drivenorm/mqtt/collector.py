@@ -1,14 +1,13 @@
 """Receives events in a session that the broker keeps, and acknowledges each once it is stored."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from typing import NoReturn
-
-import aiomqtt
 
 from drivenorm.mqtt.broker import Broker, keep_connected
 from drivenorm.mqtt.inbox import Message
 from drivenorm.mqtt.session import open_session
+
+_BATCH_S = 0.01  # lets one sync of the disk serve many messages
 
 
 class Collector:
@@ -24,19 +23,17 @@ class Collector:
         self._broker, self._id, self._filters, self._store = broker, session_id, filters, store
 
     async def run(self) -> NoReturn:
-        await keep_connected(self._broker, "events", self._session)
+        await keep_connected(self._broker, "events", self._collect)
 
-    async def _session(self, connected: Callable[[], None]) -> None:
+    async def _collect(self, connected: Callable[[], None]) -> None:
         try:
             async with open_session(self._broker, kept_as=self._id) as session:
-                if any(code >= 0x80 for code in await session.subscribe(list(self._filters))):
-                    raise aiomqtt.MqttError("the broker refused the subscription")
+                await session.subscribe(self._filters)
                 self.subscribed = True
                 connected()
-                async for first in session.messages:
-                    await asyncio.sleep(0.01)  # so that one sync of the disk serves many
-                    batch = [first, *session.take_waiting()]
-                    self._store([(m.topic.value, bytes(m.payload), m.retain) for m in batch])
+                while True:
+                    batch = await session.receive(_BATCH_S)
+                    self._store([(m.topic, bytes(m.payload), m.retain) for m in batch])
                     for message in batch:
                         session.acknowledge(message)
         finally:

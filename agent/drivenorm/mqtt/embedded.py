@@ -20,7 +20,7 @@ def free_port() -> int:
 
 @contextlib.asynccontextmanager
 async def embedded_broker(port: int) -> AsyncIterator[None]:
-    import amqtt.broker  # 10 MB that few vehicles need
+    import amqtt.broker  # imported late, since it takes 10 MB and few vehicles need it
     import amqtt.errors
 
     listener = {"type": "tcp", "bind": f"{LOOPBACK}:{port}"}
@@ -43,7 +43,10 @@ async def embedded_broker(port: int) -> AsyncIterator[None]:
 
 @contextlib.asynccontextmanager
 async def own_broker(settings: Settings, *, or_shared: bool) -> AsyncIterator[None]:
-    """The embedded broker, unless another is named or, if `or_shared`, a daemon's is there."""
+    """Run the embedded broker, unless the settings name another.
+
+    With `or_shared`, use the one that a daemon is already running, if there is one.
+    """
     if settings.broker or (or_shared and await _listens(settings.embedded_port)):
         yield
         return

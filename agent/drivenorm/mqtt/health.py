@@ -11,14 +11,14 @@ LAST_WILL = b'{"online":false}'
 class Health(msgspec.Struct, kw_only=True):
     online: bool
     release: str = __version__
-    settings: str = ""  # a hash
+    settings: str = ""  # a hash of them
     received: int = 0
     rejected: int = 0
     rejected_by_reason: dict[str, int] = {}
     skipped: int = 0
     dropped: int = 0
     last_bsm_age_s: float | None = None
-    status: Status | None = None  # these four are the host's
+    status: Status | None = None  # this and the next three describe the host vehicle
     progress: float | None = None
     standing: bool | None = None
     sensor_fault: dict[str, str] | msgspec.UnsetType = msgspec.UNSET

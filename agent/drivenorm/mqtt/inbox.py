@@ -1,16 +1,16 @@
 """Gathers the messages of several links into batches.
 
-Waking up costs more than reading a message, so the links rest between batches and the operating
-system collects for us.
+Waking the process costs more CPU than reading a message. So reading pauses between batches, and
+messages collect in the sockets' buffers.
 """
 
 import asyncio
 from typing import Protocol
 
-REST_S = 0.02
-_BUSY = 500  # messages in a batch; at this rate, resting would fill the broker's queue
-_MOST = 30_000
-_TURNS_PER_READ = 3
+_PAUSE_S = 0.02
+_BUSY_BATCH = 500  # messages; at this rate, pausing would fill the broker's queue
+_LARGEST_BATCH = 30_000
+_TURNS_PER_READ = 3  # of the event loop, from the socket to `put`
 
 Message = tuple[str, bytes, bool]
 """Topic, payload, and whether the broker had it retained from before we subscribed."""
@@ -38,15 +38,15 @@ class Inbox:
         self._woken.set()
 
     async def receive(self, timeout: float) -> list[Message]:
-        """The messages since the last call; none if `timeout` passes first. At 0, nothing rests."""
+        """The messages since the last call, or none after `timeout`. 0 also skips the pause."""
         self._busy |= not timeout
-        resting = [] if self._busy else list(self.readers)
-        for reader in resting:
+        paused = [] if self._busy else list(self.readers)
+        for reader in paused:
             reader.pause_reading()
         try:
-            await asyncio.sleep(REST_S if resting else 0)
+            await asyncio.sleep(_PAUSE_S if paused else 0)
         finally:
-            for reader in resting:
+            for reader in paused:
                 reader.resume_reading()
         if self._busy:
             await self._catch_up()
@@ -57,9 +57,9 @@ class Inbox:
         return self.take()
 
     async def _catch_up(self) -> None:
-        """A read takes some turns of the loop, and only so much. A short one empties the socket."""
-        seen = -_BUSY
-        while seen + _BUSY <= len(self._messages) < _MOST:
+        """Keep reading until a read brings few messages, which means the sockets are empty."""
+        seen = -_BUSY_BATCH
+        while seen + _BUSY_BATCH <= len(self._messages) < _LARGEST_BATCH:
             seen = len(self._messages)
             for _ in range(_TURNS_PER_READ):
                 await asyncio.sleep(0)
@@ -68,5 +68,5 @@ class Inbox:
         """What has arrived, without waiting."""
         messages, self._messages = self._messages, []
         self._woken.clear()
-        self._busy = len(messages) >= _BUSY
+        self._busy = len(messages) >= _BUSY_BATCH
         return messages

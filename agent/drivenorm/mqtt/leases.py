@@ -1,4 +1,4 @@
-"""Leases and lists of them: how they are written, checked and timed out."""
+"""Leases, which mark a vehicle as abnormal for a while: their format, checks and expiry."""
 
 import math
 from typing import Annotated, TypeVar
@@ -16,7 +16,7 @@ _T = TypeVar("_T")
 
 
 class Lease(msgspec.Struct, gc=False):
-    """The vehicle with this temporary id is abnormal. A duration needs no agreement of clocks."""
+    """Marks a temporary id as abnormal. It gives a duration, so that clocks need not agree."""
 
     id: str
     ttl_s: Annotated[float, msgspec.Meta(gt=0)]
@@ -31,13 +31,13 @@ class _UncheckedList(msgspec.Struct):
 
 
 def read_lease(payload: bytes | msgspec.Raw) -> Lease | None:
-    """None if it is no lease."""
+    """None if the payload is not a valid lease."""
     lease = _decode(payload, Lease, MAX_LEASE_BYTES)
     return Lease(lease.id, min(lease.ttl_s, MAX_TTL_S)) if lease and is_name(lease.id) else None
 
 
 def read_list(payload: bytes) -> list[Lease] | None:
-    """The sound entries; None if it is no list. A cleared message is an empty list."""
+    """The valid entries, or None if the payload is not a list. An empty payload has no entries."""
     if not payload:
         return []
     found = _decode(payload, _UncheckedList, MAX_LIST_BYTES)
@@ -56,7 +56,7 @@ class LiveLeases:
 
     def __init__(self) -> None:
         self._ends: dict[str, float] = {}
-        self._none_ends_before = math.inf  # spares most calls of `take_lapsed` a search
+        self._none_ends_before = math.inf  # lets most calls of `take_lapsed` skip the search
 
     def __len__(self) -> int:
         return len(self._ends)
@@ -66,7 +66,7 @@ class LiveLeases:
         return frozenset(self._ends)
 
     def grant(self, lease: Lease, now: float) -> bool:
-        """Add or renew a lease, and say whether it was added. A flood displaces nobody."""
+        """Add or renew a lease, and say whether it was added. When full, new ids are ignored."""
         is_new = lease.id not in self._ends
         if is_new and len(self) == MAX_LEASES:
             return False
@@ -88,7 +88,7 @@ class LiveLeases:
         return lapsed
 
     def remaining(self, now: float) -> list[Lease]:
-        """Sorted by id, so that their order does not tell which one followed which."""
+        """Sorted by id, since the order of arrival could link a vehicle's old and new ids."""
         return [
             Lease(id_, max(round(end - now, 1), 0.1)) for id_, end in sorted(self._ends.items())
         ]

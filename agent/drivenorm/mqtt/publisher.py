@@ -8,14 +8,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn, Protocol
 
-import aiomqtt
-
-from drivenorm.mqtt.broker import Broker, keep_connected
-from drivenorm.mqtt.session import RefusalError, Session, open_session
+from drivenorm.mqtt.broker import Broker, LinkError, keep_connected
+from drivenorm.mqtt.session import Session, Will, open_session
 
 _WINDOW = 10  # messages awaiting the broker's answer at once
 _MAX_URGENT = 10_000
-_FRESH_S = 2.0  # the longest that a perishable message may wait for its turn
+_FRESH_S = 2.0  # an urgent or expiring message that has waited longer is dropped
 
 
 class Outbox(Protocol):
@@ -27,20 +25,22 @@ class Outbox(Protocol):
 
 class _Retained(NamedTuple):
     payload: bytes
-    expiry_s: int | None = None
+    expiry_s: int = 0
     stale_at: float = math.inf
 
 
 class Publisher:
-    """Urgent messages go now or never; retained ones go again on every connect, unless they are
-    perishable; and the outbox, if there is one, is emptied in order as the broker accepts it."""
+    """Sends three kinds of message.
 
-    def __init__(
-        self, broker: Broker, role: str, will: tuple[str, bytes] | None, outbox: Outbox | None
-    ) -> None:
+    - Urgent ones are sent at once at QoS 0, or dropped.
+    - Retained ones are sent again after every connect, unless they have an expiry.
+    - Those in the outbox are sent in order, and removed once the broker has accepted them.
+    """
+
+    def __init__(self, broker: Broker, role: str, will: Will | None, outbox: Outbox | None) -> None:
         self.connected = False
         self._broker, self._role, self._outbox = broker, role, outbox
-        self._will = aiomqtt.Will(*will, qos=1, retain=True) if will else None
+        self._will = will
         self._urgent: list[tuple[str, bytes, float]] = []  # with when each goes stale
         self._retained: dict[str, _Retained] = {}
         self._unsent: dict[str, _Retained] = {}  # the retained messages that the broker lacks
@@ -56,14 +56,14 @@ class Publisher:
         self.wake()
 
     def retain_for(self, expiry_s: int, topic: str, payload: bytes) -> None:
-        """A perishable message: it goes soon or never, and the broker is asked to expire it."""
+        """Retain a message that the broker should expire. It is dropped if it cannot go soon."""
         self.release(topic)
         if self.connected:
             self._unsent[topic] = _Retained(payload, expiry_s, time.monotonic() + _FRESH_S)
             self.wake()
 
     def clear(self, topic: str) -> None:
-        """Take a retained message off the broker, if that can be reached."""
+        """Remove a retained message from the broker, if we are connected."""
         self.release(topic)
         if self.connected:
             self._unsent[topic] = _Retained(b"")
@@ -74,7 +74,7 @@ class Publisher:
         self._retained.pop(topic, None)
 
     def wake(self) -> None:
-        """There is something to send, perhaps in the outbox."""
+        """Start sending. Call this after adding to the outbox."""
         self._idle.clear()
         self._work.set()
 
@@ -84,30 +84,23 @@ class Publisher:
                 await self._idle.wait()
 
     async def run(self) -> NoReturn:
-        await keep_connected(self._broker, self._role, self._session)
+        await keep_connected(self._broker, self._role, self._publish)
 
-    async def _session(self, connected: Callable[[], None]) -> None:
+    async def _publish(self, connected: Callable[[], None]) -> None:
         try:
-            async with (
-                open_session(self._broker, self._will) as session,
-                asyncio.TaskGroup() as tasks,
-            ):
+            async with open_session(self._broker, self._will) as session:
                 self.connected = True
                 self._unsent |= self._retained  # a restarted broker may have lost them
-                tasks.create_task(session.until_lost())
-                tasks.create_task(self._keep_sending(session, connected))
+                await self._send_all(session)
+                connected()  # resets the backoff, so it waits until the outbox has been accepted
+                while True:
+                    self._idle.set()
+                    await session.unless_lost(self._work.wait())
+                    await self._send_all(session)
         finally:
             self.connected = False
             self._urgent.clear()
             self._unsent = {t: each for t, each in self._unsent.items() if not each.expiry_s}
-
-    async def _keep_sending(self, session: Session, working: Callable[[], None]) -> NoReturn:
-        await self._send_all(session)
-        working()  # only now, so that a broker which refuses us is not hammered
-        while True:
-            self._idle.set()
-            await self._work.wait()
-            await self._send_all(session)
 
     async def _send_all(self, session: Session) -> None:
         while True:
@@ -116,7 +109,7 @@ class Publisher:
             for topic, payload, stale_at in urgent:
                 if time.monotonic() < stale_at:
                     await session.publish(topic, payload)
-            busy = await self._send_letters(session) | await self._send_retained(session)
+            busy = await self._send_outbox(session) | await self._send_retained(session)
             if not busy and not self._work.is_set():
                 return
 
@@ -125,7 +118,7 @@ class Publisher:
         now = time.monotonic()
         await asyncio.gather(
             *(
-                session.retain(topic, message.payload, message.expiry_s)
+                session.publish(topic, message.payload, 1, retain=True, expiry_s=message.expiry_s)
                 for topic, message in messages
                 if now < message.stale_at
             )
@@ -135,13 +128,13 @@ class Publisher:
                 del self._unsent[topic]
         return bool(messages)
 
-    async def _send_letters(self, session: Session) -> bool:
-        if self._outbox is None or not (letters := self._outbox.oldest(_WINDOW)):
+    async def _send_outbox(self, session: Session) -> bool:
+        if self._outbox is None or not (messages := self._outbox.oldest(_WINDOW)):
             return False
-        session.refusal = None
-        await asyncio.gather(*(session.publish(*each, qos=1) for each in letters))
-        if session.refusal:
-            raise RefusalError(f"the broker refused an event: {session.refusal}")
-        if self._outbox.oldest(len(letters)) == letters:  # a disk that is back may bring older ones
-            self._outbox.forget(len(letters))
+        for code in await asyncio.gather(*(session.publish(*each, qos=1) for each in messages)):
+            if code.is_failure:
+                raise LinkError(f"the broker refused an event: {code}", refused=True)
+        # If the disk has recovered meanwhile, older messages may now be at the front.
+        if self._outbox.oldest(len(messages)) == messages:
+            self._outbox.forget(len(messages))
         return True

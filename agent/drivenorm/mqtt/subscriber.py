@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from drivenorm.mqtt.broker import Broker, LinkError, keep_connected
+from drivenorm.mqtt.broker import CLOSED, Broker, LinkError, keep_connected
+from drivenorm.mqtt.bulk import open_bulk_client
 from drivenorm.mqtt.inbox import Inbox
-from drivenorm.mqtt.stream import open_stream
 
 
 class Subscriber:
@@ -16,20 +16,20 @@ class Subscriber:
         self._broker, self._filters, self._inbox, self._role = broker, filters, inbox, role
 
     async def run(self) -> NoReturn:
-        await keep_connected(self._broker, self._role, self._session)
+        await keep_connected(self._broker, self._role, self._subscribe)
 
-    async def _session(self, connected: Callable[[], None]) -> None:
-        async with open_stream(self._broker) as stream:
-            stream.deliver_to(self._inbox.put)
-            await stream.subscribe_to(self._filters)
+    async def _subscribe(self, connected: Callable[[], None]) -> None:
+        async with open_bulk_client(self._broker) as client:
+            client.deliver_to(self._inbox.put)
+            await client.subscribe_to(self._filters)
             connected()
-            self._inbox.readers.add(stream.transport)
+            self._inbox.readers.add(client.transport)
             self.subscribed = True
             try:
                 self._inbox.wake()
-                await stream.lost.wait()
-                raise LinkError("the connection was closed")
+                await client.lost.wait()
+                raise LinkError(CLOSED)
             finally:
-                self._inbox.readers.discard(stream.transport)
+                self._inbox.readers.discard(client.transport)
                 self.subscribed = False
                 self._inbox.wake()

@@ -43,5 +43,5 @@ class Topics:
 
 
 def subject(topic: str) -> str:
-    """Whom a topic is about: its last level."""
+    """The topic's last level, which names the vehicle or daemon that it is about."""
     return topic.rpartition("/")[2]

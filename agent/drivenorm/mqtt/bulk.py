@@ -1,6 +1,8 @@
-"""One connection for streams of BSMs, at QoS 0.
+"""A connection for many messages at QoS 0, such as BSMs.
 
-It uses gmqtt, which takes a tenth of aiomqtt's CPU for each message.
+It uses gmqtt, which reads a message in a fraction of paho's time. This is the only file that uses
+a private part of gmqtt, the client's `_connection`. docs/architecture.md says what that saves, and
+tests/mqtt/test_links.py fails if gmqtt changes it.
 """
 
 import asyncio
@@ -13,14 +15,14 @@ import gmqtt
 from gmqtt.mqtt.constants import MQTTv311
 from gmqtt.mqtt.package import PublishPacket
 
-from drivenorm.mqtt.broker import TIMEOUT_S, Broker, LinkError, client_id
+from drivenorm.mqtt.broker import CLOSED, NO_ANSWER, TIMEOUT_S, Broker, LinkError, client_id
 from drivenorm.mqtt.inbox import Message
 
 _REFUSED = 0x80
 _PUBLISH, _RETAINED = 0x30, 0x01  # at QoS 0
 
 
-class Stream(gmqtt.Client):  # type: ignore[misc]
+class BulkClient(gmqtt.Client):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__(client_id())
         self.lost = asyncio.Event()
@@ -28,7 +30,7 @@ class Stream(gmqtt.Client):  # type: ignore[misc]
         self.on_disconnect = lambda *_: self.lost.set()
 
     async def reconnect(self, delay: bool = False) -> None:
-        """Left to the caller: gmqtt gives up for good after some refusals."""
+        """Do nothing: `keep_connected` retries, whereas gmqtt gives up after some refusals."""
 
     @property
     def transport(self) -> asyncio.Transport:
@@ -36,7 +38,7 @@ class Stream(gmqtt.Client):  # type: ignore[misc]
         return transport
 
     def deliver_to(self, put: Callable[[Message], None]) -> None:
-        """Take messages straight from gmqtt's framing: its dispatch costs more than the engine."""
+        """Take each message as soon as gmqtt has framed it, since `on_message` is much slower."""
         connection = self._connection
         dispatch = connection.put_package
 
@@ -54,7 +56,7 @@ class Stream(gmqtt.Client):  # type: ignore[misc]
         granted: asyncio.Future[Sequence[int]] = asyncio.get_running_loop().create_future()
         self.on_subscribe = lambda _client, _id, codes, _properties: granted.set_result(codes)
         self.subscribe([gmqtt.Subscription(name, qos=0) for name in filters])
-        if _REFUSED in await asyncio.wait_for(granted, TIMEOUT_S):
+        if _REFUSED in await asyncio.wait_for(asyncio.shield(granted), TIMEOUT_S):
             raise LinkError("the broker refused the subscription")
 
     def queue(self, topic: str, payload: bytes) -> None:
@@ -63,7 +65,7 @@ class Stream(gmqtt.Client):  # type: ignore[misc]
         self._packets.append(PublishPacket.build_package(message, self._connection._protocol)[1])
 
     async def drain(self) -> None:
-        """Send what was queued, and wait until the broker has taken it."""
+        """Send what was queued, and wait until the operating system has taken it."""
         if self._packets and not self.lost.is_set():
             self._connection.send_package(b"".join(self._packets))
         self._packets.clear()
@@ -71,21 +73,21 @@ class Stream(gmqtt.Client):  # type: ignore[misc]
         while self.transport.get_write_buffer_size() and not self.lost.is_set():
             await asyncio.sleep(0.001)
         if self.lost.is_set():
-            raise LinkError("the connection was closed")
+            raise LinkError(CLOSED)
 
 
 @contextlib.asynccontextmanager
-async def open_stream(broker: Broker) -> AsyncIterator[Stream]:
-    stream, tls = Stream(), broker.tls_context() or False
+async def open_bulk_client(broker: Broker) -> AsyncIterator[BulkClient]:
+    client, tls = BulkClient(), broker.tls_context() or False
     if broker.username:
-        stream.set_auth_credentials(broker.username, broker.password)
+        client.set_auth_credentials(broker.username, broker.password)
     try:
         async with asyncio.timeout(TIMEOUT_S):
-            await stream.connect(broker.host, broker.port, tls, broker.keepalive_s, MQTTv311)
-        yield stream
+            await client.connect(broker.host, broker.port, tls, broker.keepalive_s, MQTTv311)
+        yield client
     except (OSError, gmqtt.MQTTConnectError) as error:
         refused = isinstance(error, ssl.SSLError | gmqtt.MQTTConnectError)
-        raise LinkError(str(error) or "no answer", refused) from error
+        raise LinkError(str(error) or NO_ANSWER, refused) from error
     finally:
         with contextlib.suppress(OSError):
-            await asyncio.wait_for(stream.disconnect(), 1)
+            await asyncio.wait_for(client.disconnect(), 1)
