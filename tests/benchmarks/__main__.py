@@ -12,6 +12,7 @@ from benchmarks import (
     files,
     fleet,
     junctions,
+    private_parts,
     reliability,
     review,
     study,
@@ -34,6 +35,7 @@ BENCHMARKS = {
     "power": reliability.power,
     "wear": reliability.wear,
     "data": reliability.mobile_data,
+    "private": private_parts.run,
 }
 
 names = sys.argv[1:] or list(BENCHMARKS)

@@ -167,8 +167,12 @@ class Session:
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # or TCP could deliver a lease minutes late
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(TIMEOUT_S * 1000))
+
+        def stop_writing(*_: object) -> None:
+            loop.remove_writer(link)
+
         client.on_socket_register_write = lambda *_: loop.add_writer(link, client.loop_write)
-        client.on_socket_unregister_write = lambda *_: loop.remove_writer(link)
+        client.on_socket_unregister_write = stop_writing
         client.on_socket_close = lambda *_: self._unwatch(link)
         loop.add_reader(link, self._read, link)
         if client.want_write():
