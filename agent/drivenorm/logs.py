@@ -7,8 +7,8 @@ import sys
 
 import structlog
 
-# These log every failed connection, where `keep_connected` logs an outage once. So only their
-# errors with a traceback are passed on.
+# These log every network failure, which we report ourselves and only once. So we pass on only
+# their unexpected exceptions.
 _MQTT_LOGGERS = ("amqtt", "gmqtt", "transitions")
 
 
@@ -27,7 +27,8 @@ class _LibraryHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         is_error = record.levelno >= logging.ERROR
-        if record.name.startswith(_MQTT_LOGGERS) and not (is_error and record.exc_info):
+        exception = record.exc_info[1] if record.exc_info and is_error else None
+        if record.name.startswith(_MQTT_LOGGERS) and isinstance(exception, OSError | None):
             return
         structlog.get_logger().log(
             logging.ERROR if is_error else logging.WARNING,
@@ -44,7 +45,9 @@ def configure_logs(level: str) -> None:
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper("iso"),
             structlog.processors.format_exc_info,
-            structlog.dev.ConsoleRenderer(repr_native_str=True)
+            structlog.dev.ConsoleRenderer(
+                repr_native_str=True, exception_formatter=structlog.dev.plain_traceback
+            )
             if sys.stderr.isatty()
             else structlog.processors.JSONRenderer(),
         ],
