@@ -4,9 +4,8 @@ import contextlib
 import itertools
 import os
 import tempfile
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -14,17 +13,16 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from drivenorm.bsm import Categorical
+from drivenorm.clock import Clock
 from drivenorm.engine.risk.model import read_live_model
-from drivenorm.engine.runner import Engine
+from drivenorm.engine.runner import Runner
 from drivenorm.errors import UserError
-from drivenorm.events import AnyEvent, Status, VehicleStatus
+from drivenorm.events import AnyEvent, VehicleStatus
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.files import recordings
 from drivenorm.formats.files.source import Selection, Source
 from drivenorm.formats.wire import native
 from drivenorm.scanning.frames import FrameSink, table_frame
-from drivenorm.scanning.scan import feed
 from drivenorm.scanning.scanner import Scanner
 from drivenorm.settings import check_settings
 from drivenorm.state.database import open_state, scratch_state
@@ -124,12 +122,11 @@ class Stream:
         **settings: Any,
     ) -> None:
         given = check_settings(settings | {"vehicle": vehicle})
-        self._has_drivers = False
+        self._clock = Clock()
         with contextlib.ExitStack() as stack:
             opening = open_state(Path(state), given) if state else scratch_state(given)
             self._state = stack.enter_context(opening)
-            model = read_live_model(given.risk_model)
-            self._engine = Engine.for_stream(given, self._state.history, model)
+            self._runner = Runner.live(given, self._state.history)
             self._opened = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -142,48 +139,34 @@ class Stream:
     @property
     def dropped(self) -> int:
         """Messages that were not judged, because `max_vehicles` were already in memory."""
-        return self._engine.dropped
+        return self._runner.dropped
 
     def feed(self, messages: Iterable[Mapping[str, Any]]) -> list[AnyEvent]:
         """Native BSMs, each with its `sender`. If one is bad, this raises and takes none."""
         if isinstance(messages, Mapping):
             raise UserError("feed takes a list of messages, even for one")
-        faults, now, events = Faults(), time.monotonic(), []
+        faults = Faults()
         decoded = native.decode_records(list(map(_encode, messages)), faults, "message {}".format)
         batches = list(recordings.to_batches(iter([decoded]), "", faults, "message"))
         if "" in (decoded.senders or []):
             raise UserError("each message needs a `sender`")
         if faults.examples:
             raise UserError(faults.examples[0])
-        for batch in filter(len, batches):
-            self._has_drivers |= batch.driver is not None
-            if self._has_drivers:  # a message with none signs off, whatever it is fed with
-                batch = replace(batch, driver=batch.driver or Categorical.repeat("", len(batch)))
-            for found in feed(batch, self._engine, now):
-                events += found
-        return events
+        now = self._clock.now()
+        return [event for batch in batches for event in self._runner.feed(batch, now)]
 
     def tick(self) -> list[AnyEvent]:
         """Call it every second of a live feed, so that flags clear and trips end in silence."""
-        events = self._engine.tick(now := time.monotonic())
-        self._engine.status_changes(now)
-        self._engine.evict_idle(now)
-        return events
+        return self._runner.tick(self._clock.now())
 
     def status(self, vehicle: str) -> VehicleStatus:
-        if vehicle not in self._engine.vehicles:
-            return VehicleStatus(vehicle, Status.NO_DATA)
-        self._engine.status_changes(time.monotonic())
-        return self._engine.status(vehicle)
+        return self._runner.status(vehicle, self._clock.now())
 
     def finish(self) -> list[AnyEvent]:
         """The input has ended: clear what is open, and end the trips."""
-        return [
-            event for vehicle in self._engine.vehicles for event in self._engine.retire(vehicle)
-        ]
+        return self._runner.finish()
 
     def save(self) -> None:
         """Keep what has been learned so far. Leaving `with` does so too."""
-        for vehicle in self._engine.vehicles:
-            self._engine.save(vehicle)
+        self._runner.save()
         self._state.commit()

@@ -99,6 +99,19 @@ class Categorical:
         used, codes = np.unique(self.codes, return_inverse=True)
         return Categorical(codes.astype(np.int32), [self.names[code] for code in used.tolist()])
 
+    def unique(self) -> "Categorical":
+        """The same column with each name once, so that equal names have equal codes."""
+        places: dict[str, int] = {}
+        codes = [places.setdefault(name, len(places)) for name in self.names]
+        return Categorical(np.array(codes, np.int32)[self.codes], list(places))
+
+    @classmethod
+    def concat(cls, columns: Sequence["Categorical"]) -> "Categorical":
+        columns = [column.compact() for column in columns]
+        offsets = itertools.accumulate((len(column.names) for column in columns), initial=0)
+        codes = [column.codes + offset for column, offset in zip(columns, offsets, strict=False)]
+        return cls(np.concatenate(codes), [name for c in columns for name in c.names]).unique()
+
     @property
     def first(self) -> str:
         name: str = self.names[self.codes[0]]
@@ -116,6 +129,17 @@ class Batch:
     sender: Categorical  # the stable name of a profile
     id: Categorical | None = None  # the temporary id
     driver: Categorical | None = None
+
+    @classmethod
+    def concat(cls, batches: Sequence["Batch"]) -> "Batch":
+        """A column of text that only some of them have is empty in the others."""
+        labels = {
+            name: Categorical.concat(
+                [getattr(batch, name) or Categorical.repeat("", len(batch)) for batch in batches]
+            )
+            for name in {name for batch in batches for name in batch.labels()}
+        }
+        return cls(np.concatenate([batch.values for batch in batches]), **labels)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -1,4 +1,4 @@
-"""Whether a time can be believed, on a box that has no clock of its own."""
+"""The box's clock, which may have no battery behind it."""
 
 import ctypes
 import time
@@ -9,8 +9,22 @@ _TIME_ERROR = 5
 _TIMEX_BYTES = 512  # more than struct timex has anywhere; all zeros asks and sets nothing
 
 
-def is_synchronised() -> bool:
-    """Whether NTP or GPS keeps this box's clock, as far as the kernel knows."""
-    ask = getattr(ctypes.CDLL(None), "ntp_adjtime", None)
-    unkept = ask is not None and ask(ctypes.create_string_buffer(_TIMEX_BYTES)) == _TIME_ERROR
-    return time.time() >= EARLIEST and not unkept
+class Clock:
+    """The daemon's only source of time, so that a test can give it another."""
+
+    def __init__(self) -> None:
+        self._offset = time.time() - time.monotonic()
+
+    def now(self) -> float:
+        """Steady seconds. They start at Unix time, so a stored one can be compared after a boot."""
+        return time.monotonic() + self._offset
+
+    def wall(self) -> float:
+        """Unix time as the box has it now. It may jump."""
+        return time.time()
+
+    def is_synchronised(self) -> bool:
+        """Whether NTP or GPS keeps the wall clock right, as far as the kernel knows."""
+        ask = getattr(ctypes.CDLL(None), "ntp_adjtime", None)
+        is_adrift = ask and ask(ctypes.create_string_buffer(_TIMEX_BYTES)) == _TIME_ERROR
+        return self.wall() >= EARLIEST and not is_adrift

@@ -9,11 +9,12 @@ from collections.abc import AsyncIterator, Coroutine
 from pathlib import Path
 from typing import Any
 
-from drivenorm.clock import DAY_S
+from drivenorm.clock import DAY_S, Clock
 from drivenorm.cloud.monitor import Board, watch
 from drivenorm.cloud.service import run_cloud
 from drivenorm.cloud.store.database import open_store
-from drivenorm.engine.runner import Engine
+from drivenorm.cloud.store.writes import StoreSink
+from drivenorm.engine.runner import Runner
 from drivenorm.events import AnyEvent
 from drivenorm.mqtt.broker import LOOPBACK, local_broker
 from drivenorm.mqtt.embedded import embedded_broker, free_port
@@ -21,7 +22,6 @@ from drivenorm.mqtt.topics import Topics
 from drivenorm.settings import Settings
 from drivenorm.state.database import open_state
 from drivenorm.vehicle.daemon import run_daemon
-from drivenorm.web.from_files import StoreSink
 from drivenorm.web.server import run_dashboard
 from drivenorm_sim.demo_traffic import DRIVERS, ERRATIC, FOLLOWER, traffic
 from drivenorm_sim.driving import Drive
@@ -58,7 +58,7 @@ async def run_demo(seconds: float) -> None:
             for service in (
                 run_cloud(cloud),
                 run_dashboard(cloud, announce),
-                *map(run_daemon, agents),
+                *(run_daemon(agent, Clock()) for agent in agents),
                 watch(broker, board, check_ready),
             ):
                 await services.enter_async_context(_running(service))
@@ -83,10 +83,10 @@ async def _running(service: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
 def _learn_a_month(agent: Settings, seed: int) -> list[AnyEvent]:
     name, today = str(agent.vehicle), time.time()
     with open_state(agent.state, agent) as state:
-        engine, events = Engine(agent, state.history), []
+        runner, events = Runner(agent, state.history), []
         for days_ago in range(agent.n_d, 0, -1):
             drive = Drive(seed=1000 * seed + days_ago).commute(DRIVERS[name], _DAILY_DRIVE_S)
-            events += engine.feed(drive.batch(name, today - days_ago * DAY_S))
-        events += engine.retire(name)
+            events += runner.feed(drive.batch(name, today - days_ago * DAY_S))
+        events += runner.finish()
         state.commit()
     return events

@@ -131,13 +131,5 @@ def _pulse(seconds: float) -> Floats:
 
 def interleave(batches: Sequence[Batch]) -> Batch:
     """Several vehicles' batches as one, in time order."""
-
-    def joined(columns: Sequence[Categorical | None]) -> Categorical:
-        return Categorical.of([name for column in columns if column for name in column.tolist()])
-
-    batch = Batch(
-        np.concatenate([batch.values for batch in batches]),
-        joined([batch.sender for batch in batches]),
-        joined([batch.id for batch in batches]),
-    )
+    batch = Batch.concat(batches)
     return batch[np.argsort(batch.t, kind="stable")]

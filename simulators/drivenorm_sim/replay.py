@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from drivenorm.bsm import Batch
+from drivenorm.engine.sign_ons import fill_blank_drivers
 from drivenorm.errors import UserError
 from drivenorm.formats.wire.messages import ENCODERS
 from drivenorm.formats.wire.minutes import FRESH_S
@@ -50,7 +51,7 @@ def _check_senders(senders: Iterable[str]) -> None:
 async def replay(
     batches: Iterable[Batch], broker: Broker, topics: Topics, speed: float, wire_format: str
 ) -> None:
-    pace = Pace(speed)
+    pace, batches = Pace(speed), fill_blank_drivers(batches)
     if wire_format == "uper":
         batches = _without_long_gaps(batches)
     shifts: dict[str, tuple[str, float]] = {}

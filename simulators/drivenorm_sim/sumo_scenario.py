@@ -33,7 +33,7 @@ _CLASS_SIZES = {
 }
 
 
-class Scenario:
+class SumoScenario:
     def __init__(self, config: Path) -> None:
         self.config = config
         self._options = {e.tag: e.get("value", e.get("v", "")) for e in _elements(config)}

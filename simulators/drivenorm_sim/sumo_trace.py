@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from drivenorm.errors import UserError, needs_extra
 from drivenorm_sim.driving import STEP_S
-from drivenorm_sim.sumo_scenario import Scenario
+from drivenorm_sim.sumo_scenario import SumoScenario
 
 # These override the scenario's own options.
 _OPTIONS = {
@@ -51,7 +51,7 @@ def program(name: str) -> Path:
     return Path(SUMO_HOME, "bin", name)
 
 
-def steps(scenario: Scenario, seed: int | None) -> Iterator[Step]:
+def steps(scenario: SumoScenario, seed: int | None) -> Iterator[Step]:
     """Each step's time and vehicles. SUMO waits whenever the pipe is full."""
     options = _OPTIONS | {"fcd-output.geo": scenario.is_on_earth}
     options |= {} if seed is None else {"seed": seed}

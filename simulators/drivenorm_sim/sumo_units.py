@@ -12,7 +12,7 @@ from drivenorm.bsm import FIELDS, Batch, Categorical
 from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm.settings import MAX_NAME_LENGTH, is_name
 from drivenorm_sim.driving import STEP_S, Pose
-from drivenorm_sim.sumo_scenario import Scenario
+from drivenorm_sim.sumo_scenario import SumoScenario
 from drivenorm_sim.sumo_trace import FcdRecord, Step
 
 ORIGIN = Pose()  # of a net that has no projection
@@ -46,7 +46,7 @@ class GpsError:
 
 
 class OnBoardUnit:
-    def __init__(self, vehicle: str, scenario: Scenario, noise: float, seed: int) -> None:
+    def __init__(self, vehicle: str, scenario: SumoScenario, noise: float, seed: int) -> None:
         self._sender = "".join(c if is_name(c) else "_" for c in vehicle[:MAX_NAME_LENGTH])
         self._scenario = scenario
         self._rng = random.Random(f"{seed} {vehicle}")
@@ -96,7 +96,7 @@ class OnBoardUnit:
 
 
 def broadcast(
-    steps: Iterable[Step], scenario: Scenario, start: float, noise: float, seed: int
+    steps: Iterable[Step], scenario: SumoScenario, start: float, noise: float, seed: int
 ) -> Iterator[Batch]:
     """Every vehicle's BSMs in time order. `start` is the Unix time of SUMO's second 0."""
 

@@ -8,15 +8,14 @@ import polars as pl
 
 from drivenorm.bsm import MOTION_FIELDS, Batch, Categorical
 from drivenorm.clock import DAY_S
-from drivenorm.engine.runner import Engine
+from drivenorm.engine.runner import Runner
 from drivenorm.events import SEVERITIES
 from drivenorm.formats.files.sorting import SortedRows
 from drivenorm.formats.files.source import Source
-from drivenorm.scanning.scan import scan
 from drivenorm.settings import Method
 from drivenorm.state.database import scratch_state
 from drivenorm.state.history import FrozenHistory
-from drivenorm.state.population import derive_prior
+from drivenorm.state.profiles import derive_prior
 from support.drives import NOON, PAPER, cut, flags
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -46,7 +45,7 @@ def spmd():
 def priors():
     """For each SPMD vehicle, a prior derived without it."""
     with scratch_state(Method()) as state:
-        list(scan(spmd().values(), Engine(Method(), state.history)))
+        list(Runner(Method(), state.history).scan(spmd().values()))
         return {name: derive_prior(state, "", frozenset({name})) for name in spmd()}
 
 
@@ -54,8 +53,8 @@ def cleared(batch, method, personal=True):
     """The finished flags of one vehicle. Without `personal`, it never gets a table of its own."""
     method = method.model_copy(update={"prior": priors().get(batch.sender.names[0])})
     with scratch_state(method) as state:
-        engine = Engine(method, state.history if personal else FrozenHistory(state.db))
-        return flags([event for events in scan([batch], engine) for event in events], "cleared")
+        runner = Runner(method, state.history if personal else FrozenHistory(state.db))
+        return flags([event for events in runner.scan([batch]) for event in events], "cleared")
 
 
 def acute(method, personal=True):

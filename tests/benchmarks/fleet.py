@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 
 from benchmarks.vehicle import cpu_seconds, started
-from drivenorm.engine.runner import Engine
+from drivenorm.engine.runner import Runner
 from drivenorm.formats.wire.native import to_maps
 from drivenorm.state.database import open_state
 from drivenorm_sim.driving import Drive, Habits
@@ -23,7 +23,7 @@ CONNECT = b"\x10\x10\x00\x04MQTT\x04\x02\x00\x00\x00\x04load"
 def seed(folder):
     """Give every vehicle some days of history, which each change of day has to read."""
     with open_state(folder, DEFAULT) as state:
-        feed(Engine(DEFAULT, state.history), *(commute(day) for day in range(DAYS)))
+        feed(Runner(DEFAULT, state.history), *(commute(day) for day in range(DAYS)))
         days = state.history.day_rows("car")
         for number in range(VEHICLES):
             state.history.replace_rows(f"v{number:05}", days)

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import polars as pl
 
-from drivenorm.cli.sumo import TABLE_START
+from drivenorm.cli.bench import TABLE_START
 from support.processes import drivenorm, printed
 from support.sumo import scenario
 

@@ -30,7 +30,7 @@ def wear(folder, presets=("default", "paper")):
     """90 short simulated days with 50 new neighbours each, and two whole driving hours"""
     for preset in presets:
         with rigged(folder / preset) as rig:
-            rig.start("--preset", preset, speed=SPEED)
+            rig.start(preset=preset, speed=SPEED)
             day = 0
             for until in (5, 10, 30, 60, 75, 90):
                 memory, disk = live_through(rig, range(day, until - 1), 10, 50)

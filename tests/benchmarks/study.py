@@ -9,7 +9,7 @@ from benchmarks import pandas_measures
 from benchmarks.detection import DATA
 from benchmarks.timing import against, cost
 from drivenorm.formats.files.source import Source
-from drivenorm.formats.tables.labels import read_labels
+from drivenorm.formats.tables.small import read_labels
 from drivenorm.settings import Reading
 from drivenorm.study.cases import Cases
 from drivenorm.study.classifiers import CLASSIFIERS

@@ -1,6 +1,6 @@
 import pytest
 
-from drivenorm.scanning.intervals import rate, share
+from drivenorm.scanning.evaluate import rate, share
 from support.drives import DAY, NOON, commute, emergency_stop, write_csv
 from support.processes import drivenorm, printed, refusal
 

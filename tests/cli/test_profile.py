@@ -11,8 +11,8 @@ def _two_vehicles(tmp_path):
 
 
 def test_list_and_show():
-    (holdings,) = printed("profile", "list", "--json")
-    assert holdings[0] == {"vehicle": "bus", "days": 2, "last_day": "2023-12-10", "drivers": []}
+    (summaries,) = printed("profile", "list", "--json")
+    assert summaries[0] == {"vehicle": "bus", "days": 2, "last_day": "2023-12-10", "drivers": []}
     assert (
         "2 days with data, 2023-12-09 to 2023-12-10" in drivenorm("profile", "show", "bus").stdout
     )
@@ -32,5 +32,5 @@ def test_an_export_imports_to_the_same_table_and_overwrites_nothing_unasked(tmp_
 
 def test_reset_leaves_no_trace(tmp_path):
     drivenorm("profile", "reset", "private-name")
-    assert [holding["vehicle"] for holding in printed("profile", "list", "--json")[0]] == ["bus"]
+    assert [summary["vehicle"] for summary in printed("profile", "list", "--json")[0]] == ["bus"]
     assert not any(b"private-name" in file.read_bytes() for file in (tmp_path / "state").iterdir())

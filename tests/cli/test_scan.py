@@ -64,16 +64,16 @@ def test_no_learn_judges_against_a_state_and_leaves_it_unchanged(tmp_path):
 
 
 def test_a_scan_leaves_a_daemons_open_flag_for_the_daemon_to_clear(tmp_path):
-    with running(folder=tmp_path / "state") as (engine, _):
-        engine.feed(commute(0))
-        raised = engine.feed(emergency_stop(1))[-1]
-        engine.save("car")
+    with running(folder=tmp_path / "state") as (runner, _):
+        runner.feed(commute(0))
+        raised = runner.feed(emergency_stop(1))[-1]
+        runner.save()
     drivenorm(
         "scan", write_csv(tmp_path / "d.csv", commute(-1)), "--state", tmp_path / "state", *PAPER
     )
-    with running(folder=tmp_path / "state") as (engine, _):
-        engine.admit("car", 0.0)
-        assert engine.retire("car")[0].episode_id == raised.episode_id
+    with running(folder=tmp_path / "state") as (runner, _):
+        runner.resume(0.0)
+        assert runner.finish()[0].episode_id == raised.episode_id
 
 
 def test_a_state_refuses_another_end_of_the_day(tmp_path):

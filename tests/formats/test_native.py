@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from drivenorm.clock import Clock
+from drivenorm.formats.wire.decoded import Origin
 from drivenorm.formats.wire.messages import ENCODERS
-from drivenorm.formats.wire.senders import Origin
 from drivenorm.mqtt.topics import Topics
 from drivenorm.vehicle.intake import Intake
 from support.drives import commute
@@ -17,7 +18,7 @@ GOOD = {"id": "0A0B0C0D", "t": 1.7e9, "speed": 10, "ax": -1.5}
 
 
 def decode(*payloads):
-    intake = Intake(Topics(), lambda topic: Origin(topic, topic))
+    intake = Intake(Topics(), lambda topic: Origin(topic, topic), Clock())
     batches = list(intake.read([("car", payload, False) for payload in payloads], 0.0))
     return batches[0] if batches else [], dict(intake.rejected + Counter(skipped=intake.skipped))
 

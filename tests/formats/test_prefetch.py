@@ -2,7 +2,7 @@ import contextlib
 import itertools
 import threading
 
-from drivenorm.formats.prefetch import made_ahead
+from drivenorm.formats.prefetch import prefetched
 
 
 def test_leaving_stops_the_maker_in_the_middle_of_a_result_and_closes_its_input():
@@ -21,7 +21,7 @@ def test_leaving_stops_the_maker_in_the_middle_of_a_result_and_closes_its_input(
         yield sum(numbers)
 
     threads = threading.active_count()
-    with contextlib.suppress(KeyboardInterrupt), made_ahead(make, inputs(), 3) as results:
+    with contextlib.suppress(KeyboardInterrupt), prefetched(make, inputs(), 3) as results:
         assert next(results) == 0
         busy.wait()
         raise KeyboardInterrupt

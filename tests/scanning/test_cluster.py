@@ -9,10 +9,11 @@ import sys
 import distributed
 import pytest
 
-from drivenorm.formats.files.source import Source
+from drivenorm.formats.files.source import Source, split
 from drivenorm.mqtt.embedded import free_port
 from drivenorm.scanning import cluster
-from drivenorm.scanning.scanner import Output, Scanner
+from drivenorm.scanning.output import Output
+from drivenorm.scanning.scanner import Scanner
 from drivenorm.state.database import open_state
 from drivenorm.state.history import SharedHistory
 from drivenorm_sim.driving import interleave
@@ -58,7 +59,7 @@ def archive(path, days):
 def tables(folder):
     with contextlib.closing(sqlite3.connect(folder / "state.sqlite")) as db:
         return sorted(db.execute("SELECT * FROM days")), sorted(
-            db.execute("SELECT vehicle, t FROM bookmarks")
+            db.execute("SELECT vehicle, t FROM checkpoints")
         )
 
 
@@ -87,7 +88,7 @@ def test_one_file_is_split_and_a_lost_worker_costs_no_result(dask, tmp_path, mon
         Output(False),
         io.BytesIO(),
     )
-    assert len(list(source.split(source.paths, source.reading))) > 5
+    assert len(list(split(source.paths, source.reading))) > 5
 
     def kill_a_worker_with_its_rows(task):
         if task == "judging":

@@ -9,7 +9,7 @@ import drivenorm as api
 from drivenorm.bsm import Categorical
 from drivenorm.formats import containers
 from drivenorm.formats.files import sorting
-from drivenorm.scanning.scanner import Output
+from drivenorm.scanning.output import Output
 from support.drives import commute, emergency_stop, write_csv
 from support.processes import COMMAND, drivenorm, printed, refusal
 
@@ -47,7 +47,7 @@ def test_a_killed_scan_leaves_its_state_whole_and_a_repeat_counts_nothing_twice(
 
 def test_a_blank_driver_is_kept_whether_or_not_other_vehicles_have_one():
     stop = emergency_stop(0)
-    (batch,) = sorting.by_runs([replace(stop, driver=Categorical.repeat("", len(stop)))])
+    (batch,) = sorting.sort_each_vehicle([replace(stop, driver=Categorical.repeat("", len(stop)))])
     assert batch.driver.first == ""
 
 

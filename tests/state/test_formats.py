@@ -12,8 +12,8 @@ import pytest
 from drivenorm.engine.risk.model import read_model
 from drivenorm.settings import Method
 from drivenorm.state.database import read_state
-from drivenorm.state.export import ExportedProfile
 from drivenorm.state.schema import FORMAT
+from drivenorm.state.transfer import ExportedProfile
 from support.drives import running
 from support.processes import drivenorm, printed
 
@@ -43,10 +43,10 @@ def test_a_state_keeps_its_table_its_outbox_and_its_open_flag(number, tmp_path):
     assert_shows_as_it_did(number, tmp_path)
     with read_state(tmp_path) as state:
         method = Method(preset=state.method.preset)
-    with running(method, tmp_path) as (engine, state):
+    with running(method, tmp_path) as (runner, state):
         assert [letter.payload for letter in state.outbox.oldest(9)] == [b'{"waiting":true}']
-        engine.admit("car", 0.0)
-        assert engine.retire("car")[0].state == "cleared"
+        runner.resume(0.0)
+        assert runner.finish()[0].state == "cleared"
     assert_shows_as_it_did(number, tmp_path)
 
 

@@ -33,8 +33,8 @@ def test_a_newer_state_is_refused_untouched(tmp_path):
 
 
 def test_the_latest_day_and_the_sixty_with_data_before_it_are_kept():
-    with running() as (engine, state):
-        feed(engine, *(commute(3 * day, 10) for day in range(70)))
+    with running() as (runner, state):
+        feed(runner, *(commute(3 * day, 10) for day in range(70)))
         assert [day.number - 19_700 for day in state.history.days("car")] == list(range(27, 210, 3))
 
 
@@ -45,4 +45,4 @@ def test_the_outbox_keeps_its_order_across_a_restart(tmp_path):
         state.outbox.forget(1)
         state.commit()
     with open_state(tmp_path, PAPER) as state:
-        assert [letter.payload for letter in state.outbox.oldest(10)] == [b"2", b"3"]
+        assert [entry.payload for entry in state.outbox.oldest(10)] == [b"2", b"3"]

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from drivenorm.formats.tables.labels import Label
+from drivenorm.formats.tables.small import Label
 from drivenorm.settings import Method
-from drivenorm.study.thresholds import samples
+from drivenorm.study.thresholds import checks as samples
 from drivenorm.study.thresholds.checks import check
 from drivenorm.study.thresholds.sweep import TRIED, sweep
 from drivenorm.study.thresholds.validation import validate

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from drivenorm.bsm import FIELDS, Batch, Categorical
-from drivenorm.engine.runner import Engine
+from drivenorm.engine.runner import Runner
 from drivenorm.events import Flag
 from drivenorm.formats.tables.writer import to_frame
 from drivenorm.settings import Method
@@ -31,7 +31,7 @@ def ticks(start, seconds):
 
 
 def commute(day, seconds=600, sender="car", habits=None):
-    drive = Drive(seed=day + 1000).commute(habits or Habits(), seconds)
+    drive = Drive(seed=round(day) + 1000).commute(habits or Habits(), seconds)
     return drive.batch(sender, NOON + day * DAY)
 
 
@@ -56,19 +56,19 @@ def write_csv(path, *batches):
 @contextlib.contextmanager
 def running(method=PAPER, folder=None, **options):
     with open_state(folder, method) if folder else scratch_state(method) as state:
-        yield Engine(method, state.history, **options), state
+        yield Runner(method, state.history, **options), state
         state.commit()
 
 
-def feed(engine, *batches):
+def feed(runner, *batches):
     """All the events of the batches, and of the silence after them."""
-    events = [event for batch in batches for event in engine.feed(batch)]
-    return events + [event for vehicle in engine.vehicles for event in engine.retire(vehicle)]
+    events = [event for batch in batches for event in runner.feed(batch)]
+    return events + runner.finish()
 
 
 def judge(*batches, method=PAPER, **options):
-    with running(method, **options) as (engine, _):
-        return feed(engine, *batches)
+    with running(method, **options) as (runner, _):
+        return feed(runner, *batches)
 
 
 def flags(events, state=None):

@@ -1,6 +1,7 @@
 """A vehicle's daemon between a cab and a cloud, with driving to feed it."""
 
 import contextlib
+import json
 import sys
 import time
 
@@ -10,25 +11,13 @@ from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm.formats.wire.native import to_maps
 from drivenorm.state.database import read_state
 from drivenorm_sim.driving import Drive, Habits, Pose, interleave
+from support import hurried_daemon
 from support.drives import DAY, DEFAULT, NOON, commute, feed, running
 from support.mqtt import Mosquitto
 from support.processes import PATIENCE_S, Processes, eventually
 from support.proxy import Proxy
 
 _ROOMY = "allow_anonymous true\nmax_queued_messages 0"  # or a fast replay would be dropped
-_HURRIED = """
-from drivenorm.vehicle import checkpoints
-from drivenorm.vehicle import daemon
-from drivenorm.vehicle import health
-from drivenorm.vehicle import safekeeping
-checkpoints.SAVE_EVERY_S /= {0}
-daemon._TIDY_EVERY_S /= {0}
-safekeeping._COPY_EVERY_S /= {0}
-health.EVERY_S /= {0}
-health.CLOUD_EVERY_S /= {0}
-from drivenorm.cli import main
-main()
-"""
 
 
 class Rig:
@@ -44,23 +33,22 @@ class Rig:
         self.daemon, self._sent = None, 0
 
     def seed(self, days=3):
-        with running(DEFAULT, self.state) as (engine, _):
-            feed(engine, *(commute(day) for day in range(days)))
+        with running(DEFAULT, self.state) as (runner, _):
+            feed(runner, *(commute(day) for day in range(days)))
         return self
 
-    def launch(self, *arguments, speed=1, who=("--vehicle", "car"), **options):
-        """Its wall-clock periods run `speed` times as fast, to match a replay."""
+    def launch(self, speed=1, env=None, **settings):
+        """Its clock runs `speed` times as fast, to match a replay."""
         self._panel.heard.clear()
         self._sent = 0
-        links = ("--broker", self.local.url, "--cloud", self.link.url)
-        program = [sys.executable, "-c", _HURRIED.format(speed)]
-        self.daemon = self._processes.spawn(
-            "run", *who, "--state", self.state, *links, *arguments, program=program, **options
-        )
+        links = {"state": str(self.state), "broker": self.local.url, "cloud": self.link.url}
+        given = json.dumps({"vehicle": "car"} | links | settings)
+        program = [sys.executable, hurried_daemon.__file__]
+        self.daemon = self._processes.spawn(speed, given, program=program, env=env)
         return self.daemon
 
-    def start(self, *arguments, **options):
-        self.launch(*arguments, **options)
+    def start(self, **options):
+        self.launch(**options)
         return self.health()
 
     def kill(self):

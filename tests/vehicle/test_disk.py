@@ -1,11 +1,13 @@
 """The daemon on a disk that is full or read-only, at its outbox's bound, and over months."""
 
+import contextlib
+
 import psutil
 import pytest
 
 from drivenorm.state.database import DATABASE
-from drivenorm.state.keeper import Keeper
-from drivenorm.state.outbox import Letter, Promise
+from drivenorm.state.live import LiveState
+from drivenorm.state.outbox import Entry, FallbackClear
 from support.drives import DEFAULT, emergency_stop
 from support.months import live_through
 from support.processes import eventually, stop
@@ -52,7 +54,7 @@ def test_it_warns_and_delivers_without_a_disk_and_saves_when_that_is_back(rig, f
 
 def test_a_full_outbox_says_so_and_its_episodes_still_clear(rig):
     rig.link.cut()
-    rig.start("--set", "max_outbox=1", speed=20)
+    rig.start(max_outbox=1, speed=20)
     for day in range(3):
         rig.drive(emergency_stop(day))
     assert rig.catch_up()["outbox_full"]
@@ -77,16 +79,16 @@ def test_memory_and_disk_stay_flat_once_the_kept_days_are_full(rig):
 
 
 def test_what_an_unreadable_state_held_is_delivered_once_it_is_back(tmp_path):
-    old, clear, new = (Letter("events", word) for word in (b"raised", b"cleared", b"new"))
-    with Keeper(folder := tmp_path / "state", DEFAULT, 10) as keeper:
-        keeper.post(old, opens=Promise("episode", "car", True, *clear))
-        keeper.flush(0)
+    old, clear, new = (Entry("events", word) for word in (b"raised", b"cleared", b"new"))
+    with contextlib.closing(LiveState(folder := tmp_path / "state", DEFAULT, 10)) as state:
+        state.outbox.post(old, opens=FallbackClear("episode", "car", True, *clear))
+        state.flush(0)
     (path := folder / DATABASE).rename(away := tmp_path / "away")
     path.mkdir()  # which nobody can open
-    with Keeper(folder, DEFAULT, 10) as keeper:
-        assert keeper.fault
-        keeper.post(new)
+    with contextlib.closing(LiveState(folder, DEFAULT, 10)) as state:
+        assert state.fault
+        state.outbox.post(new)
         path.rmdir()
         away.rename(path)
-        keeper.flush(0)
-        assert (keeper.fault, keeper.oldest(10)) == (None, [old, new, clear])
+        state.flush(0)
+        assert (state.fault, state.outbox.oldest(10)) == (None, [old, new, clear])

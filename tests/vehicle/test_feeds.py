@@ -23,7 +23,7 @@ def with_changing_id(batch):
 
 
 def profiles():
-    return [holding["vehicle"] for holding in printed("profile", "list", "--json")[0]]
+    return [summary["vehicle"] for summary in printed("profile", "list", "--json")[0]]
 
 
 def test_a_drive_replayed_as_uper_raises_the_flags_of_msgpack(new_broker, spawn, tmp_path):

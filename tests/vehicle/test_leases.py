@@ -47,7 +47,7 @@ def lease_of(id_):
 
 def offer(lists, id_, region="local", now=0, **fields):
     payload = json.dumps({"id": id_, "ttl_s": 10} | fields).encode()
-    lists.take_in((f"a/b/flags/{region}/{id_}", payload, False), now)
+    lists.receive((f"a/b/flags/{region}/{id_}", payload, False), now)
 
 
 @pytest.fixture

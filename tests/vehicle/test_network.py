@@ -1,11 +1,12 @@
 """The daemon behind a link that is down, half-open, flapping or refusing."""
 
 import asyncio
+import gc
 import time
 
 import pytest
 
-from drivenorm import clock
+from drivenorm.clock import Clock
 from drivenorm.formats.wire.messages import ENCODERS
 from drivenorm.settings import Settings
 from drivenorm.vehicle.daemon import run_daemon
@@ -94,12 +95,12 @@ def test_what_waited_in_the_outbox_does_not_warn_the_cab_again(rig):
 
 
 @pytest.mark.parametrize("synchronised", [False, True])
-def test_an_event_dated_by_an_unsynchronised_clock_says_so(
-    broker, monkeypatch, tmp_path, synchronised
-):
-    monkeypatch.setattr(clock, "is_synchronised", lambda: synchronised)
-    for tuning in ("freeze", "set_threshold"):  # the daemon's would outlast the test
-        monkeypatch.setattr(f"gc.{tuning}", lambda *_: None)
+def test_an_event_dated_by_an_unsynchronised_clock_says_so(broker, request, tmp_path, synchronised):
+    class BoxClock(Clock):
+        def is_synchronised(self):
+            return synchronised
+
+    request.addfinalizer(gc.unfreeze)
     client = broker.client()
 
     def drive():
@@ -110,7 +111,7 @@ def test_an_event_dated_by_an_unsynchronised_clock_says_so(
 
     async def first_flag():
         settings = Settings(vehicle="car", broker=broker.url, state=tmp_path / "state")
-        daemon = asyncio.create_task(run_daemon(settings))
+        daemon = asyncio.create_task(run_daemon(settings, BoxClock()))
         try:
             return await asyncio.to_thread(drive)
         finally:

@@ -7,11 +7,12 @@ import sqlite3
 
 import pytest
 
+from drivenorm.clock import Clock
 from drivenorm.settings import Settings
 from drivenorm.state.database import DATABASE, read_state
+from drivenorm.state.live import with_live_state
 from drivenorm.state.recovery import COPY, refresh_copy, set_aside
 from drivenorm.state.schema import FORMAT
-from drivenorm.vehicle.safekeeping import with_sound_state
 from support.drives import DEFAULT, NOON, commute, emergency_stop, feed, running
 from support.power import cut_power
 from support.processes import drivenorm, eventually, refusal, stop
@@ -78,7 +79,7 @@ def test_a_state_of_a_newer_format_is_refused_untouched(rig):
 
 
 def test_a_reset_leaves_no_name_behind_and_an_open_flag_still_clears(rig):
-    names, fleet = ("zq-van", "annabel"), {"who": ["--fleet"], "speed": 20}
+    names, fleet = ("zq-van", "annabel"), {"vehicle": None, "fleet": True, "speed": 20}
     rig.start(**fleet)
     rig.cab.publish("drivenorm/driver/zq-van", "annabel")
     rig.drive(emergency_stop(0, "zq-van")[:104])
@@ -99,8 +100,8 @@ def test_a_reset_leaves_no_name_behind_and_an_open_flag_still_clears(rig):
 
 def test_the_last_good_copy_is_made_once_a_day_of_driving(tmp_path):
     def copy_after(drive):
-        with running(DEFAULT, tmp_path) as (engine, _):
-            feed(engine, drive)
+        with running(DEFAULT, tmp_path) as (runner, _):
+            feed(runner, drive)
         refresh_copy(tmp_path)
         return (tmp_path / COPY).read_bytes()
 
@@ -110,16 +111,16 @@ def test_the_last_good_copy_is_made_once_a_day_of_driving(tmp_path):
 
 
 def test_damage_that_a_link_comes_upon_is_repaired_without_a_restart(tmp_path):
-    with running(DEFAULT, tmp_path) as (engine, _):
-        feed(engine, commute(0, 60))
+    with running(DEFAULT, tmp_path) as (runner, _):
+        feed(runner, commute(0, 60))
     refresh_copy(tmp_path)
 
-    async def serve(keeper):
+    async def serve(state):
         if set_aside(tmp_path):
-            raise StopAsyncIteration(len(keeper.days("car", 0, 10**6)))
+            raise StopAsyncIteration(len(state.history.days("car", 0, 10**6)))
         for path in tmp_path.glob(f"{DATABASE}*"):
             path.write_bytes(bytes(path.stat().st_size))
         raise ExceptionGroup("a link", [sqlite3.DatabaseError("malformed")])
 
     with pytest.raises(StopAsyncIteration, match="1"):
-        asyncio.run(with_sound_state(Settings(state=tmp_path), serve))
+        asyncio.run(with_live_state(Settings(state=tmp_path), Clock(), serve))

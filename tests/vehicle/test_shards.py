@@ -1,9 +1,8 @@
-import math
-
 import pytest
 
+from drivenorm.engine.sign_ons import SignOn
 from drivenorm.settings import Shard
-from drivenorm.vehicle import backlog
+from drivenorm.vehicle.backlog import Backlog
 from drivenorm_sim.driving import interleave
 from support.drives import NOON, emergency_stop, rows, ticks
 from support.processes import drivenorm, eventually, printed, refusal, stop
@@ -37,31 +36,31 @@ def test_two_shards_flag_each_vehicle_once_and_become_three_with_their_tables(
         stop(daemon)
     assert sorted(flag["vehicle"] for flag in client.flags() if flag["state"] == "raised") == NAMES
 
-    def holdings(states):
+    def summaries(states):
         lists = [printed("profile", "list", "--state", state, "--json")[0] for state in states]
         assert all(lists)
-        return sorted((holding for own in lists for holding in own), key=str)
+        return sorted((summary for own in lists for summary in own), key=str)
 
     new = [tmp_path / f"new{number}" for number in range(3)]
     for number, state in enumerate(new):
         drivenorm("profile", "gather", *old, "--state", state, "--shard", f"{number}/3")
-    assert holdings(new) == holdings(old)
+    assert summaries(new) == summaries(old)
 
 
-def test_the_backlog_is_bounded_counts_what_it_drops_and_holds_the_clock_back(monkeypatch):
-    monkeypatch.setattr(backlog, "MAX_ROWS", 500)
-    waiting = backlog.Backlog()
-    waiting.add([rows(ticks(NOON, 30)), rows(ticks(NOON, 30))], now=7.0)
-    assert (waiting.dropped, waiting.clock(99.0)) == (300, 7.0)
-    assert sum(len(batch) for batch, _ in waiting.take(math.inf)) == 300
-    assert waiting.clock(99.0) == 99.0
+def test_the_backlog_is_bounded_counts_what_it_drops_and_holds_the_clock_back():
+    waiting = Backlog(max_rows=500)
+    for _ in range(2):
+        waiting.add(rows(ticks(NOON, 30)), now=7.0)
+    assert (waiting.dropped, waiting.caught_up_to(99.0)) == (300, 7.0)
+    assert sum(len(batch) for batch, _ in waiting.take()) == 300
+    assert waiting.caught_up_to(99.0) == 99.0
 
 
-def test_a_full_backlog_still_takes_a_sign_on(monkeypatch):
-    monkeypatch.setattr(backlog, "MAX_ROWS", 300)
-    waiting, sign_on = backlog.Backlog(), backlog.SignOn("car", "ann", retained=False)
-    waiting.add([rows(ticks(NOON, 30)), sign_on], now=0.0)
-    assert list(waiting.take(math.inf))[-1] == (sign_on, 0.0)
+def test_a_full_backlog_still_takes_a_sign_on():
+    waiting, sign_on = Backlog(max_rows=300), SignOn("car", "ann")
+    for item in (rows(ticks(NOON, 30)), sign_on):
+        waiting.add(item, now=0.0)
+    assert list(waiting.take())[-1] == (sign_on, 0.0)
 
 
 def test_a_state_is_not_gathered_into_itself(tmp_path):

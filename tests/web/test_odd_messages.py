@@ -43,7 +43,7 @@ def test_a_period_has_the_hours_that_lie_within_it(trips, first, length, vehicle
 def test_an_open_period_holds_every_hour_and_no_trip_has_more_than_its_length():
     with scratch_store() as db:
         add(db, trip("a", NOON, 8), trip("b", NOON + 3600, 1, seconds=10**10, judged_s=10**10))
-        totals = queries.totals(db, queries.within_the_data(db, Scope()))[""]
+        totals = queries.totals(db, queries.clamp_to_data(db, Scope()))[""]
     assert totals["seconds"] == totals["judged"] == 9 * 3600 + 2
 
 
@@ -54,7 +54,7 @@ def test_odd_traces_and_times_are_reported_and_exported():
     with scratch_store() as db:
         add(db, *events, flag("a", 4e9) | {"t": 0})
         assert '<dd id="flags">7</dd>' in write_report(
-            db, queries.within_the_data(db, Scope()), Settings()
+            db, queries.clamp_to_data(db, Scope()), Settings()
         )
         assert all(each.end >= each.start for each in queries.episodes(db, Scope(), "worst"))
         assert len(list(exports.as_json_lines(db, Scope()))) == 8

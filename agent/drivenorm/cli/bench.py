@@ -14,12 +14,13 @@ from typer import Argument, Option
 from drivenorm.cli import options
 from drivenorm.cli.progress import progress, tell, tell_faults
 from drivenorm.cli.signals import until_stopped
-from drivenorm.cli.sumo import TABLE_START
 from drivenorm.errors import UserError
 
 if TYPE_CHECKING:
     from drivenorm.bsm import Batch
     from drivenorm.settings import Settings
+
+TABLE_START = 1_704_067_200  # of `sumo --out`; fixed, so that a seed always gives the same table
 
 
 class WireFormat(enum.StrEnum):
@@ -109,7 +110,7 @@ def sumo(
     """Run a SUMO scenario, and publish its simulated vehicles as BSMs."""
     import asyncio
 
-    from drivenorm_sim.sumo_scenario import Scenario
+    from drivenorm_sim.sumo_scenario import SumoScenario
     from drivenorm_sim.sumo_trace import program, steps
     from drivenorm_sim.sumo_units import broadcast
 
@@ -119,7 +120,7 @@ def sumo(
     if out and out.suffix != ".csv":
         raise UserError(f"--out takes a name that ends in .csv, not {out}")
     settings = flags.settings()
-    scenario = Scenario(sumocfg)
+    scenario = SumoScenario(sumocfg)
     start = TABLE_START if out else round(time.time())
     batches = broadcast(steps(scenario, seed), scenario, start, noise, seed or 0)
     if out:

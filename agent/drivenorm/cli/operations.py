@@ -70,13 +70,13 @@ def report(
 ) -> None:
     """Write a report for a period, from BSM files or from the cloud's store."""
     from drivenorm.cloud.store.database import open_store, scratch_store
-    from drivenorm.cloud.store.queries import Scope, totals, within_the_data
+    from drivenorm.cloud.store.queries import Scope, clamp_to_data, totals
+    from drivenorm.cloud.store.writes import StoreSink
     from drivenorm.formats.files.source import Selection, Source
     from drivenorm.scanning.scanner import Scanner
     from drivenorm.state.database import scratch_state
     from drivenorm.web import periods
     from drivenorm.web.exports import as_csv
-    from drivenorm.web.from_files import StoreSink
     from drivenorm.web.report import write_report
 
     if files and state:
@@ -97,7 +97,7 @@ def report(
         if tables:
             scanner = Scanner(settings, None, conflicts, settings.max_vehicles)
             scanner.run(source, tables, tables.history, StoreSink(db), progress)
-        if not (scope := within_the_data(db, asked)):
+        if not (scope := clamp_to_data(db, asked)):
             raise UserError("there is no event to report yet")
         page = write_report(
             db,

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Show and manage threshold tables.", no_args_is_help=True)
 
 Vehicle = Annotated[str, Argument(metavar="ID")]
-Driver = Annotated[str, Option(metavar="KEY", help="Only this driver's table.")]
+Driver = Annotated[str | None, Option(metavar="KEY", help="Only this driver's table.")]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")]
 
 
@@ -32,7 +32,7 @@ class StateFlags(options.ConfigFile):
 
 
 def show(
-    flags: StateFlags, vehicle: Vehicle, driver: Driver = "", as_json: options.AsJson = False
+    flags: StateFlags, vehicle: Vehicle, driver: Driver = None, as_json: options.AsJson = False
 ) -> None:
     """The threshold table, over the window that ends with the latest message."""
     from drivenorm.engine.anomaly.kpis import KPIS
@@ -40,7 +40,7 @@ def show(
     from drivenorm.state.profiles import view_profile
 
     with _reading(flags) as store:
-        view = view_profile(store, vehicle, driver)
+        view = view_profile(store, vehicle, driver or "")
     if as_json:
         print(to_json(view).decode())
         return
@@ -60,19 +60,19 @@ def list_(flags: StateFlags, as_json: options.AsJson = False) -> None:
     from drivenorm.events import to_json
 
     with _reading(flags) as store:
-        holdings = store.history.holdings()
+        summaries = store.history.summaries()
     if as_json:
-        print(to_json([holding._asdict() for holding in holdings]).decode())
+        print(to_json([summary._asdict() for summary in summaries]).decode())
         return
-    width = max((len(holding.vehicle) for holding in holdings), default=0)
-    for vehicle, days, last_day, drivers in holdings:
+    width = max((len(summary.vehicle) for summary in summaries), default=0)
+    for vehicle, days, last_day, drivers in summaries:
         print(f"{vehicle:{width}}  {days:3} days, last {last_day}", *drivers)
 
 
 def export(flags: StateFlags, vehicle: Vehicle, out: Out = None) -> None:
     """Write a vehicle's stored days as JSON."""
-    from drivenorm.state.export import export_profile
     from drivenorm.state.profiles import stored_days
+    from drivenorm.state.transfer import export_profile
 
     with _reading(flags) as store:
         text = export_profile(vehicle, store.method, stored_days(store, vehicle))
@@ -85,7 +85,7 @@ def prior(
     source: Annotated[str, Option(metavar="TEXT", help="Whose driving this is.")] = "",
 ) -> None:
     """Build a population prior from every table in a state, for the `prior` setting."""
-    from drivenorm.state.population import derive_prior
+    from drivenorm.state.profiles import derive_prior
 
     with _reading(flags) as store:
         derived = derive_prior(store, source)
@@ -101,7 +101,7 @@ def import_(
 ) -> None:
     """Read an exported profile into a state."""
     from drivenorm.state.database import open_state
-    from drivenorm.state.export import read_profile
+    from drivenorm.state.transfer import read_profile
 
     profile = read_profile(file)
     vehicle = options.ConfigFile().settings(vehicle=vehicle).vehicle or profile.vehicle
@@ -120,7 +120,7 @@ def gather(
 ) -> None:
     """Copy the vehicles of other states into this one, as when the number of shards changes."""
     from drivenorm.state.database import open_state, read_state
-    from drivenorm.state.gathering import gather
+    from drivenorm.state.transfer import gather
 
     settings = flags.settings(shard=shard)
     if len({folder.resolve() for folder in (*sources, settings.state)}) <= len(sources):
@@ -134,22 +134,24 @@ def gather(
 
 
 def reset(
-    flags: StateFlags, vehicle: Vehicle, driver: Driver = "", yes: options.Yes = False
+    flags: StateFlags, vehicle: Vehicle, driver: Driver = None, yes: options.Yes = False
 ) -> None:
     """Erase all that has been learned about a vehicle, or about one of its drivers."""
     from drivenorm.state.database import open_state
     from drivenorm.state.profiles import stored_days
     from drivenorm.state.recovery import drop_copy, set_aside
 
+    if driver == "":  # as from an unset shell variable
+        raise UserError("--driver needs a key; leave the option out to erase the whole vehicle")
     with _reading(flags) as store:
-        days, method = len(stored_days(store, vehicle, driver)), store.method
+        days, method = len(stored_days(store, vehicle, driver or "")), store.method
     options.confirm(f"Erase {days} days of {driver or vehicle!r}?", yes)
     with open_state(folder := flags.settings().state, method) as store:
         if driver:
             store.history.erase_driver(vehicle, driver)
         else:
             store.history.erase(vehicle)
-            store.outbox.give_up_on(vehicle)
+            store.outbox.clear_episodes_of(vehicle)
         drop_copy(folder)
         store.scrub()
         waiting = len(store.outbox)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from drivenorm.formats.files.source import Source
-    from drivenorm.scanning.summary import Summary
+    from drivenorm.scanning.output import Summary
 
 _LOG_EVERY_S = 10.0
 _MOST_NAMED = 10

@@ -12,7 +12,7 @@ from drivenorm.cli.progress import progress, tell, tell_faults, tell_summary
 from drivenorm.errors import UserError, needs_extra
 
 if TYPE_CHECKING:
-    from drivenorm.scanning.intervals import Estimate
+    from drivenorm.scanning.evaluate import Estimate
 
 
 def scan(
@@ -33,7 +33,8 @@ def scan(
 ) -> None:
     """Judge recorded BSMs with no broker, and print the events as JSON Lines."""
     from drivenorm.engine.risk.model import read_live_model
-    from drivenorm.scanning.scanner import Output, Scanner
+    from drivenorm.scanning.output import Output
+    from drivenorm.scanning.scanner import Scanner
     from drivenorm.settings import Method
     from drivenorm.state.database import open_state, read_state, scratch_state
     from drivenorm.state.history import FrozenHistory, SharedHistory
@@ -84,10 +85,10 @@ def evaluate(
 ) -> None:
     """Score the detector on labelled events, beside fixed thresholds."""
     from drivenorm.bsm import MOTION_FIELDS
-    from drivenorm.engine.runner import Engine
+    from drivenorm.engine.runner import Runner
     from drivenorm.events import to_json
     from drivenorm.formats.files.sorting import in_order
-    from drivenorm.formats.tables.labels import read_labels
+    from drivenorm.formats.tables.small import read_labels
     from drivenorm.scanning.evaluate import evaluate
     from drivenorm.state.database import scratch_state
 
@@ -97,7 +98,7 @@ def evaluate(
         scratch_state(settings) as store,
         in_order(source, MOTION_FIELDS, progress, "judging", by_vehicle=True) as rows,
     ):
-        result = evaluate(rows, Engine(settings, store.history), labelled)
+        result = evaluate(rows, Runner(settings, store.history), labelled)
     tell_faults(source)
     if result.events_without_data:
         tell(f"Labels outside the data, left out: {result.events_without_data:,}")

@@ -54,9 +54,10 @@ def run(
     if settings.fleet and (settings.host_topic or settings.host_udp_port):
         raise UserError("host_topic and host_udp_port need --vehicle, to name the host")
 
+    from drivenorm.clock import Clock
     from drivenorm.vehicle.daemon import run_daemon
 
-    until_stopped(run_daemon(settings))
+    until_stopped(run_daemon(settings, Clock()))
 
 
 def doctor(

@@ -43,7 +43,7 @@ class FlagLists:
             name: sorted(each.leases.ids) for name, each in self._regions.items() if each.leases
         }
 
-    def take_in(self, message: Message, now: float) -> None:
+    def receive(self, message: Message, now: float) -> None:
         topic, payload, retained = message
         name, id_ = self._topics.region_of(topic), subject(topic)
         if topic == replace(self._topics, region=name).flag_list():

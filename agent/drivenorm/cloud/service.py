@@ -52,7 +52,7 @@ async def _serve(settings: Settings, ingest: Ingest) -> NoReturn:
         while True:
             messages, now = await inbox.receive(TICK_S), time.monotonic()
             for message in messages:
-                lists.take_in(message, now)
+                lists.receive(message, now)
             if not subscriber.subscribed:
                 last_unsubscribed_at = now
             elif publisher.connected and now - last_unsubscribed_at >= CATCH_UP_S:

@@ -1,10 +1,11 @@
-"""Day summaries, and the interface to wherever they are kept."""
+"""Day summaries and checkpoints, and the interface to wherever they are kept."""
 
 import bisect
 import datetime
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 from drivenorm.clock import DAY_S
 from drivenorm.kernels.structs import Records
@@ -43,6 +44,17 @@ class Coverage:
 
     intervals: list[tuple[float, float]] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, days: Iterable["Day"]) -> Self:
+        coverage = cls()
+        for interval in (interval for day in days for interval in day.coverage.intervals):
+            coverage.add(*interval)
+        return coverage
+
+    @property
+    def seconds(self) -> float:
+        return sum(last - first for first, last in self.intervals)
+
     def add(self, first: float, last: float) -> None:
         lower = bisect.bisect_left(self.intervals, first, key=lambda interval: interval[1])
         upper = bisect.bisect_right(self.intervals, last, key=lambda interval: interval[0])
@@ -78,20 +90,22 @@ class Day:
         return replace(self, table=self.table.copy(), coverage=Coverage([*self.coverage.intervals]))
 
 
-class Bookmark(NamedTuple):
-    """Where a vehicle's stream stood, so that a restart goes on from the same sample."""
+class Checkpoint(NamedTuple):
+    """Where a vehicle's stream stood, so that a restart goes on from there."""
 
-    t: float  # of the latest message
+    t: float  # of the latest message; 0 if there was none
     on_trip: bool
-    memory: bytes
     driver: str
-    last_key: str  # the driver who signed on last, even if that has lapsed
+    record: bytes  # see anomaly/checkpoint.py
 
 
 class History(Protocol):
-    """What the detector remembers between days and between runs."""
+    """What the engine remembers between days and between runs."""
 
     def days(self, vehicle: str, first: int, last: int) -> list[Day]: ...
     def save_day(self, vehicle: str, day: Day) -> None: ...
-    def bookmark(self, vehicle: str) -> Bookmark | None: ...
-    def save_bookmark(self, vehicle: str, bookmark: Bookmark) -> None: ...
+    def checkpoint(self, vehicle: str) -> Checkpoint | None: ...
+    def save_checkpoint(self, vehicle: str, checkpoint: Checkpoint) -> None: ...
+    def on_trip(self) -> list[str]: ...
+    def visitors(self, today: int) -> list[str]: ...
+    def erase(self, vehicle: str) -> None: ...

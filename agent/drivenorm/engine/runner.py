@@ -1,10 +1,12 @@
-"""The engine: batches and the time go in, events come out. Synchronous, with no I/O of its own.
+"""The runner: inputs and the time go in, events come out. Everything that judges goes through it.
 
-Every verdict is reached in message time. `now`, on any steady clock, serves only to notice that
-a stream has gone quiet, so events do not depend on pace or on how a stream is cut into batches.
+Every verdict is reached in message time. `now` serves only to notice silence and to time the
+saving, so events do not depend on pace or on how a stream is cut into batches.
 """
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -15,16 +17,39 @@ from drivenorm.engine.anomaly.detector import Detector, SecondsSink
 from drivenorm.engine.conflict.watcher import Watcher
 from drivenorm.engine.history import History
 from drivenorm.engine.risk.assessor import Assessor
-from drivenorm.engine.risk.model import Model
-from drivenorm.events import AnyEvent, VehicleStatus
+from drivenorm.engine.risk.model import Model, read_live_model
+from drivenorm.engine.schedule import SaveSchedule
+from drivenorm.engine.sign_ons import SignOn, fill_blank_drivers, split_by_driver
+from drivenorm.errors import UserError
+from drivenorm.events import AnyEvent, Conflict, Risk, Status, VehicleStatus
+from drivenorm.kernels.structs import Ints
 from drivenorm.settings import NEIGHBOUR, Method, Settings
 
+TICK_S = 0.5
 _IGNORED, _NO_ROOM = -1, -2  # in place of a slot
-_MOST_EVICTIONS = 200  # at a time, so that no call takes long
+_MOST_EVICTIONS = 200  # in one tick, so that no call takes long
+_MOST_KEYS = 200_000
+_ROWS_PER_TICK = 2048  # of a recording
 
 
-class Engine:
-    """Judges `host` alone, or else every sender, with up to `capacity` in memory at once."""
+class Listener:
+    """Hears what becomes of each vehicle on a live feed. This one ignores it."""
+
+    def status_changed(self, status: VehicleStatus) -> None:
+        pass
+
+    def evicted(self, vehicle: str) -> None:
+        """It has left memory, and stays in the history."""
+
+    def erased(self, vehicle: str) -> None:
+        """It has left the history too."""
+
+
+class Runner:
+    """Judges `host` alone, or else every sender, with up to `capacity` in memory at once.
+
+    A live feed calls `feed` and `tick`. A recording calls `scan`.
+    """
 
     def __init__(
         self,
@@ -36,23 +61,24 @@ class Engine:
         conflicts: bool = False,
         model: Model | None = None,
         on_seconds: SecondsSink | None = None,
+        listener: Listener | None = None,
     ) -> None:
         self.dropped = 0  # messages of vehicles for which there was no room
         self.flagged_ids: frozenset[str] = frozenset()  # the neighbours on the cloud's list
-        self._host = host
-        self._detector = Detector(method, history, capacity, on_seconds)
-        self._detector.load_kernels()
-        self._watcher = None
-        if conflicts:
-            self._watcher = Watcher(capacity, self._detector.identify)
-            self._watcher.load_kernels()
-        self._assessor = None
-        if model:
-            self._assessor = Assessor(model, capacity, self._detector.identify)
-            self._assessor.load_kernels()
+        self._host, self._history, self._listener = host, history, listener or Listener()
+        self._detector = detector = Detector(method, history, capacity, on_seconds)
+        self._watcher = Watcher(capacity, detector.identify) if conflicts else None
+        self._assessor = Assessor(model, capacity, detector.identify) if model else None
+        self._schedule = SaveSchedule()
+        self._next_tick = -math.inf
+        self._topic_keys: dict[str, str] = {}  # the last key from each vehicle's topic
+        self._keyed_by_rows: set[str] = set()
+        self._is_recording = False
+        self._days_ended: set[int] = set()  # the days of the vehicles that have left memory
+        self._prune_at: int | None = None
 
     @classmethod
-    def for_stream(cls, settings: Settings, history: History, model: Model | None) -> Self:
+    def live(cls, settings: Settings, history: History, listener: Listener | None = None) -> Self:
         """One vehicle among its neighbours if the settings name it, or else a fleet."""
         host = settings.vehicle
         return cls(
@@ -61,7 +87,8 @@ class Engine:
             host=host,
             capacity=1 if host else settings.max_vehicles,
             conflicts=bool(host) and settings.conflicts,
-            model=model,
+            model=read_live_model(settings.risk_model),
+            listener=listener,
         )
 
     @property
@@ -73,14 +100,93 @@ class Engine:
         """Those in memory."""
         return list(self._detector.slots)
 
-    def feed(self, batch: Batch, now: float = 0.0) -> list[AnyEvent]:
-        known, senders = self._detector.slots, batch.sender.compact()
-        by_name = [
-            known[name] if name in known else self._slot_for(name, now) for name in senders.names
-        ]
+    def status(self, vehicle: str, now: float) -> VehicleStatus:
+        if vehicle not in self._detector.slots:
+            return VehicleStatus(vehicle, Status.NO_DATA)
+        return self._detector.status(vehicle, now)
+
+    def is_standing(self, vehicle: str) -> bool | None:
+        """As of its latest message; None before the first."""
+        return self._detector.is_standing(vehicle)
+
+    def resume(self, now: float) -> None:
+        """Load the host, or the vehicles that were left on a trip, so that silence can end it."""
+        for vehicle in [self._host] if self._host else self._history.on_trip():
+            if self._slot_of(vehicle, now) >= 0:
+                self._listener.status_changed(VehicleStatus(vehicle, Status.NO_DATA))
+
+    def feed(self, item: Batch | SignOn, now: float = 0.0) -> list[AnyEvent]:
+        if isinstance(item, SignOn):
+            return self._saved(self._sign_on_by_topic(item, now))
+        return self._saved(self._judge(item, now))
+
+    def tick(self, now: float) -> list[AnyEvent]:
+        """End what has run out in silence, report statuses, and save and evict what is due."""
+        events: list[AnyEvent] = []
+        if now >= self._next_tick:
+            events = self._saved(self._expire(now))
+            self._next_tick = now + TICK_S
+            self._report_statuses(now)
+            if not self._host:
+                self._prune()
+                self._evict_idle(now)
+        for vehicle in self._schedule.take_due(now):
+            self._detector.save(vehicle)
+        return events
+
+    def scan(self, batches: Iterable[Batch]) -> Iterator[list[AnyEvent]]:
+        """Judge a recording to its end.
+
+        With conflicts, the batches hold all vehicles merged by time. Without, each batch holds
+        one vehicle, and a vehicle's batches come together and in time order.
+        """
+        self._is_recording = True
+        if self._watcher:
+            yield from map(self._judge_in_message_time, fill_blank_drivers(batches))
+            yield self.finish()
+            return
+        for _, own in itertools.groupby(batches, lambda batch: batch.sender.first):
+            yield from (self._judge(batch, 0.0) for batch in fill_blank_drivers(own))
+            yield self.finish()
+
+    def finish(self) -> list[AnyEvent]:
+        """The input has ended: end every flag, conflict and trip, and save and evict everyone."""
+        events: list[AnyEvent] = []
+        for vehicle in self.vehicles:
+            events += _in_order(self._detector.finish(vehicle), self._end_conflicts(vehicle))
+            self._evict(vehicle)
+        return _dated(events)
+
+    def save(self) -> None:
+        """Write every vehicle in memory to the history. Flags and trips stay open."""
+        for vehicle in self.vehicles:
+            self._detector.save(vehicle)
+
+    def stop(self) -> list[AnyEvent]:
+        """Save for a restart. Neighbours are not saved, so conflicts end here."""
+        self.save()
+        for vehicle in self._detector.reporting():
+            self._listener.status_changed(VehicleStatus(vehicle, Status.NO_DATA))
+        return _dated([event for name in self.vehicles for event in self._end_conflicts(name)])
+
+    def _judge(self, batch: Batch, now: float) -> list[AnyEvent]:
+        senders = batch.sender.compact()
+        known = self._detector.slots
+        by_name = [known[n] if n in known else self._slot_of(n, now) for n in senders.names]
         slots = np.array(by_name, np.int32)[senders.codes]
         if _NO_ROOM in by_name:
             self.dropped += int(np.count_nonzero(slots == _NO_ROOM))
+        if not (batch and (batch.driver or self._keyed_by_rows)):
+            return self._judge_rows(batch, slots, now)
+        events: list[AnyEvent] = []
+        for vehicle, key, rows in split_by_driver(batch):
+            if vehicle in known and (batch.driver or vehicle in self._keyed_by_rows):
+                events += self._sign_on(vehicle, key, now, lapses=False)
+            events += self._judge_rows(rows, slots[: len(rows)], now)
+            slots = slots[len(rows) :]
+        return events
+
+    def _judge_rows(self, batch: Batch, slots: Ints, now: float) -> list[AnyEvent]:
         motion = batch.motion
         events, abnormal = self._detector.feed(slots, motion, now)
         if self._assessor:
@@ -90,77 +196,101 @@ class Engine:
             events = _in_order(events, conflicts)
         return _dated(events)
 
-    def tick(self, now: float) -> list[AnyEvent]:
-        """Clear the flags and conflicts, and end the trips of vehicles that have gone quiet."""
+    def _judge_in_message_time(self, batch: Batch) -> list[AnyEvent]:
+        events: list[AnyEvent] = []
+        for first in range(0, len(batch), _ROWS_PER_TICK):
+            rows = batch[first : first + _ROWS_PER_TICK]
+            now = float(rows.t[-1])
+            events += self._judge(rows, now)
+            if self.dropped:
+                raise UserError("too many vehicles drive at once: raise the setting max_vehicles")
+            events += self._expire(now)
+            for vehicle in self._detector.idle(now):
+                self._evict(vehicle)
+        return events
+
+    def _expire(self, now: float) -> list[AnyEvent]:
         conflicts = self._watcher.expire(now) if self._watcher else []
         return _dated(_in_order(self._detector.expire(now), conflicts))
 
-    def sign_on(
-        self, vehicle: str, driver: str, now: float = 0.0, *, lapses: bool = True
-    ) -> list[AnyEvent]:
-        """Say who drives from the next message on; "" is nobody in particular.
+    def _end_conflicts(self, vehicle: str) -> list[Conflict]:
+        return self._watcher.finish(self._detector.slots[vehicle]) if self._watcher else []
 
-        A change ends the trip. A key that `lapses` does so after a long stop.
-        """
-        self.admit(vehicle, now)
-        if vehicle not in self._detector.slots:
+    def _sign_on_by_topic(self, sign_on: SignOn, now: float) -> list[AnyEvent]:
+        vehicle, key, retained = sign_on
+        # The broker repeats a retained key at each reconnect, perhaps long after its driver left.
+        is_repeat = retained and self._topic_keys.get(vehicle) == key
+        if is_repeat or self._slot_of(vehicle, now) < 0:
             return []
-        return _dated(self._detector.sign_on(vehicle, driver, now, lapses))
+        if key:
+            self._topic_keys[vehicle] = key
+            if len(self._topic_keys) > _MOST_KEYS:
+                del self._topic_keys[next(iter(self._topic_keys))]
+        events = self._sign_on(vehicle, key, now, lapses=True)
+        self._detector.save(vehicle, with_day=False)
+        return events
 
-    def is_last_key(self, vehicle: str, driver: str, now: float) -> bool:
-        """Whether this is the driver who signed on last, even if the key has lapsed since."""
-        self.admit(vehicle, now)
-        return vehicle in self._detector.slots and self._detector.last_key(vehicle) == driver
-
-    def status(self, vehicle: str) -> VehicleStatus:
-        return self._detector.status(vehicle)
-
-    def is_standing(self, vehicle: str) -> bool | None:
-        """As of its latest message; None before the first."""
-        return self._detector.is_standing(vehicle)
-
-    def status_changes(self, now: float) -> list[VehicleStatus]:
-        """The statuses that differ from the last call's. A vehicle starts as `no_data`."""
-        return self._detector.status_changes(now)
-
-    def admit(self, vehicle: str, now: float) -> None:
-        """Bring a vehicle in from history, as its first message would."""
-        if vehicle not in self._detector.slots:
-            self._slot_for(vehicle, now)
-
-    def save(self, vehicle: str, *, with_day: bool = True) -> None:
-        """Write the vehicle's place in its stream, and what it has learned today, to history."""
-        self._detector.save(vehicle, with_day)
-
-    def retire(self, vehicle: str) -> list[AnyEvent]:
-        """The vehicle's stream has ended: close what is open, save it, and free its memory."""
-        if vehicle not in self._detector.slots:
-            return []
-        events = _in_order(self._detector.finish(vehicle), self.clear_conflicts(vehicle))
-        self._detector.evict(vehicle)
+    def _sign_on(self, vehicle: str, key: str, now: float, *, lapses: bool) -> list[AnyEvent]:
+        events = self._detector.sign_on(vehicle, key, now, lapses)
+        self._note_key(vehicle)
         return _dated(events)
 
-    def clear_conflicts(self, vehicle: str) -> list[AnyEvent]:
-        """Neighbours are not saved, so a vehicle's conflicts end when the engine does."""
-        slot = self._detector.slots[vehicle]
-        return _dated(list(self._watcher.finish(slot))) if self._watcher else []
+    def _note_key(self, vehicle: str) -> None:
+        """A key holds only while the rows repeat it, unless a live feed has it from the topic."""
+        key, is_from_topic = self._detector.key_of(vehicle)
+        if key and (self._is_recording or not is_from_topic):
+            self._keyed_by_rows.add(vehicle)
+        else:
+            self._keyed_by_rows.discard(vehicle)
 
-    def evict_idle(self, now: float) -> list[str]:
-        """Save some vehicles whose trips have ended, free their memory, and name them."""
-        idle = self._detector.idle(now)[:_MOST_EVICTIONS]
-        for vehicle in idle:
-            self._detector.evict(vehicle)
-        return idle
+    def _saved(self, events: list[AnyEvent]) -> list[AnyEvent]:
+        """A vehicle is saved with its events, so that a raised flag clears after a power cut."""
+        for vehicle in {e.vehicle for e in events if not isinstance(e, Risk | Conflict)}:
+            self._detector.save(vehicle, with_day=False)
+            self._next_tick = -math.inf  # its status has probably changed
+        return events
 
-    def _slot_for(self, newcomer: str, now: float) -> int:
-        if newcomer == NEIGHBOUR or self._host not in (None, newcomer):
+    def _report_statuses(self, now: float) -> None:
+        for change in self._detector.status_changes(now):
+            self._listener.status_changed(change)
+            if change.status == Status.NO_DATA:  # the ignition may be about to cut our power
+                self._schedule.save_once(change.vehicle)
+            else:
+                self._schedule.save_regularly(change.vehicle, now)
+
+    def _slot_of(self, vehicle: str, now: float) -> int:
+        """Loads the vehicle from the history if need be."""
+        if vehicle in self._detector.slots:
+            return self._detector.slots[vehicle]
+        if vehicle == NEIGHBOUR or self._host not in (None, vehicle):
             return _IGNORED
-        slot = self._detector.admit(newcomer, now)
-        if slot is None:
+        if (slot := self._detector.admit(vehicle, now)) is None:
             return _NO_ROOM
+        self._note_key(vehicle)
         if self._assessor:
             self._assessor.forget(slot)
         return slot
+
+    def _evict_idle(self, now: float) -> None:
+        days = {self._evict(vehicle) for vehicle in self._detector.idle(now)[:_MOST_EVICTIONS]}
+        if new_days := days - self._days_ended:
+            self._days_ended |= new_days
+            self._prune_at = max(days)  # at the next tick, when they have been written
+
+    def _evict(self, vehicle: str) -> int:
+        """Returns the day of its latest message."""
+        self._schedule.cancel(vehicle)
+        self._keyed_by_rows.discard(vehicle)
+        self._listener.evicted(vehicle)
+        return self._detector.evict(vehicle)
+
+    def _prune(self) -> None:
+        """Erase the senders that came once and never again, as temporary ids do."""
+        if self._prune_at is not None:
+            for vehicle in set(self._history.visitors(self._prune_at)) - set(self.vehicles):
+                self._history.erase(vehicle)
+                self._listener.erased(vehicle)
+            self._prune_at = None
 
 
 def _dated(events: list[AnyEvent]) -> list[AnyEvent]:

@@ -26,7 +26,7 @@ def map_ahead(function: Callable[[_A], _B], items: Iterable[_A]) -> Iterator[_B]
 
 
 @contextlib.contextmanager
-def made_ahead(
+def prefetched(
     make: Callable[[Iterable[_A]], Iterator[_B]], inputs: Generator[_A, None, None], count: int
 ) -> Iterator[Iterator[_B]]:
     """Run `make(inputs)` in another thread, up to `count` results ahead of the caller.

@@ -19,11 +19,10 @@ from drivenorm.bsm import Batch
 from drivenorm.errors import UserError
 from drivenorm.formats.files.sorting import Progress, SortedRows
 from drivenorm.formats.files.source import Source, split
-from drivenorm.scanning.scan import scan
-from drivenorm.scanning.scanner import Output, Scanner
-from drivenorm.scanning.summary import Summary
+from drivenorm.scanning.output import Output, Summary
+from drivenorm.scanning.scanner import Scanner
 from drivenorm.state.database import scratch_state
-from drivenorm.state.history import FrozenHistory, Memories, SharedHistory
+from drivenorm.state.history import FrozenHistory, SharedHistory, StoredVehicle
 
 _ROWS_PER_JOB = 2_000_000
 _JOBS_AHEAD = 64
@@ -38,7 +37,7 @@ class Findings:
     events: bytes
     seconds: bytes
     summary: Summary
-    memories: dict[str, Memories]
+    stored: dict[str, StoredVehicle]
 
 
 def scan_on_cluster(
@@ -54,7 +53,7 @@ def scan_on_cluster(
         parsed = client.map(_parse, pieces, fields=scanner.fields, pure=False, retries=_RETRIES)
         counts: list[Counter[str]] = []
         with progress("reading") as report:
-            for stock in client.map(_take_stock, parsed):
+            for stock in client.map(_count_rows, parsed):
                 rows, reader = stock.result()
                 counts.append(rows)
                 source.add_counts(reader)
@@ -67,7 +66,7 @@ def scan_on_cluster(
                 for part, rows in zip(parsed, counts, strict=True)
                 if not rows.keys().isdisjoint(vehicles)
             ]
-            known = {name: history.memories(name) for name in vehicles}
+            known = {name: history.stored_vehicle(name) for name in vehicles}
             job = _Job(scanner, known, type(history), output.wants_seconds)
             return client.submit(job.run, parts, pure=False, retries=_RETRIES)
 
@@ -111,7 +110,7 @@ def _parse(source: Source, fields: Sequence[str]) -> tuple[Parsed, Source]:
     return parsed, source
 
 
-def _take_stock(piece: tuple[Parsed, Source]) -> tuple[Counter[str], Source]:
+def _count_rows(piece: tuple[Parsed, Source]) -> tuple[Counter[str], Source]:
     return Counter({vehicle: sum(map(len, own)) for vehicle, own in piece[0].items()}), piece[1]
 
 
@@ -132,21 +131,20 @@ def _jobs(counts: Sequence[Counter[str]]) -> Iterator[list[str]]:
 @dataclass(frozen=True)
 class _Job:
     scanner: Scanner
-    known: dict[str, Memories]
+    known: dict[str, StoredVehicle]
     history_type: type[SharedHistory]
     wants_seconds: bool
 
     def run(self, parts: Sequence[Parsed]) -> Findings:
         output, events, seconds = Output(self.wants_seconds), io.BytesIO(), io.BytesIO()
         with scratch_state(self.scanner.method) as state, SortedRows(by_vehicle=True) as rows:
-            for vehicle, memories in self.known.items():
-                SharedHistory(state.db).restore(vehicle, memories)
+            for vehicle, stored in self.known.items():
+                SharedHistory(state.db).restore(vehicle, stored)
                 rows.extend(batch for part in parts for batch in part.get(vehicle, []))
             history = self.history_type(state.db)
-            for found in scan(rows, self.scanner.engine(history, output)):
-                output.take_events(found)
+            self.scanner.judge(rows, history, output)
             learners = [] if isinstance(history, FrozenHistory) else self.known
-            learned = {vehicle: history.memories(vehicle) for vehicle in learners}
+            learned = {vehicle: history.stored_vehicle(vehicle) for vehicle in learners}
         output.deliver(events, seconds)
         return Findings(events.getvalue(), seconds.getvalue(), output.summary, learned)
 
@@ -156,5 +154,5 @@ def _keep(findings: Findings, history: SharedHistory, output: Output) -> None:
     rows = findings.seconds.partition(b"\n")[2] if output.seconds.tell() else findings.seconds
     output.seconds.write(rows)
     output.summary.merge(findings.summary)
-    for vehicle, memories in findings.memories.items():
-        history.restore(vehicle, memories)
+    for vehicle, stored in findings.stored.items():
+        history.restore(vehicle, stored)

@@ -5,16 +5,40 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from drivenorm.bsm import Batch
-from drivenorm.engine.runner import Engine
+from drivenorm.engine.runner import Runner
 from drivenorm.errors import UserError
 from drivenorm.events import SEVERITIES, Flag, Trip
-from drivenorm.formats.tables.labels import Label
-from drivenorm.scanning.intervals import Estimate, rate, share
-from drivenorm.scanning.scan import scan
+from drivenorm.formats.tables.small import Label
+
+_Z = 1.959964
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def share(hits: int, total: int) -> Estimate:
+    """Wilson's interval."""
+    centre = (hits + _Z**2 / 2) / (total + _Z**2)
+    margin = _Z * math.sqrt(hits * (total - hits) / total + _Z**2 / 4) / (total + _Z**2)
+    return Estimate(hits / total, max(centre - margin, 0), min(centre + margin, 1))
+
+
+def rate(count: int, hours: float) -> Estimate:
+    """Byar's approximation to the exact Poisson interval."""
+
+    def bound(n: int, z: float) -> float:
+        return n and n * (1 - 1 / (9 * n) + z / (3 * math.sqrt(n))) ** 3 / hours
+
+    return Estimate(count / hours, bound(count, -_Z), bound(count + 1, _Z))
+
 
 EARLY_S, LATE_S = 1.0, 2.0  # an alert this close to a labelled event belongs to it
 FIXED_G = (0.4, 0.5, 0.6)
@@ -61,7 +85,7 @@ class FixedRule:
             self._last_hit[vehicle] = hits[-1]
 
 
-def evaluate(batches: Iterable[Batch], engine: Engine, labels: Sequence[Label]) -> Evaluation:
+def evaluate(batches: Iterable[Batch], runner: Runner, labels: Sequence[Label]) -> Evaluation:
     fixed = [FixedRule(g) for g in FIXED_G]
     rules: defaultdict[str, Alerts] = defaultdict(
         lambda: defaultdict(list), drivenorm=defaultdict(list)
@@ -74,7 +98,7 @@ def evaluate(batches: Iterable[Batch], engine: Engine, labels: Sequence[Label]) 
                 rule.feed(batch)
             yield batch
 
-    for event in (event for events in scan(through_fixed_rules(), engine) for event in events):
+    for event in (event for events in runner.scan(through_fixed_rules()) for event in events):
         if isinstance(event, Trip):
             trips[event.vehicle].append(event)
         elif isinstance(event, Flag) and event.state == "cleared":  # which has the final severity

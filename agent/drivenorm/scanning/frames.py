@@ -10,7 +10,7 @@ from drivenorm.engine.anomaly.detector import SecondsSink
 from drivenorm.engine.anomaly.kpis import KPIS
 from drivenorm.engine.anomaly.seconds import Second
 from drivenorm.events import AnyEvent, to_json_lines
-from drivenorm.scanning.seconds import seconds_frame
+from drivenorm.scanning.output import seconds_frame
 from drivenorm.state.database import State
 from drivenorm.state.profiles import Threshold, table_columns
 
@@ -51,7 +51,7 @@ def table_frame(state: State) -> pl.DataFrame:
         pl.DataFrame(
             {"vehicle": each.vehicle, **table_columns(state, each.vehicle)}, nan_to_null=True
         )
-        for each in state.history.holdings()
+        for each in state.history.summaries()
     ]
     empty = pl.DataFrame(schema={"vehicle": pl.String} | _fields([inspect.type_info(Threshold)]))
     return pl.concat([empty, *tables], how="vertical_relaxed")

@@ -1,6 +1,7 @@
 """Opens a state folder: its lock, its database, its format version and its method."""
 
 import contextlib
+import errno
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,11 +10,11 @@ from pathlib import Path
 import filelock
 
 from drivenorm.errors import UserError
+from drivenorm.migrations import format_of
 from drivenorm.settings import Method
-from drivenorm.state.disk import as_disk_error
 from drivenorm.state.history import StoredHistory
-from drivenorm.state.outbox import Outbox
-from drivenorm.state.schema import FORMAT, format_of, upgrade
+from drivenorm.state.outbox import StoredOutbox
+from drivenorm.state.schema import FORMAT, upgrade
 
 DATABASE = "state.sqlite"
 _PRAGMAS = """
@@ -23,6 +24,23 @@ _PRAGMAS = """
     PRAGMA secure_delete = ON;  -- FAST leaves a delivered event in the pages that it freed
     PRAGMA journal_size_limit = 4000000;
 """
+_REFUSALS = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_READONLY,
+}
+_ERRNOS = {
+    errno.EACCES,
+    errno.EDQUOT,
+    errno.EFBIG,
+    errno.EIO,
+    errno.ENOSPC,
+    errno.EPERM,
+    errno.EROFS,
+}
 
 
 class UnusableStateError(UserError):
@@ -41,8 +59,8 @@ class State:
         return StoredHistory(self.db)
 
     @property
-    def outbox(self) -> Outbox:
-        return Outbox(self.db)
+    def outbox(self) -> StoredOutbox:
+        return StoredOutbox(self.db)
 
     def record_method(self) -> None:
         settings = self.method.model_dump_json(include=set(Method.model_fields))
@@ -182,3 +200,25 @@ def _recorded_method(db: sqlite3.Connection, folder: Path) -> Method | None:
         raise UserError(f"{folder} was written by a newer release of drivenorm: upgrade to open it")
     row = format_of(db) and db.execute("SELECT settings FROM method").fetchone()
     return Method.model_validate_json(row[0]) if row else None
+
+
+class DiskError(UserError):
+    def __init__(self, reason: str, subject: object = "the state") -> None:
+        super().__init__(f"cannot write {subject}: {reason}")
+        self.reason = reason
+
+
+def is_refusal(error: Exception) -> bool:
+    """Whether the disk is full, read-only or failing, as opposed to the database being damaged."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in _REFUSALS or getattr(error, "errno", None) in _ERRNOS
+
+
+@contextlib.contextmanager
+def as_disk_error(subject: object = "the state") -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        if not is_refusal(error):
+            raise
+        raise DiskError(getattr(error, "strerror", None) or str(error), subject) from error

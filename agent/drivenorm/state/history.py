@@ -1,4 +1,4 @@
-"""Day summaries and bookmarks in SQLite."""
+"""Day summaries and checkpoints in SQLite."""
 
 import datetime
 import json
@@ -9,26 +9,27 @@ from typing import NamedTuple
 import msgpack
 import numpy as np
 
+from drivenorm.clock import DAY_S
 from drivenorm.engine.anomaly.kpis import N_KPIS
+from drivenorm.engine.anomaly.limits import MATURE_S
 from drivenorm.engine.anomaly.table import Cell
-from drivenorm.engine.history import Bookmark, Coverage, Day, date_of
+from drivenorm.engine.history import Checkpoint, Coverage, Day, date_of
 from drivenorm.settings import KEPT_DAYS
 
 _ANY_DAY = 2**31
 # An update in place leaves the index's pages alone, which spares the card.
-_WRITE = """
+_SAVE_DAY = """
     INSERT INTO days VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
     ON CONFLICT (vehicle, day, driver) DO UPDATE
     SET (moving_s, excess, coverage, cells) = (?4, ?5, ?6, ?7)
 """
-_MARK = """
-    INSERT INTO bookmarks VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-    ON CONFLICT (vehicle) DO UPDATE
-    SET (t, on_trip, memory, driver, last_key) = (?2, ?3, ?4, ?5, ?6)
+_SAVE_CHECKPOINT = """
+    INSERT INTO checkpoints VALUES (?1, ?2, ?3, ?4, ?5)
+    ON CONFLICT (vehicle) DO UPDATE SET (t, on_trip, driver, record) = (?2, ?3, ?4, ?5)
 """
 
-# Days dated later than the one being saved are counted apart. Whichever of the two clocks was
-# wrong, it cannot push out the days of the right one.
+# Keeps the latest days, and also the latest up to the one being saved. So days that a wrong clock
+# dated in the future or the past cannot push out the real ones.
 _PRUNE = """
     WITH own AS (SELECT day FROM days WHERE vehicle = :vehicle AND driver = :driver)
     DELETE FROM days WHERE vehicle = :vehicle AND driver = :driver
@@ -36,6 +37,15 @@ _PRUNE = """
         AND day NOT IN (SELECT day FROM own WHERE day <= :day ORDER BY day DESC LIMIT :kept + 1)
 """
 
+# Time is counted in the fleet's days with data, so that a wrong clock makes nobody look old.
+_FLEET_DAYS = "SELECT DISTINCT day FROM days WHERE day <= ? ORDER BY day DESC LIMIT ?"
+_SEEN_BRIEFLY = """
+    SELECT vehicle, max(day) FROM days GROUP BY 1 HAVING max(day) - min(day) <= 1 AND max(day) < ?1
+    UNION ALL
+    SELECT vehicle, 0 FROM checkpoints WHERE vehicle NOT IN (SELECT vehicle FROM days) AND t < ?2
+"""
+_SHORT_VISIT_KEPT_DAYS, _VISIT_KEPT_DAYS = 30, 400
+_MOST_UNSAVED_DAYS = 12_000
 
 DayRow = tuple[int, str, float, float, bytes, bytes]
 
@@ -45,14 +55,23 @@ def _row_of(day: Day) -> DayRow:
     return day.number, day.driver, day.moving_s, day.excess, coverage, day.table.tobytes()
 
 
-class Memories(NamedTuple):
+def _without(own: Coverage, erased: list[tuple[float, float]]) -> Coverage:
+    """Up to format 3, a day's coverage also held the trips of that day's earlier drivers.
+
+    Only a day's last interval is known to be its own driver's, so any other that both have goes.
+    """
+    surely_own = set(own.intervals[-1:]) - set(erased[-1:])
+    return Coverage(sorted(set(own.intervals) - (set(erased) - surely_own)))
+
+
+class StoredVehicle(NamedTuple):
     """All that is stored of one vehicle, to be moved to another state."""
 
     days: list[DayRow]
-    bookmark: Bookmark | None
+    checkpoint: Checkpoint | None
 
 
-class Holding(NamedTuple):
+class ProfileSummary(NamedTuple):
     vehicle: str
     days: int
     last_day: datetime.date
@@ -81,35 +100,53 @@ class StoredHistory:
         ]
 
     def save_day(self, vehicle: str, day: Day) -> None:
-        self._db.execute(_WRITE, [vehicle, *_row_of(day)])
+        self._db.execute(_SAVE_DAY, [vehicle, *_row_of(day)])
         key = {"vehicle": vehicle, "day": day.number, "driver": day.driver}
         self._db.execute(_PRUNE, key | {"kept": KEPT_DAYS})
 
-    def bookmark(self, vehicle: str) -> Bookmark | None:
-        query = "SELECT t, on_trip, memory, driver, last_key FROM bookmarks WHERE vehicle = ?"
+    def checkpoint(self, vehicle: str) -> Checkpoint | None:
+        query = "SELECT t, on_trip, driver, record FROM checkpoints WHERE vehicle = ?"
         row = self._db.execute(query, [vehicle]).fetchone()
-        return Bookmark(*row) if row else None
+        return Checkpoint(*row) if row else None
 
-    def save_bookmark(self, vehicle: str, bookmark: Bookmark) -> None:
-        self._db.execute(_MARK, [vehicle, *bookmark])
+    def save_checkpoint(self, vehicle: str, checkpoint: Checkpoint) -> None:
+        self._db.execute(_SAVE_CHECKPOINT, [vehicle, *checkpoint])
 
-    def holdings(self) -> list[Holding]:
+    def summaries(self) -> list[ProfileSummary]:
         rows = self._db.execute(
             "SELECT vehicle, count(DISTINCT day), max(day), json_group_array(DISTINCT driver)"
             " FROM days GROUP BY 1 ORDER BY 1"
         )
         return [
-            Holding(vehicle, days, date_of(last), sorted(filter(None, json.loads(drivers))))
+            ProfileSummary(vehicle, days, date_of(last), sorted(filter(None, json.loads(drivers))))
             for vehicle, days, last, drivers in rows
         ]
 
     def vehicles(self) -> list[str]:
-        query = "SELECT vehicle FROM days UNION SELECT vehicle FROM bookmarks"
+        query = "SELECT vehicle FROM days UNION SELECT vehicle FROM checkpoints"
         return [name for (name,) in self._db.execute(query)]
 
     def on_trip(self) -> list[str]:
         """The vehicles that were left with a trip, and perhaps a flag, still open."""
-        return [name for (name,) in self._db.execute("SELECT vehicle FROM bookmarks WHERE on_trip")]
+        return [
+            name for (name,) in self._db.execute("SELECT vehicle FROM checkpoints WHERE on_trip")
+        ]
+
+    def visitors(self, today: int) -> list[str]:
+        """The vehicles that were seen on one visit, long ago. Temporary ids are such.
+
+        One that drove enough for a table of its own is given more than a year to come back.
+        """
+        days = [day for (day,) in self._db.execute(_FLEET_DAYS, [today, _VISIT_KEPT_DAYS])]
+        if len(days) < _SHORT_VISIT_KEPT_DAYS:
+            return []
+        old = days[_SHORT_VISIT_KEPT_DAYS - 1]
+        very_old = days[-1] if len(days) == _VISIT_KEPT_DAYS else -_ANY_DAY
+        return [
+            vehicle
+            for vehicle, last in self._db.execute(_SEEN_BRIEFLY, [old, old * DAY_S]).fetchall()
+            if last < very_old or Coverage.of(self.days(vehicle)).seconds < MATURE_S
+        ]
 
     def replace_days(self, vehicle: str, days: Iterable[Day]) -> None:
         self.replace_rows(vehicle, map(_row_of, days))
@@ -121,40 +158,42 @@ class StoredHistory:
 
     def replace_rows(self, vehicle: str, rows: Iterable[DayRow]) -> None:
         self._db.execute("DELETE FROM days WHERE vehicle = ?", [vehicle])
-        self._db.executemany(_WRITE, ([vehicle, *row] for row in rows))
+        self._db.executemany(_SAVE_DAY, ([vehicle, *row] for row in rows))
 
-    def memories(self, vehicle: str) -> Memories:
-        return Memories(self.day_rows(vehicle), self.bookmark(vehicle))
+    def stored_vehicle(self, vehicle: str) -> StoredVehicle:
+        return StoredVehicle(self.day_rows(vehicle), self.checkpoint(vehicle))
 
-    def restore(self, vehicle: str, memories: Memories) -> None:
-        self.replace_rows(vehicle, memories.days)
-        if memories.bookmark:
-            self.save_bookmark(vehicle, memories.bookmark)
+    def restore(self, vehicle: str, stored: StoredVehicle) -> None:
+        self.replace_rows(vehicle, stored.days)
+        if stored.checkpoint:
+            self.save_checkpoint(vehicle, stored.checkpoint)
 
     def erase_driver(self, vehicle: str, driver: str) -> None:
-        key = [vehicle, driver]
-        self._db.execute("DELETE FROM days WHERE vehicle = ? AND driver = ?", key)
-        self._db.execute(
-            "UPDATE bookmarks SET driver = '', last_key = '' WHERE vehicle = ? AND last_key = ?",
-            key,
-        )
+        days = self.days(vehicle)
+        erased = {day.number: day.coverage.intervals for day in days if day.driver == driver}
+        kept = [day for day in days if day.driver != driver]
+        for day in kept:
+            day.coverage = _without(day.coverage, erased.get(day.number, []))
+        self.replace_days(vehicle, kept)
+        query = "UPDATE checkpoints SET driver = '' WHERE vehicle = ? AND driver = ?"
+        self._db.execute(query, [vehicle, driver])
 
     def erase(self, vehicle: str) -> None:
         self.replace_days(vehicle, [])
-        self._db.execute("DELETE FROM bookmarks WHERE vehicle = ?", [vehicle])
+        self._db.execute("DELETE FROM checkpoints WHERE vehicle = ?", [vehicle])
 
 
 class SharedHistory(StoredHistory):
-    """For a scan. It leaves an open trip for its daemon to end, and a later bookmark alone."""
+    """For a scan, which must not end a daemon's open trip or overwrite a later checkpoint."""
 
-    def bookmark(self, vehicle: str) -> Bookmark | None:
-        stored = super().bookmark(vehicle)
+    def checkpoint(self, vehicle: str) -> Checkpoint | None:
+        stored = super().checkpoint(vehicle)
         return None if stored and stored.on_trip else stored
 
-    def save_bookmark(self, vehicle: str, bookmark: Bookmark) -> None:
-        stored = super().bookmark(vehicle)
-        if not stored or (not stored.on_trip and stored.t <= bookmark.t):
-            super().save_bookmark(vehicle, bookmark)
+    def save_checkpoint(self, vehicle: str, checkpoint: Checkpoint) -> None:
+        stored = super().checkpoint(vehicle)
+        if not stored or (not stored.on_trip and stored.t <= checkpoint.t):
+            super().save_checkpoint(vehicle, checkpoint)
 
 
 class FrozenHistory(SharedHistory):
@@ -163,5 +202,65 @@ class FrozenHistory(SharedHistory):
     def save_day(self, vehicle: str, day: Day) -> None:
         pass
 
-    def save_bookmark(self, vehicle: str, bookmark: Bookmark) -> None:
+    def save_checkpoint(self, vehicle: str, checkpoint: Checkpoint) -> None:
         pass
+
+
+class BufferedHistory:
+    """For the daemon: what is saved stays in memory until `write` has been committed."""
+
+    def __init__(self, stored: StoredHistory) -> None:
+        self.stored = stored
+        self._days: dict[str, dict[tuple[int, str], Day]] = {}
+        self._checkpoints: dict[str, Checkpoint] = {}
+        self._erased: set[str] = set()
+
+    def days(self, vehicle: str, first: int, last: int) -> list[Day]:
+        stored = self.stored.days(vehicle, first, last)
+        if not (unsaved := self._days.get(vehicle)):
+            return stored
+        days = {(day.number, day.driver): day for day in stored} | unsaved
+        return [days[key] for key in sorted(days) if first <= key[0] <= last]
+
+    def save_day(self, vehicle: str, day: Day) -> None:
+        self._days.setdefault(vehicle, {})[day.number, day.driver] = day.copy()
+
+    def checkpoint(self, vehicle: str) -> Checkpoint | None:
+        return self._checkpoints.get(vehicle) or self.stored.checkpoint(vehicle)
+
+    def save_checkpoint(self, vehicle: str, checkpoint: Checkpoint) -> None:
+        self._checkpoints[vehicle] = checkpoint
+
+    def on_trip(self) -> list[str]:
+        return self.stored.on_trip()
+
+    def visitors(self, today: int) -> list[str]:
+        return [name for name in self.stored.visitors(today) if name not in self._checkpoints]
+
+    def erase(self, vehicle: str) -> None:
+        self._erased.add(vehicle)
+
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._days or self._checkpoints or self._erased)
+
+    def write(self) -> None:
+        for vehicle in self._erased:
+            self.stored.erase(vehicle)
+        for vehicle, days in self._days.items():
+            for day in days.values():
+                self.stored.save_day(vehicle, day)
+        for vehicle, checkpoint in self._checkpoints.items():
+            self.stored.save_checkpoint(vehicle, checkpoint)
+
+    def note_committed(self) -> None:
+        for written in (self._days, self._checkpoints, self._erased):
+            written.clear()
+
+    def shed(self) -> None:
+        """Drop the oldest unsaved days past a bound, so that a full disk cannot fill the memory."""
+        excess = sum(map(len, self._days.values())) - _MOST_UNSAVED_DAYS
+        while excess > 0:
+            vehicle = next(iter(self._days))
+            excess -= len(self._days.pop(vehicle))
+            self._checkpoints.pop(vehicle, None)

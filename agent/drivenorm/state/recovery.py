@@ -15,12 +15,12 @@ import numpy as np
 import structlog
 
 from drivenorm.clock import DAY_S
+from drivenorm.migrations import format_of
 from drivenorm.settings import Method
-from drivenorm.state.database import DATABASE, lock
-from drivenorm.state.disk import as_disk_error, is_refusal
+from drivenorm.state.database import DATABASE, as_disk_error, is_refusal, lock
 from drivenorm.state.history import StoredHistory
-from drivenorm.state.outbox import Letter, Outbox, Promise
-from drivenorm.state.schema import FORMAT, format_of, upgrade
+from drivenorm.state.outbox import Entry, FallbackClear, StoredOutbox
+from drivenorm.state.schema import FORMAT, upgrade
 
 COPY = "last-good.sqlite"
 _LARGE = 2**26  # bytes: too slow to read at a start
@@ -37,7 +37,7 @@ def set_aside(folder: Path) -> list[Path]:
 
 
 def recover(folder: Path, *, suspected: bool = False) -> bool:
-    """Replace a damaged database, and say whether it was. Each step can be cut and done again."""
+    """Replace a damaged database, and say whether it was. A power cut at any step is safe."""
     path, copy = folder / DATABASE, folder / COPY
     restored = path.with_suffix(".restored")
     if not (path.exists() or restored.exists()):
@@ -85,7 +85,7 @@ def refresh_copy(folder: Path, *, for_any_change: bool = False) -> None:
 
 
 def _is_recent_and_large(copy: Path) -> bool:
-    """A fleet's days change all day long."""
+    """A fleet's state changes all day long, so it is copied only once a day."""
     facts = copy.stat() if copy.exists() else None
     return bool(facts and facts.st_size > _LARGE and abs(time.time() - facts.st_mtime) < DAY_S)
 
@@ -99,7 +99,7 @@ def _contents(path: Path) -> list[object]:
     """Which days it has, how far each vehicle had come, and what was still to be delivered."""
     queries = (
         "SELECT count(*), total(day) FROM days",
-        "SELECT total(t) FROM bookmarks",
+        "SELECT total(t) FROM checkpoints",
         "SELECT count(*), total(length(payload)) FROM outbox",
     )
     with contextlib.suppress(sqlite3.Error), _connect(path) as db:
@@ -108,27 +108,27 @@ def _contents(path: Path) -> list[object]:
 
 
 def _is_sound(path: Path) -> bool:
-    """SQLite checks its pages, but not what they hold. What is newer than us is left alone."""
+    """SQLite checks its pages, but not what they hold. A newer format counts as sound."""
     try:
         with _connect(path) as db:
             if format_of(db) > FORMAT:
                 return True
             if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 return False
-            return format_of(db) < FORMAT or _holds_sense(db)
+            return format_of(db) < FORMAT or _has_valid_contents(db)
     except _DAMAGE as error:
         if is_refusal(error):
             raise
         return False
 
 
-def _holds_sense(db: sqlite3.Connection) -> bool:
+def _has_valid_contents(db: sqlite3.Connection) -> bool:
     history = StoredHistory(db)
     for (settings,) in db.execute("SELECT settings FROM method"):
         Method.model_validate_json(settings)
     for vehicle in history.vehicles():
-        if bookmark := history.bookmark(vehicle):
-            zlib.decompress(bookmark.memory)
+        if checkpoint := history.checkpoint(vehicle):
+            zlib.decompress(checkpoint.record)
         for day in history.days(vehicle):
             cells = day.table.view(np.float64)
             if not ((cells >= 0) & (cells < 1e30)).all() or (day.table["n"] % 1).any():
@@ -144,13 +144,14 @@ def _rebuild(damaged: Path, copy: Path, restored: Path) -> None:
             with _connect(copy) as good:
                 good.backup(db)
         upgrade(db)
-        outbox = Outbox(db)
+        outbox = StoredOutbox(db)
         known = set(outbox.oldest(len(outbox)))
         for row in _salvage(damaged, "SELECT topic, payload FROM outbox ORDER BY place"):
-            if Letter(*row) not in known:
+            if Entry(*row) not in known:
                 outbox.add(*row)
-        for row in _salvage(damaged, "SELECT * FROM promises"):
-            outbox.promise(Promise(*row)._replace(resumable=False))
+        for table in ("fallback_clears", "promises"):  # its name up to format 3
+            for row in _salvage(damaged, f"SELECT * FROM {table}"):
+                outbox.add_fallback(FallbackClear(*row)._replace(resumable=False))
         db.commit()
     _put_in_place(draft, restored)
 

@@ -9,7 +9,7 @@ import polars as pl
 from drivenorm.bsm import Motion
 from drivenorm.engine.risk.features import FEATURES, MIN_FRAMES, FeatureName
 from drivenorm.engine.risk.measures import RATE
-from drivenorm.engine.risk.windows import ON_TIME_S, Cutter
+from drivenorm.engine.risk.windows import ON_TIME_S, WindowCutter
 from drivenorm.errors import UserError
 from drivenorm.kernels.structs import Floats, Indices
 from drivenorm.study.frames import resample
@@ -87,7 +87,7 @@ class Cases:
         rows, motion = self.tracks.rows, Motion.zeros(self.tracks.rows.height)
         for name in ("t", "speed", "ax"):
             motion[name] = rows[name].to_numpy() if name in rows else np.nan
-        cutter = Cutter(self.window_frames, self.tracks.vehicles.height)
+        cutter = WindowCutter(self.window_frames, self.tracks.vehicles.height)
         track = rows["track"].to_numpy()
         slots = np.where(self.tracks.vehicles["wanted"].to_numpy()[track], track, -1)
         if not (parts := list(cutter.cut(slots, motion))):

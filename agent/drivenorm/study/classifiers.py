@@ -9,9 +9,8 @@ from imblearn.under_sampling import RandomUnderSampler
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from drivenorm.engine.risk.features import FeatureName
+from drivenorm.engine.risk.features import FeatureName, Scaling
 from drivenorm.engine.risk.model import Model
-from drivenorm.engine.risk.scaling import Scaling
 from drivenorm.engine.risk.trees import Trees
 from drivenorm.kernels.structs import Floats, Mask
 from drivenorm.study.boosting import INNER_FOLDS, ImbalanceXgboost, SmoteBoost, smote, xgboost

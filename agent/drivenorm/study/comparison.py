@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 from sklearn.utils.parallel import Parallel, delayed
 
+from drivenorm.engine.risk.features import Scaling
 from drivenorm.engine.risk.model import DANGEROUS_ABOVE
-from drivenorm.engine.risk.scaling import Scaling
 from drivenorm.kernels.structs import Floats, Mask
 from drivenorm.study.classifiers import fit
 from drivenorm.study.folds import Groups, held_out_folds, require_cases

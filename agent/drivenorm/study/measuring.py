@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from drivenorm.engine.risk.features import Scaling
 from drivenorm.engine.risk.measures import MEASURES, MIN_DISTANCE_M, RATE, Signals, measure
-from drivenorm.engine.risk.scaling import Scaling
 from drivenorm.errors import UserError
 from drivenorm.formats.tables.dialect import NoBsmsError
 from drivenorm.formats.tables.small import read_small_table
@@ -132,7 +132,7 @@ def read_measures(path: Path) -> pl.DataFrame | None:
     if not path.is_file():
         return None
     try:
-        table = read_small_table(path, _NAMES, ("sender", "mor3"), Reading())
+        table = read_small_table(path, _NAMES, ("sender", "mor3"), Reading(), ("sender", "kind"))
     except NoBsmsError:
         return None
     return table.drop("line").rename({"sender": "vehicle", "kind": "class"}, strict=False)

@@ -9,9 +9,8 @@ import polars as pl
 
 from drivenorm.engine.risk.measures import RATE
 from drivenorm.errors import UserError
-from drivenorm.formats.tables.labels import Label
-from drivenorm.formats.tables.small import read_small_table
-from drivenorm.formats.tables.writer import defused
+from drivenorm.formats.tables.small import Label, read_small_table
+from drivenorm.formats.tables.writer import escape_formulas
 from drivenorm.kernels.structs import Indices, Mask
 from drivenorm.settings import Reading
 from drivenorm.study.cases import Cases
@@ -43,12 +42,12 @@ def by_best_labeller(cases: Cases, seed: int) -> Targets:
 
 def from_file(cases: Cases, path: Path) -> Targets:
     """A label with a `start` applies to one case, and one without to all of a vehicle's."""
-    labels = read_small_table(path, _NAMES, ("sender", "verdict"), Reading())
+    labels = read_small_table(path, _NAMES, ("sender", "verdict"), Reading(), ("sender", "verdict"))
     spelled = pl.col("verdict").str.strip_chars().str.to_lowercase().str.replace(r"[.,]0+$", "")
     labels = labels.with_columns(dangerous=spelled.replace_strict(_VERDICTS, default=None))
     for line in labels.filter(pl.col("dangerous").is_null())["line"]:
         raise UserError(f"{path}: line {line}: `dangerous` must be 1 or 0")
-    keys = {"vehicle": defused(pl.col("vehicle"))}
+    keys = {"vehicle": escape_formulas(pl.col("vehicle"))}
     keys |= {"start": (pl.col("start") * RATE).round()} if _has_starts(labels) else {}
     labels = labels.rename({"sender": "vehicle"}).select("dangerous", **keys).unique()
     if labels.select(*keys).is_duplicated().any():

@@ -16,7 +16,7 @@ from drivenorm.formats.files.source import Selection, Source
 from drivenorm.formats.tables.cells import parse_names
 from drivenorm.formats.tables.writer import to_frame
 from drivenorm.formats.trajectories import ngsim
-from drivenorm.formats.trajectories.files import Trajectories, read_trajectories, whole
+from drivenorm.formats.trajectories.reader import Trajectories, read_trajectories, whole
 from drivenorm.settings import NEIGHBOUR
 
 BSM = "BSM"

@@ -1,10 +1,9 @@
 """Fills the cache with every kernel that a daemon can need."""
 
-from drivenorm.engine.risk.features import FEATURES
+from drivenorm.engine.risk.features import FEATURES, Scaling
 from drivenorm.engine.risk.model import Model
-from drivenorm.engine.risk.scaling import Scaling
 from drivenorm.engine.risk.trees import Trees
-from drivenorm.engine.runner import Engine
+from drivenorm.engine.runner import Runner
 from drivenorm.formats.wire.messages import load_kernels
 from drivenorm.settings import Method
 from drivenorm.state.database import scratch_state
@@ -22,5 +21,6 @@ def compile_kernels() -> None:
         trees=Trees(base=0, roots=[], nodes=[]),
     )
     with scratch_state(Method()) as state:
-        Engine(Method(), state.history, conflicts=True, model=untrained)
+        Runner(Method(), state.history, conflicts=True, model=untrained)
+        Runner(Method(preset="paper"), state.history)
     load_kernels()

@@ -12,9 +12,9 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from drivenorm import clock
 from drivenorm.bsm import Batch
-from drivenorm.engine.runner import Engine
+from drivenorm.clock import Clock
+from drivenorm.engine.runner import Runner
 from drivenorm.errors import UserError
 from drivenorm.formats.wire.messages import format_of, load_kernels
 from drivenorm.mqtt.broker import Broker, LinkError, cloud_broker, local_broker
@@ -57,32 +57,32 @@ class Heard:
 
 async def examine(settings: Settings, seconds: float) -> AsyncIterator[Finding]:
     yield _check_state(settings)
-    if not clock.is_synchronised():
+    if not Clock().is_synchronised():
         advice = "Frames with no date of their own take it from this clock: see docs/operations.md."
         yield Finding("warn", "clock", "neither NTP nor GPS keeps this box's clock", advice)
     feed, heard = Feed(settings), Heard()
-    intake = Intake(Topics(settings.prefix), feed.origin)
+    intake = Intake(Topics(settings.prefix), feed.origin, Clock())
     load_kernels()
     async with own_broker(settings, or_shared=True):
         yield await _check_broker("broker", local_broker(settings))
         if settings.cloud:
             yield await _check_broker("cloud", cloud_broker(settings))
         with scratch_state(Method()) as scratch:
-            engine = Engine(Method(), scratch.history, host=settings.vehicle, capacity=1000)
+            runner = Runner(Method(), scratch.history, host=settings.vehicle, capacity=1000)
             try:
-                await _listen(feed, intake, engine, heard, seconds)
+                await _listen(feed, intake, runner, heard, seconds)
             except UserError as error:
                 yield Finding(
                     "fail", "udp", str(error), "Stop the daemon while you check its ports."
                 )
             for finding in (
                 *_check_input(intake, heard, seconds),
-                *_check_streams(settings, heard, engine, seconds),
+                *_check_streams(settings, heard, runner, seconds),
             ):
                 yield finding
 
 
-async def _listen(feed: Feed, intake: Intake, engine: Engine, heard: Heard, seconds: float) -> None:
+async def _listen(feed: Feed, intake: Intake, runner: Runner, heard: Heard, seconds: float) -> None:
     async for messages in arrivals(feed, seconds):
         heard.formats.update(format_of(payload) for _, payload, _ in messages)
         heard.topics.update(topic for topic, _, _ in messages)
@@ -90,7 +90,7 @@ async def _listen(feed: Feed, intake: Intake, engine: Engine, heard: Heard, seco
             if isinstance(item, Batch):
                 heard.senders.update(item.sender.tolist())
                 heard.offsets.append(statistics.median(item.t) - time.time())
-                engine.feed(item, now)
+                runner.feed(item, now)
 
 
 def _check_state(settings: Settings) -> Finding:
@@ -168,7 +168,7 @@ def _check_input(intake: Intake, heard: Heard, seconds: float) -> Iterator[Findi
 
 
 def _check_streams(
-    settings: Settings, heard: Heard, engine: Engine, seconds: float
+    settings: Settings, heard: Heard, runner: Runner, seconds: float
 ) -> Iterator[Finding]:
     host = settings.vehicle
     streams = ", ".join(
@@ -194,14 +194,13 @@ def _check_streams(
             if rate >= _MIN_RATE
             else Finding("warn", "host", fact, advice)
         )
-    faults = [
-        (v, *fault) for v in engine.vehicles for fault in engine.status(v).sensor_fault.items()
-    ]
+    statuses = [runner.status(vehicle, time.monotonic()) for vehicle in runner.vehicles]
+    faults = [(each.vehicle, *fault) for each in statuses for fault in each.sensor_fault.items()]
     for vehicle, channel, condition in faults[:10]:
         yield Finding(
             "warn", "sensors", f"{channel} of {vehicle} is {condition}", _SENSOR_ADVICE[condition]
         )
-    if engine.vehicles and not faults:
+    if runner.vehicles and not faults:
         advice = (
             "A stuck or reversed sensor shows only in bends and stops: drive with --seconds 300."
         )

@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Iterator
 from paho.mqtt.client import topic_matches_sub
 
 from drivenorm.errors import UserError
-from drivenorm.formats.wire.senders import Origin
+from drivenorm.formats.wire.decoded import Origin
 from drivenorm.mqtt.broker import local_broker
 from drivenorm.mqtt.inbox import Inbox, Message
 from drivenorm.mqtt.subscriber import Subscriber

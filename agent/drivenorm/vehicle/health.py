@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import hashlib
 import math
+import os
 import shutil
-from collections.abc import Callable, Hashable
+import socket
+from collections.abc import Hashable
 from pathlib import Path
 
 import msgspec
@@ -15,10 +17,10 @@ from drivenorm.events import to_json
 from drivenorm.mqtt.broker import local_broker
 from drivenorm.mqtt.health import Health
 from drivenorm.mqtt.inbox import Inbox
-from drivenorm.mqtt.publisher import Publisher
 from drivenorm.mqtt.subscriber import Subscriber
 from drivenorm.mqtt.topics import Topics
 from drivenorm.settings import Settings
+from drivenorm.vehicle.output import Output, daemon_name
 
 EVERY_S, CLOUD_EVERY_S = 5.0, 900.0
 
@@ -26,25 +28,31 @@ EVERY_S, CLOUD_EVERY_S = 5.0, 900.0
 class Reporter:
     """Reports to the local broker often, to the cloud rarely, and to both when there is news."""
 
-    def __init__(self, topic: str, local: Publisher, cloud: Publisher) -> None:
-        self._topic, self._local, self._cloud = topic, local, cloud
+    def __init__(self, output: Output) -> None:
+        self._output = output
         self._next = self._next_for_cloud = -math.inf
         self._news: Hashable = None
 
-    def report(self, health: Callable[[], Health], news: Hashable, now: float) -> None:
-        is_news, self._news = news != self._news, news
-        if not (is_news or now >= self._next):
-            return
-        payload, self._next = to_json(health()), now + EVERY_S
-        self._local.retain(self._topic, payload)
-        if is_news or now >= self._next_for_cloud:
+    def is_due(self, news: Hashable, now: float) -> bool:
+        if news != self._news:
+            self._news, self._next, self._next_for_cloud = news, now, now
+        return now >= self._next
+
+    def send(self, health: Health, now: float) -> None:
+        tell_systemd("WATCHDOG=1")
+        topic, payload = self._output.health_topic, to_json(health)
+        self._next = now + EVERY_S
+        self._output.local.retain(topic, payload)
+        if now >= self._next_for_cloud:
             self._next_for_cloud = now + CLOUD_EVERY_S
-            self._cloud.retain(self._topic, payload)
+            self._output.cloud.retain(topic, payload)
 
 
-def daemon_name(settings: Settings) -> str:
-    shard = settings.shard
-    return settings.vehicle or (f"fleet-{shard.number}-of-{shard.of}" if shard else "fleet")
+def tell_systemd(message: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
+            abstract = "\0" + address[1:] if address.startswith("@") else address
+            link.sendto(message.encode(), socket.MSG_DONTWAIT, abstract)
 
 
 def settings_hash(settings: Settings) -> str:

@@ -3,42 +3,40 @@
 import contextlib
 import functools
 import math
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import structlog
 
-from drivenorm import clock
 from drivenorm.bsm import Batch, Categorical
+from drivenorm.clock import Clock
+from drivenorm.engine.sign_ons import SignOn
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.ranges import screen
 from drivenorm.formats.wire import messages as formats
+from drivenorm.formats.wire.decoded import Origin, name_senders
 from drivenorm.formats.wire.minutes import Minutes
-from drivenorm.formats.wire.senders import Origin, name_senders
 from drivenorm.mqtt.inbox import Message
 from drivenorm.mqtt.topics import Topics, subject
 from drivenorm.settings import MAX_NAME_LENGTH, Shard, is_name
 
 LOG_EVERY_S = 10.0
-_BLIND_S = 180.0  # a trip ends two minutes after its last message
+_UNSYNCHRONISED_S = 180.0  # a trip ends two minutes after its last message
 
 log = structlog.get_logger()
 
 
-class SignOn(NamedTuple):
-    vehicle: str
-    key: str
-    retained: bool
-
-
 class Intake:
     def __init__(
-        self, topics: Topics, origin_of: Callable[[str], Origin | None], shard: Shard | None = None
+        self,
+        topics: Topics,
+        origin_of: Callable[[str], Origin | None],
+        clock: Clock,
+        shard: Shard | None = None,
     ) -> None:
         self._holds = functools.lru_cache(2**16)(shard.holds) if shard else None
         self.received = self.skipped = 0
@@ -46,12 +44,12 @@ class Intake:
         self.first_fault = ""
         self.last_bsm_at: float | None = None
         self._driver_prefix, self._origin_of = topics.driver(""), origin_of
-        self._minutes = Minutes()
-        self._logged_at = self._blind_at = -math.inf
+        self._minutes, self._clock = Minutes(), clock
+        self._logged_at = self._unsynchronised_at = -math.inf
 
-    def was_dated_blindly(self, t: float) -> bool:
-        """Whether a time comes from this box's clock, while nothing kept that right."""
-        return abs(t - self._blind_at) <= _BLIND_S
+    def has_unsynchronised_date(self, t: float) -> bool:
+        """Whether a time was taken from this box's clock while that was not synchronised."""
+        return abs(t - self._unsynchronised_at) <= _UNSYNCHRONISED_S
 
     def read(self, messages: Sequence[Message], now: float) -> Iterator[Batch | SignOn]:
         """The BSMs, and the sign-ons between them in their places."""
@@ -68,7 +66,7 @@ class Intake:
             self._reject(faults, now)
 
     def _decode(self, messages: Sequence[Message], faults: Faults, now: float) -> Iterator[Batch]:
-        """A message with any fault leaves no trace but its count."""
+        """A message with any fault is counted and dropped."""
         topics, payloads = (list(map(itemgetter(place), messages)) for place in (0, 1))
         origins: list[Any] = list(map(self._origin_of, topics))
         if self._holds or None in origins:
@@ -84,9 +82,9 @@ class Intake:
         if len(decoded) < len(payloads):
             origins = [origins[place] for place in decoded.places.tolist()]
         dated = self._minutes.dated
-        self._minutes.complete(decoded, origins, wall := time.time())
-        if self._minutes.dated > dated and not clock.is_synchronised():
-            self._blind_at = wall
+        self._minutes.complete(decoded, origins, wall := self._clock.wall())
+        if self._minutes.dated > dated and not self._clock.is_synchronised():
+            self._unsynchronised_at = wall
         batch = Batch(
             decoded.values,
             Categorical.of(name_senders(decoded, origins)),
@@ -113,16 +111,16 @@ class Intake:
 
 
 def _sign_on(message: Message, faults: Faults) -> Iterator[SignOn]:
-    """What is no key signs the last driver off, to be safe."""
+    """An unreadable key signs the last driver off, so that nobody is blamed wrongly."""
     topic, payload, retained = message
-    vehicle, key = subject(topic), driver_key(payload)
+    vehicle, key = subject(topic), _driver_key(payload)
     if key is None or not is_name(vehicle):
         faults.add("bad_driver", topic)
     if is_name(vehicle):
         yield SignOn(vehicle, key or "", retained)
 
 
-def driver_key(payload: bytes) -> str | None:
+def _driver_key(payload: bytes) -> str | None:
     """The key, plain or as a JSON string; "" to sign off; None if it is no key."""
     text = payload[: 8 * MAX_NAME_LENGTH].decode(errors="replace").strip()
     if text.startswith('"'):

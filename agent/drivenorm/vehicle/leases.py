@@ -1,6 +1,5 @@
 """The vehicle's side of the flag list: its own leases, and its copy of the region's list."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 from drivenorm.bsm import Batch
@@ -15,7 +14,7 @@ from drivenorm.settings import is_name
 
 TTL_S = 10
 RENEW_EVERY_S = 3.0
-_SPARE_IDS = 1000  # of senders that we do not judge, tolerated so that pruning is rare
+_MOST_IDS = 20_000
 
 
 class _Held(NamedTuple):
@@ -31,12 +30,10 @@ class LeaseHolder:
         self._held: dict[str, _Held] = {}
 
     def note_ids(self, batch: Batch) -> None:
+        if len(self._latest_ids) > _MOST_IDS:  # each message brings its id again
+            self._latest_ids = {vehicle: self.latest_id(vehicle) for vehicle in self._abnormal}
         if batch.id:
             self._latest_ids.update(zip(batch.sender.tolist(), batch.id.tolist(), strict=True))
-
-    def prune_ids(self, judged: Collection[str]) -> None:
-        if len(self._latest_ids) > len(judged) + _SPARE_IDS:
-            self._latest_ids = {vehicle: self.latest_id(vehicle) for vehicle in judged}
 
     def latest_id(self, vehicle: str) -> str:
         return self._latest_ids.get(vehicle, "")
@@ -52,9 +49,9 @@ class LeaseHolder:
     def renew(self, now: float) -> None:
         """Send the leases that are new or due.
 
-        One under a former id is left to lapse: a release now would tie the two ids together.
+        A lease under a former id is left to lapse, since releasing it would link the two ids.
         """
-        if not self._cloud.connected:  # so that they go as soon as it is back
+        if not self._cloud.connected:  # make them all due for when the link is back
             self._held = {vehicle: _Held(held.id, now) for vehicle, held in self._held.items()}
             return
         for vehicle in self._abnormal:

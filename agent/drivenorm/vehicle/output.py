@@ -1,42 +1,75 @@
-"""Takes the engine's events to the outbox and to the cab."""
+"""Sends the runner's events and statuses to the cab and to the cloud."""
 
-import time
 from collections.abc import Sequence
 
 import msgspec
 
-from drivenorm.events import AnyEvent, Conflict, Flag, to_json
+from drivenorm.engine.runner import Listener
+from drivenorm.events import AnyEvent, Conflict, Flag, VehicleStatus, to_json
+from drivenorm.mqtt.broker import cloud_broker, local_broker
+from drivenorm.mqtt.health import LAST_WILL
 from drivenorm.mqtt.publisher import Publisher
 from drivenorm.mqtt.topics import Topics
-from drivenorm.state.keeper import Keeper
-from drivenorm.state.outbox import Letter, Promise
+from drivenorm.settings import Settings
+from drivenorm.state.live import LiveState
+from drivenorm.state.outbox import Entry, FallbackClear
+from drivenorm.vehicle.leases import LeaseHolder
 
 
-class Courier:
-    def __init__(self, topics: Topics, keeper: Keeper, cab: Publisher, cloud: Publisher) -> None:
-        self._topics, self._keeper, self._cab, self._cloud = topics, keeper, cab, cloud
+class Output(Listener):
+    def __init__(self, settings: Settings, state: LiveState) -> None:
+        self._topics, self._state = Topics(settings.prefix, settings.region), state
+        self.health_topic = self._topics.health(daemon_name(settings))
+        local, cloud = local_broker(settings), cloud_broker(settings)
+        will = (self.health_topic, LAST_WILL)
+        if cloud == local:
+            self.local = self.cloud = Publisher(local, "output", will, state.outbox)
+        else:
+            self.local = Publisher(local, "local", will, None)
+            self.cloud = Publisher(cloud, "cloud", will, state.outbox)
+        self.publishers = {self.local, self.cloud}
+        self.leases = LeaseHolder(self._topics, self.cloud)
 
-    def deliver(self, events: Sequence[AnyEvent]) -> None:
-        """Nothing is sent before it is on disk, with whatever else the keeper has been given."""
+    def send(self, events: Sequence[AnyEvent], now: float) -> None:
+        """Events are committed, with whatever the runner has saved, before any is sent."""
         warnings = []
         for event in events:
-            letter = Letter(self._topics.events(event.vehicle), to_json(event))
+            entry = Entry(self._topics.events(event.vehicle), to_json(event))
             if not isinstance(event, Flag | Conflict):
-                self._keeper.post(letter)
+                self._state.outbox.post(entry)
                 continue
-            warnings.append((self._topics.warnings(event.vehicle), letter.payload))
+            warnings.append((self._topics.warnings(event.vehicle), entry.payload))
             if event.state == "raised":
-                self._keeper.post(letter, opens=_promise_to_clear(event, letter.topic))
+                self._state.outbox.post(entry, opens=_fallback_clear(event, entry.topic))
             else:
-                self._keeper.post(letter, closes=event.episode_id)
-        self._keeper.flush(time.monotonic())
+                self._state.outbox.post(entry, closes=event.episode_id)
+        self._state.flush(now)
         for warning in warnings:
-            self._cab.send(*warning)
-        self._cloud.wake()
+            self.local.send(*warning)
+        if events:
+            self.cloud.wake()
+        self.leases.renew(now)
+
+    def status_changed(self, status: VehicleStatus) -> None:
+        self.cloud.retain(self._topics.status(status.vehicle), to_json(status))
+        self.leases.follow(status)
+
+    def evicted(self, vehicle: str) -> None:
+        self.cloud.release(self._topics.status(vehicle))
+
+    def erased(self, vehicle: str) -> None:
+        """An empty message deletes the retained one. Unlike `clear`, this waits for the link."""
+        self.cloud.retain(self._topics.status(vehicle), b"")
+        self.evicted(vehicle)
 
 
-def _promise_to_clear(raised: Flag | Conflict, topic: str) -> Promise:
+def daemon_name(settings: Settings) -> str:
+    shard = settings.shard
+    return settings.vehicle or (f"fleet-{shard.number}-of-{shard.of}" if shard else "fleet")
+
+
+def _fallback_clear(raised: Flag | Conflict, topic: str) -> FallbackClear:
     event_id = f"{raised.episode_id}-cleared"
     cleared = msgspec.structs.replace(raised, event_id=event_id, state="cleared", interrupted=True)
     resumable = isinstance(raised, Flag)
-    return Promise(raised.episode_id, raised.vehicle, resumable, topic, to_json(cleared))
+    return FallbackClear(raised.episode_id, raised.vehicle, resumable, topic, to_json(cleared))

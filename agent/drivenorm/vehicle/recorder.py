@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drivenorm.bsm import Batch
+from drivenorm.clock import Clock
+from drivenorm.engine.sign_ons import SignOn
 from drivenorm.errors import UserError
 from drivenorm.events import to_json_lines
 from drivenorm.formats.wire.messages import load_kernels
@@ -15,7 +17,7 @@ from drivenorm.mqtt.embedded import own_broker
 from drivenorm.mqtt.topics import Topics
 from drivenorm.settings import Settings
 from drivenorm.vehicle.feed import Feed, arrivals
-from drivenorm.vehicle.intake import Intake, SignOn
+from drivenorm.vehicle.intake import Intake
 
 _WRITE_EVERY_S = 1.0
 
@@ -30,7 +32,7 @@ class Recorder:
 
     async def run(self, settings: Settings, seconds: float) -> None:
         feed = Feed(settings)
-        intake = Intake(Topics(settings.prefix), feed.origin)
+        intake = Intake(Topics(settings.prefix), feed.origin, Clock())
         load_kernels()
         if self.path.exists():
             raise UserError(f"{self.path} exists already, and a recording overwrites nothing")

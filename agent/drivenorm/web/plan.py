@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from drivenorm.bsm import Batch
+from drivenorm.clock import Clock
 from drivenorm.events import Conflict, from_json
 from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm.mqtt.broker import local_broker
@@ -57,7 +58,7 @@ class Plan:
 
     async def run(self) -> NoReturn:
         topics, feed = Topics(self._settings.prefix), Feed(self._settings)
-        intake = Intake(topics, feed.origin)
+        intake = Intake(topics, feed.origin, Clock())
         warnings = Subscriber(
             local_broker(self._settings), [topics.warnings(ANY)], inbox := Inbox()
         )

@@ -4,20 +4,59 @@ import sqlite3
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
+import numpy as np
 from markupsafe import Markup
 
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.queries import Scope
-from drivenorm.scanning.intervals import Estimate, rate
+from drivenorm.engine.anomaly.limits import RollingDays
+from drivenorm.engine.anomaly.presets import PRESETS
+from drivenorm.engine.anomaly.table import empty_table, merged
+from drivenorm.kernels.structs import Floats
+from drivenorm.scanning.evaluate import Estimate, rate
 from drivenorm.settings import Settings
 from drivenorm.state.database import State
 from drivenorm.web import periods
 from drivenorm.web.charts import daily_chart, limits_chart
-from drivenorm.web.limits import TITLES, limits_in
 from drivenorm.web.pages import Pages
+
+TITLES = ("Braking", "Accelerating", "Turning")
+_TOP_MPH = 80
+
+
+class Limits(NamedTuple):
+    name: str
+    samples: float
+    by_speed: Floats  # by mph and title; NaN where it has not driven
+
+
+def limits_in(state: State) -> tuple[list[Limits], Floats]:
+    """Those of everyday driving: the ones behind sustained flags, or the paper's."""
+    method, found, pooled = state.method, [], empty_table()
+    preset = PRESETS[method.preset]
+    for vehicle, _, _, drivers in state.history.summaries():
+        days = state.history.days(vehicle)
+        pooled = merged([pooled, *(day.table for day in days)])
+        for driver in drivers or [""]:
+            own = [day for day in days if day.driver == driver]
+            others = [day for day in days if day.driver != driver]
+            limits = _by_title(preset.limits(RollingDays(own, others), method).everyday)
+            samples = merged(day.table for day in own)["n"].sum(axis=1)
+            limits[samples[:_TOP_MPH] == 0] = np.nan
+            found.append(
+                Limits(f"{driver} in {vehicle}" if driver else vehicle, samples.sum(), limits)
+            )
+    return found, _by_title(preset.baseline(pooled, method))
+
+
+def _by_title(limits: Floats) -> Floats:
+    return np.column_stack([limits[:, 1], limits[:, 0], np.fmax(limits[:, 2], limits[:, 3])])[
+        :_TOP_MPH
+    ]
+
 
 MAX_ROWS, MAX_EVENTS, MAX_LIMIT_CHARTS = 5000, 12, 12
 _SHOWN_MPH = (15, 30, 45, 60)
@@ -103,7 +142,7 @@ def _limits(state: State) -> dict[str, Any]:
     own, population = limits_in(state)
     busiest = sorted(own, key=lambda limits: -limits.samples)
     return {
-        "is_paper": state.method.preset == "paper",
+        "uses_prior": PRESETS[state.method.preset].uses_prior,
         "everyone": limits_chart([each.by_speed for each in busiest[:100]], population, TITLES),
         "charts": [
             (each.name, limits_chart([each.by_speed], population, TITLES))

@@ -40,12 +40,12 @@ def test_a_jump_at_any_moment_of_brisk_driving_causes_no_flag(jump):
 @pytest.mark.parametrize("method", [DEFAULT, PAPER])
 @pytest.mark.parametrize("wrong", [-NOON, 40 * YEAR])
 def test_weeks_by_a_wrong_clock_erase_no_day_of_the_right_one(method, wrong):
-    with running(method) as (engine, state):
-        feed(engine, *(commute(day, 30) for day in range(30)))
+    with running(method) as (runner, state):
+        feed(runner, *(commute(day, 30) for day in range(30)))
         before = [(day.number, day.table.tobytes()) for day in state.history.days("car")]
         for day in range(25):
             (drive := commute(day, 30)).t[:] += wrong
-            feed(engine, drive)
+            feed(runner, drive)
         after = [(day.number, day.table.tobytes()) for day in state.history.days("car")]
     assert set(before) < set(after)
 

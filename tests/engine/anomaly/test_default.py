@@ -5,8 +5,7 @@ from drivenorm import __version__
 from drivenorm.engine.anomaly.trace import MAX_POINTS
 from drivenorm.events import Status, Trip, to_json
 from drivenorm.settings import Method
-from drivenorm.state.population import derive_prior
-from drivenorm.state.profiles import view_profile
+from drivenorm.state.profiles import derive_prior, view_profile
 from drivenorm_sim.driving import Drive, Habits
 from support import reference
 from support.drives import DAY, DEFAULT, NOON, commute, emergency_stop, feed, flags, judge, running
@@ -31,9 +30,9 @@ def test_ordinary_driving_raises_nothing():
 
 
 def test_a_new_vehicle_is_covered_from_its_first_seconds_and_says_that_it_is_learning():
-    with running(DEFAULT) as (engine, _):
-        engine.feed(commute(0))
-        (status,) = engine.status_changes(0.0)
+    with running(DEFAULT) as (runner, _):
+        runner.feed(commute(0))
+        status = runner.status("car", 0.0)
         assert status.status == Status.LEARNING
         assert 0.2 < status.progress < 0.4
     raised, cleared = flags(
@@ -50,9 +49,9 @@ def test_a_new_vehicle_is_covered_from_its_first_seconds_and_says_that_it_is_lea
 
 
 def test_a_table_of_its_own_ends_the_learning():
-    with running(DEFAULT) as (engine, _):
-        trips = [event for drive in month(days=5) for event in engine.feed(drive)]
-        assert [status.status for status in engine.status_changes(0.0)] == [Status.NORMAL]
+    with running(DEFAULT) as (runner, _):
+        trips = [event for drive in month(days=5) for event in runner.feed(drive)]
+        assert runner.status("car", 0.0).status == Status.NORMAL
     assert [trip.learning_s == trip.seconds for trip in trips] == [True, True, True, False]
 
 
@@ -123,8 +122,8 @@ def test_minutes_of_hurry_raise_a_sustained_flag_with_a_bounded_trace():
 
 
 def test_a_flagged_manoeuvre_stays_out_of_the_table():
-    with running(DEFAULT) as (engine, state):
-        feed(engine, emergency_stop(0))
+    with running(DEFAULT) as (runner, state):
+        feed(runner, emergency_stop(0))
         table = view_profile(state, "car").table
     assert table
     assert max(abs(row.mean) for row in table) < 0.5
@@ -137,8 +136,8 @@ def test_a_month_of_harshness_does_not_become_normal():
 
 def test_a_moderate_change_of_habit_is_absorbed():
     def limit(*days):
-        with running(DEFAULT) as (engine, state):
-            assert flags(feed(engine, *days))[-1:] == []
+        with running(DEFAULT) as (runner, state):
+            assert flags(feed(runner, *days))[-1:] == []
             return next(
                 r.mean for r in view_profile(state, "car").table if (r.bin, r.kpi) == (15, "ax_pos")
             )
@@ -155,8 +154,8 @@ def test_after_months_parked_the_vehicle_still_has_its_own_table():
 
 
 def test_a_prior_from_ones_own_fleet_covers_its_new_vehicles():
-    with running(DEFAULT) as (engine, state):
-        feed(engine, *month(BRISK, days=3))
+    with running(DEFAULT) as (runner, state):
+        feed(runner, *month(BRISK, days=3))
         fleet = Method(prior=derive_prior(state, "simulated"))
     assert kinds(judge(braking(4.7), method=DEFAULT)) == ["acute"]
     assert kinds(judge(braking(4.7), method=fleet)) == []

@@ -85,8 +85,8 @@ def test_the_table_equals_the_plain_reference_across_midnight_and_unavailable_va
     drive = commute(0)
     drive.t[:] += 43_000
     drive.column("ay")[::7] = drive.column("speed")[::11] = np.nan
-    with running() as (engine, state):
-        feed(engine, drive)
+    with running() as (runner, state):
+        feed(runner, drive)
         view = view_profile(state, "car")
     assert view.days == [date_of(19_700), date_of(19_701)]
     expected = reference.table(motion_of([drive]), 19_700, 19_701)

@@ -54,10 +54,10 @@ def test_a_fault_raises_no_flag_is_named_and_hides_no_emergency_stop(
 ):
     drive, start = drive_then(lambda drive: drive.change_speed(0, 8))
     drive = damaged(drive, field, fault, first_row)
-    with running(DEFAULT) as (engine, _):
-        assert engine.feed(drive[drive.t < start]) == []
-        (status,) = engine.status_changes(0.0)
-        (raised,) = flags(feed(engine, drive[drive.t >= start]), "raised")
+    with running(DEFAULT) as (runner, _):
+        assert runner.feed(drive[drive.t < start]) == []
+        status = runner.status("car", 0.0)
+        (raised,) = flags(feed(runner, drive[drive.t >= start]), "raised")
     assert raised.t < start + 2.5
     assert {reason.kpi for reason in raised.reasons} <= {"ax_neg", "jx_neg"}
     if condition:

@@ -6,8 +6,8 @@ from support.drives import DAY, NOON, commute, feed, judge, rows, running
 
 def learned(*offsets):
     """How many accelerations and jerks enter the table, when ax rises with time."""
-    with running() as (engine, state):
-        feed(engine, rows([NOON + o for o in offsets], ax=[1 + o % 100 / 10 for o in offsets]))
+    with running() as (runner, state):
+        feed(runner, rows([NOON + o for o in offsets], ax=[1 + o % 100 / 10 for o in offsets]))
         counts = {row.kpi: row.n for row in view_profile(state, "car").table}
     assert "jx_neg" not in counts
     return counts["ax_pos"], counts.get("jx_pos", 0)
@@ -34,11 +34,11 @@ def test_only_successive_samples_make_jerk_and_each_sample_counts_once(offsets, 
 
 
 def test_a_drive_sent_twice_is_judged_twice_and_learned_once():
-    with running() as (engine, state):
-        feed(engine, commute(0))
-        first = feed(engine, commute(1))
+    with running() as (runner, state):
+        feed(runner, commute(0))
+        first = feed(runner, commute(1))
         before = view_profile(state, "car")
-        assert feed(engine, commute(1)) == first
+        assert feed(runner, commute(1)) == first
         assert view_profile(state, "car") == before
 
 
@@ -50,10 +50,10 @@ def test_a_burst_of_old_messages_in_mid_drive_changes_nothing():
 
 @pytest.mark.parametrize("shift", [-19_000 * DAY, 5_000 * DAY])
 def test_a_wrong_clock_erases_nothing(shift):
-    with running() as (engine, state):
-        feed(engine, *(commute(day, 20) for day in range(60)))
+    with running() as (runner, state):
+        feed(runner, *(commute(day, 20) for day in range(60)))
         wrong = commute(60, 20)
         wrong.t[:] += shift
-        feed(engine, wrong)
+        feed(runner, wrong)
         kept = {day.number - 19_700 for day in state.history.days("car")}
     assert kept >= set(range(1, 60))

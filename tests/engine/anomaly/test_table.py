@@ -3,8 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivenorm.engine.anomaly.table import deviations, empty_table, merged, outlier_limits
+from drivenorm.engine.anomaly.limits import outlier_limits
+from drivenorm.engine.anomaly.table import deviations, empty_table, merged
 from drivenorm.engine.history import Coverage
+from drivenorm.settings import Method
 
 
 def summary(values):
@@ -22,8 +24,8 @@ def test_merged_days_equal_one_pass_over_all_their_samples(days):
 
 
 def test_a_cell_needs_thirty_samples_to_have_a_limit():
-    assert np.isnan(outlier_limits(summary([1.0] * 29), 2)).all()
-    assert outlier_limits(summary([1.0] * 30), 2)[3, 1] == 1
+    assert np.isnan(outlier_limits(summary([1.0] * 29), Method())).all()
+    assert outlier_limits(summary([1.0] * 30), Method())[3, 1] == 1
 
 
 @given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 8)), max_size=8), st.integers(0, 60))

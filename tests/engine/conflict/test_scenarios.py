@@ -16,9 +16,9 @@ PLACES = {
 
 
 def conflicts(*batches, flagged=()):
-    with running(DEFAULT, host=HOST, conflicts=True) as (engine, _):
-        engine.flagged_ids = frozenset(flagged)
-        return [event for event in feed(engine, *batches) if isinstance(event, Conflict)]
+    with running(DEFAULT, host=HOST, conflicts=True) as (runner, _):
+        runner.flagged_ids = frozenset(flagged)
+        return [event for event in feed(runner, *batches) if isinstance(event, Conflict)]
 
 
 @pytest.mark.parametrize("seed", [None, 1, 2])
@@ -60,8 +60,8 @@ def test_the_hosts_echo_is_no_neighbour():
 def test_batching_and_silence_change_no_event():
     batch = scenarios()["crossing"].batch(NOON)
     assert conflicts(*cut(batch, range(1, len(batch), 3))) == conflicts(batch)
-    with running(DEFAULT, host=HOST, conflicts=True) as (engine, _):
-        assert engine.feed(batch, 0.0) + engine.tick(5.0) == conflicts(batch)
+    with running(DEFAULT, host=HOST, conflicts=True) as (runner, _):
+        assert runner.feed(batch, 0.0) + runner.tick(5.0) == conflicts(batch)
 
 
 def test_scan_makes_every_vehicle_a_host_and_knows_who_is_abnormal(tmp_path):

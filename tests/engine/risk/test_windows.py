@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivenorm.engine.risk.features import FEATURES
-from drivenorm.engine.risk.windows import Cutter
+from drivenorm.engine.risk.windows import WindowCutter
 from support.drives import NOON, cut, rows, ticks
 
 
 def windows(*batches, frames=50):
-    cutter = Cutter(frames, capacity=1)
+    cutter = WindowCutter(frames, capacity=1)
     parts = [p for b in batches for p in cutter.cut(np.zeros(len(b), np.int32), b.motion)]
     return [pair for found, series in parts for pair in zip(found, series, strict=True)]
 

@@ -40,7 +40,7 @@ class TrainingOptions:
     seed: shared.Seed = 0
 
     def targets(self, cases: "Cases", reading: "Reading") -> "Targets":
-        from drivenorm.formats.tables.labels import read_labels
+        from drivenorm.formats.tables.small import read_labels
         from drivenorm.study import targets
 
         if self.labels and self.events:

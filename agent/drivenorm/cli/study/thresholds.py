@@ -42,8 +42,7 @@ def checks(
     seed: shared.Seed = 0,
 ) -> None:
     """Print each KPI's real share beyond two deviations, and its correlations, as CSV."""
-    from drivenorm.study.thresholds.checks import check
-    from drivenorm.study.thresholds.samples import sample_of
+    from drivenorm.study.thresholds.checks import check, sample_of
 
     source = inputs.source(flags.settings())
     with _by_vehicle(source) as batches:
@@ -70,7 +69,7 @@ def validate(
     plots: shared.Plots = None,
 ) -> None:
     """Print each driver's abnormal share on crash trips and on ordinary ones, as CSV."""
-    from drivenorm.formats.tables.labels import read_labels
+    from drivenorm.formats.tables.small import read_labels
     from drivenorm.study.thresholds.validation import EXPECTED_SHARE, KINDS, validate
 
     settings = flags.settings(preset=preset)
@@ -107,7 +106,7 @@ def outliers(
     seed: shared.Seed = 0,
 ) -> None:
     """Print what five generic outlier detectors make of speed and acceleration, as CSV."""
-    from drivenorm.study.thresholds.samples import sample_of
+    from drivenorm.study.thresholds.checks import sample_of
 
     with needs_extra("study"):
         from drivenorm.study.thresholds.outliers import detect, table_of

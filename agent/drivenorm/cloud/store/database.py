@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from drivenorm.errors import UserError
-from drivenorm.state.schema import format_of, upgrade
+from drivenorm.migrations import format_of, migrate
 
 DATABASE = "events.sqlite"
 STEPS = (
@@ -88,7 +88,7 @@ def open_store(folder: Path, *, create: bool = False) -> Iterator[sqlite3.Connec
             db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
             )
-            upgrade(db, STEPS)
+            migrate(db, STEPS)
             yield db
     except sqlite3.DatabaseError as error:
         raise UserError(f"cannot use {path}: {error}") from error
@@ -98,5 +98,5 @@ def open_store(folder: Path, *, create: bool = False) -> Iterator[sqlite3.Connec
 def scratch_store() -> Iterator[sqlite3.Connection]:
     """A temporary event store, deleted on close. SQLite spills it to disk as it grows."""
     with contextlib.closing(sqlite3.connect("")) as db:
-        upgrade(db, STEPS)
+        migrate(db, STEPS)
         yield db

@@ -129,7 +129,7 @@ def totals(
     return dict(found)
 
 
-def within_the_data(db: sqlite3.Connection, scope: Scope) -> Scope | None:
+def clamp_to_data(db: sqlite3.Connection, scope: Scope) -> Scope | None:
     """Replace infinite ends by the times of the first and last event. None if there is no event."""
     ends = [
         db.execute(f"SELECT {column} FROM {table} ORDER BY {key} {way} LIMIT 1").fetchone()

@@ -1,13 +1,16 @@
-"""Every statement that changes the event store. The caller commits."""
+"""Everything that is written to the event store. The caller commits."""
 
 import secrets
 import sqlite3
+import time
 from typing import Literal
 
 import msgspec
 
+from drivenorm.cloud.store import writes
 from drivenorm.cloud.store.records import MAX_BYTES, StoredEvent, check_utf8_and_depth, decode_event
 from drivenorm.errors import UserError
+from drivenorm.events import AnyEvent, to_json
 
 VERDICTS = ("confirmed", "not_at_fault", "sensor_error")
 MAX_NOTE = 2000
@@ -160,3 +163,19 @@ def erase(db: sqlite3.Connection, column: Literal["vehicle", "driver"], name: st
             "erase again when it has finished"
         )
     return counts[0]
+
+
+class StoreSink:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def take_events(self, events: list[AnyEvent]) -> None:
+        for event in events:
+            if getattr(event, "state", None) != "raised":  # a scan always sends the clear too
+                writes.add_event(self._db, event.vehicle, to_json(event), time.time())
+
+    def seconds_sink(self) -> None:
+        return None
+
+    def forget(self) -> None:
+        self._db.rollback()

@@ -146,12 +146,12 @@ def observe(
         return
     channel.missing_s = 0.0
     channel.doubt *= 0.995
-    if abs(raw) * scale > MOST_GRIP:  # as in a crash, but that is over in a sample or two
+    if abs(raw) * scale > MOST_GRIP:  # a crash does this too, but only for a sample or two
         doubt(channel, 2.5)
     filter_ = channel.filter
     if raw != filter_.last:
         if channel.contradicted_s > _STUCK_S:
-            filter_.count = 0  # the way back from a stuck value is no jerk
+            filter_.count = 0  # or recovery from a stuck value would be read as jerk
         channel.changed_at, channel.contradicted_s = t, 0.0
         channel.leapt = abs(raw - filter_.last) * scale > _LEAP
     elif not _believe_unchanged(channel, step, _corrected(channel, raw) * scale, witness):
@@ -226,7 +226,7 @@ def calibrate(channel: Channel, scale: float, witness: float) -> None:
         weight = 1 / min(channel.gain_votes + 5, _GAIN_VOTES)
         channel.gain_error += weight * (gain - 1 - channel.gain_error)
         channel.reversed = 1 + channel.gain_error < 0
-    # Without a witness, acceleration averages out in the long run, and no second may pull far.
+    # With no witness, assume that the mean acceleration is zero. Each second's effect is clipped.
     pull = (
         min(max(value, -0.5), 0.5) if math.isnan(witness) else min(max(value - witness, -1.5), 1.5)
     )
@@ -247,7 +247,7 @@ def _corrected(channel: Channel, raw: float) -> float:
 
 @helper
 def _believe_unchanged(channel: Channel, step: float, value: float, witness: float) -> bool:
-    """A sensor that dies leaps to one value and stays. A real stop that does has a witness."""
+    """A failing sensor jumps to one value and stays. A real stop does too, but has a witness."""
     if math.isnan(witness):
         contradicted, borne_out = abs(value) > _LEAP, abs(value) < _IMPOSSIBLE
     else:

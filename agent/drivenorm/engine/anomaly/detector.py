@@ -6,16 +6,16 @@ from collections.abc import Callable
 import numpy as np
 
 from drivenorm.bsm import Motion
-from drivenorm.engine.anomaly import kernels
+from drivenorm.engine.anomaly import kernels, wording
 from drivenorm.engine.anomaly.journal import Journal
-from drivenorm.engine.anomaly.kernels import LONG_STOP_S, Code, Stop
-from drivenorm.engine.anomaly.limits import evidence_needed
+from drivenorm.engine.anomaly.kernels import StatusCode, Stop
+from drivenorm.engine.anomaly.presets import PRESETS
 from drivenorm.engine.anomaly.profile import Profile
 from drivenorm.engine.anomaly.seconds import TRIP_GAP_S
 from drivenorm.engine.anomaly.sequence import Samples
+from drivenorm.engine.anomaly.slots import Slot
 from drivenorm.engine.anomaly.table import empty_table, merged
-from drivenorm.engine.anomaly.vehicle import Rules, Vehicle
-from drivenorm.engine.anomaly.wording import Narrator, describe_status
+from drivenorm.engine.anomaly.vehicle import Parameters
 from drivenorm.engine.history import History
 from drivenorm.events import AnyEvent, VehicleStatus
 from drivenorm.kernels.structs import Ints, Mask, Records, overwrite
@@ -29,38 +29,31 @@ SecondsSink = Callable[[list[str], Records], None]
 
 class Detector:
     def __init__(
-        self,
-        method: Method,
-        history: History,
-        capacity: int,
-        on_seconds: SecondsSink | None,
+        self, method: Method, history: History, capacity: int, on_seconds: SecondsSink | None
     ) -> None:
         self.slots: dict[str, int] = {}
         self._profiles: dict[int, Profile] = {}
-        self._method, self._history = method, history
-        self._on_seconds = on_seconds
+        self._method, self._history, self._on_seconds = method, history, on_seconds
+        self._preset = PRESETS[method.preset]
         # Untouched pages cost nothing, so slots are handed out from the low end.
-        self._vehicles = Vehicle.sparse(capacity)
+        self._array = Slot.sparse(capacity)
         self._free = list(reversed(range(capacity)))
         self._reach = 0  # one past the highest slot ever used
         self._changed = np.zeros(capacity, np.int32)
-        self._rules = Rules.new(
-            as_published=method.preset == "paper",
-            evidence_needed=evidence_needed(method),
-            n_v=method.n_v,
-            n_s=method.n_s,
-            n_s_kpis=method.n_s_kpis,
+        self._parameters = Parameters.new(
+            **{name: getattr(method, name) for name in Parameters.dtype.names or ()}
         )
-        self._narrator = Narrator(method)
         self._samples = Samples.new()
         self._journal = Journal.new(keeps_seconds=on_seconds is not None)
+        self._load_kernels()
 
-    def load_kernels(self) -> None:
+    def _load_kernels(self) -> None:
         """Compile or load them all now, so that no message has to wait for that."""
         self.feed(np.empty(0, np.int32), Motion.zeros(0), 0.0)
         self.expire(0.0)
         self.status_changes(0.0)
-        kernels.cut_short(self._vehicles, 0, self._journal)
+        kernels.status_of(self._array, 0, 0.0)
+        kernels.end_trip(self._array, 0, self._journal)
         merged([empty_table()])
 
     def admit(self, name: str, now: float) -> int | None:
@@ -69,23 +62,22 @@ class Detector:
             return None
         slot = self.slots[name] = self._free.pop()
         self._reach = max(self._reach, slot + 1)
-        vehicle: Vehicle = self._vehicles[slot]
-        vehicle.present, vehicle.heard_at = True, now
-        profile = Profile(name, self._vehicles[slot : slot + 1], self._method, self._history)
-        self._profiles[slot] = profile
-        profile.resume()
+        own = self._array[slot, ...]
+        self._profiles[slot] = Profile(name, own, self._method, self._history, now)
         return slot
 
-    def evict(self, name: str) -> None:
+    def evict(self, name: str) -> int:
+        """Save a vehicle, free its slot, and return the day of its latest message."""
         self.save(name)
         slot = self.slots.pop(name)
-        del self._profiles[slot]
-        overwrite(self._vehicles[slot : slot + 1])
+        day = self._profiles.pop(slot).latest_day
+        overwrite(self._array[slot : slot + 1])
         self._free.append(slot)
+        return day
 
     def save(self, name: str, with_day: bool = True) -> None:
-        profile = self._profiles[self.slots[name]]
-        profile.save_bookmark()
+        profile = self._profile(name)
+        profile.save_checkpoint()
         if with_day:
             profile.save_day()
 
@@ -94,13 +86,10 @@ class Detector:
         events: list[AnyEvent] = []
         abnormal, done = np.zeros(len(rows), bool), 0
         while True:
-            done = kernels.sequence(self._vehicles, slots, rows, done, now, self._samples)
+            done = kernels.sequence(self._array, slots, rows, done, now, self._samples)
             events += self._judge(abnormal)
             if done == len(rows):
                 return events + self._read_journal(), abnormal
-
-    def identify(self, slot: int) -> tuple[str, str]:
-        return self._profiles[slot].name, self._profiles[slot].driver
 
     def expire(self, now: float) -> list[AnyEvent]:
         """End what has run out in the vehicles that have gone quiet."""
@@ -111,60 +100,64 @@ class Detector:
         return self._expire(self.slots[name], self.slots[name] + 1, math.inf)
 
     def sign_on(self, name: str, driver: str, now: float, lapses: bool) -> list[AnyEvent]:
-        return self._change_driver(self.slots[name], driver, now, lapses)
+        """A change of driver ends the trip. A key that `lapses` does so after a long stop."""
+        events = self._read_journal()
+        if driver != self._profile(name).driver:
+            kernels.end_trip(self._array, self.slots[name], self._journal)
+            events += self._read_journal()
+        self._profile(name).sign_on(driver, now, lapses)
+        return events
 
-    def last_key(self, name: str) -> str:
-        return self._profiles[self.slots[name]].last_key
+    def key_of(self, name: str) -> tuple[str, bool]:
+        """The driver's key, and whether it lapses."""
+        profile = self._profile(name)
+        return profile.driver, bool(profile.vehicle.memory.shift.lapses)
 
-    def status(self, name: str) -> VehicleStatus:
-        """As of the last call to `status_changes`."""
-        slot = self.slots[name]
-        return describe_status(self._vehicles[slot], self._profiles[slot])
+    def identify(self, slot: int) -> tuple[str, str]:
+        return self._profiles[slot].name, self._profiles[slot].driver
 
-    def is_standing(self, name: str) -> bool | None:
-        memory = self._vehicles[self.slots[name]].memory
-        return (
-            bool(memory.trip.end - memory.moved_at >= _STOOD_S) if memory.sequence.count else None
-        )
+    def status(self, name: str, now: float) -> VehicleStatus:
+        code = kernels.status_of(self._array, self.slots[name], now)
+        return wording.status_of(self._profile(name), code)
 
     def status_changes(self, now: float) -> list[VehicleStatus]:
-        count = kernels.update_statuses(self._vehicles, self._reach, now, self._changed)
-        return [self.status(self._name(slot)) for slot in self._changed[:count].tolist()]
+        """The statuses that differ from the last call's. A vehicle starts as `no_data`."""
+        count = kernels.update_statuses(self._array, self._reach, now, self._changed)
+        return [self.status(self._name(slot), now) for slot in self._changed[:count].tolist()]
+
+    def reporting(self) -> list[str]:
+        """The vehicles whose last reported status is not `no_data`."""
+        return self._names_where(self._array[: self._reach]["status"] != StatusCode.NO_DATA)
+
+    def is_standing(self, name: str) -> bool | None:
+        memory = self._profile(name).vehicle.memory
+        stood_s = memory.trip.end - memory.shift.moved_at
+        return bool(stood_s >= _STOOD_S) if memory.sequence.count else None
 
     def idle(self, now: float) -> list[str]:
-        """The vehicles that have been silent for longer than a trip can be."""
-        vehicles = self._vehicles[: self._reach]
+        """The vehicles whose trips have ended in silence."""
+        vehicles = self._array[: self._reach]["vehicle"]
         silent = vehicles["present"] & (now - vehicles["heard_at"] > TRIP_GAP_S)
-        settled = ~vehicles["memory"]["trip"]["open"] & (vehicles["status"] == Code.NO_DATA)
-        may_return = vehicles["key_lapses"] & (now - vehicles["signed_on_at"] < LONG_STOP_S)
-        return list(map(self._name, np.flatnonzero(silent & settled & ~may_return).tolist()))
+        return self._names_where(silent & ~vehicles["memory"]["trip"]["open"])
 
     def _expire(self, first: int, last: int, now: float) -> list[AnyEvent]:
-        kernels.release_quiet(self._vehicles, first, last, now, self._samples)
+        kernels.release_quiet(self._array, first, last, now, self._samples)
         events = self._judge(np.zeros(0, bool)) + self._read_journal()
-        kernels.expire_quiet(self._vehicles, first, last, now, self._journal)
+        kernels.expire_quiet(self._array, first, last, now, self._journal)
         return events + self._read_journal()
 
     def _judge(self, abnormal: Mask) -> list[AnyEvent]:
         events: list[AnyEvent] = []
-        while stop := kernels.judge(
-            self._vehicles, self._samples, self._rules, self._journal, abnormal
+        while stop := self._preset.judge(
+            self._array, self._samples, self._parameters, self._journal, abnormal
         ):
             sample = self._samples.items[self._samples.judged]
             if stop == Stop.OUTSIDE_SPAN:
                 self._profiles[sample.slot].enter(float(sample.motion.t))
             elif stop == Stop.KEY_LAPSED:
-                events += self._change_driver(int(sample.slot), "", 0.0, lapses=False)
+                events += self.sign_on(self._name(sample.slot), "", 0.0, lapses=False)
             else:
                 events += self._read_journal()
-        return events
-
-    def _change_driver(self, slot: int, driver: str, now: float, lapses: bool) -> list[AnyEvent]:
-        events = self._read_journal()
-        if driver != self._profiles[slot].driver:
-            kernels.cut_short(self._vehicles, slot, self._journal)
-            events += self._read_journal()
-        self._profiles[slot].sign_on(driver, now, lapses)
         return events
 
     def _read_journal(self) -> list[AnyEvent]:
@@ -180,7 +173,14 @@ class Detector:
             return []
         notes = np.asarray(journal.notes[: journal.note_count])
         journal.note_count = 0
-        return list(self._narrator.events(notes, self._profiles))
+        sensitivity = self._method.sensitivity if self._preset.has_sensitivity else None
+        return list(wording.events_of(notes, self._profiles, sensitivity))
+
+    def _profile(self, name: str) -> Profile:
+        return self._profiles[self.slots[name]]
 
     def _name(self, slot: int) -> str:
         return self._profiles[slot].name
+
+    def _names_where(self, chosen: Mask) -> list[str]:
+        return list(map(self._name, np.flatnonzero(chosen).tolist()))

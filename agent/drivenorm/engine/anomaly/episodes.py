@@ -1,18 +1,10 @@
 """Episodes: abnormal moments that lie close together, raised once and cleared once."""
 
-import enum
 from typing import Annotated
 
 from drivenorm.engine.anomaly.kpis import N_KPIS
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Struct
-
-
-class Kind(enum.IntEnum):
-    SIMULTANEOUS = 0
-    SUCCESSIVE = 1
-    ACUTE = 2
-    SUSTAINED = 3
 
 
 class Peak(Struct):
@@ -25,11 +17,12 @@ class Peak(Struct):
 
 class Episode(Struct):
     open: bool
-    kind: int
+    announced: bool  # whether its raise is in the journal
+    kind: int  # its place among its rule's kinds
     start: float
     deadline: float  # it clears then, unless more abnormal driving comes first
     score: float  # the highest so far, as a multiple of what raises a flag
-    learning: bool  # whether the table still was when it began
+    learning: bool  # whether the vehicle was still learning when it began
     peaks: Annotated[Array[Peak], N_KPIS]
 
 
@@ -52,11 +45,11 @@ def keep_all(peaks: Array[Peak], others: Array[Peak]) -> None:
 
 
 @helper
-def prolong(episode: Episode, kind: int, t: float, deadline: float, score: float) -> bool:
+def prolong(episode: Episode, t: float, deadline: float, score: float) -> bool:
     """Add an abnormal moment, and say whether it began the episode."""
     begins = not episode.open
     if begins:
-        episode.open, episode.kind, episode.start, episode.score = True, kind, t, 0.0
+        episode.open, episode.announced, episode.start, episode.score = True, False, t, 0.0
         forget(episode.peaks)
     episode.deadline, episode.score = deadline, max(episode.score, score)
     return begins

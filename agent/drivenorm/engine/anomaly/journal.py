@@ -4,15 +4,18 @@ import enum
 from typing import Annotated
 
 from drivenorm.engine.anomaly.episodes import Episode
+from drivenorm.engine.anomaly.rules import RULES
 from drivenorm.engine.anomaly.seconds import Second, Trip
-from drivenorm.engine.anomaly.trace import Trace
+from drivenorm.engine.anomaly.trace import TraceBuffer
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Struct
 
-_MOST_PER_SAMPLE = 8
+_MOST_PER_SAMPLE = 4 * len(
+    RULES
+)  # a clear and a raise of each rule, and a trip, with room to spare
 
 
-class What(enum.IntEnum):
+class Happening(enum.IntEnum):
     RAISED = 0
     CLEARED = 1
     TRIP = 2
@@ -20,11 +23,12 @@ class What(enum.IntEnum):
 
 class Note(Struct):
     slot: int
-    what: int
-    t: float  # of a clear, or of a trip's end
+    happening: int
+    rule: int  # its place in RULES
+    t: float
     episode: Episode
     trip: Trip
-    trace: Trace
+    trace: TraceBuffer
 
 
 class SecondNote(Struct):
@@ -48,10 +52,10 @@ def is_full(journal: Journal) -> bool:
 
 
 @helper
-def note(journal: Journal, what: int) -> Note:
+def note(journal: Journal, happening: int) -> Note:
     entry = journal.notes[journal.note_count]
     journal.note_count += 1
-    entry.slot, entry.what = journal.slot, what
+    entry.slot, entry.happening = journal.slot, happening
     return entry
 
 

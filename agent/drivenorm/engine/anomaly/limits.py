@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from drivenorm.engine.anomaly.kpis import KPIS, MPH, N_BINS
-from drivenorm.engine.anomaly.sustained import POPULATION_RATE
-from drivenorm.engine.anomaly.table import merged, outlier_limits
+from drivenorm.engine.anomaly.rules.sustained import POPULATION_RATE
+from drivenorm.engine.anomaly.table import deviations, merged
 from drivenorm.engine.history import Day, History
 from drivenorm.kernels.structs import Floats, Records
 from drivenorm.prior import Prior, shipped_prior
 from drivenorm.settings import Method
 
 MATURE_S = 1800.0  # of driving; by then the common speeds rest mostly on a driver's own samples
-_ENOUGH_S = 5 * 3600.0  # a window with less driving than this reaches further back
+MIN_SAMPLES = 30  # in a cell, for the published rule to judge by it
 
 # Acute limits for a car, by KPI, in m/s² and m/s³. docs/detector.md gives their origin.
 _FLOORS = np.array([6.5, 4.2, 8.0, 8.0, 22.0, 13.0, 10.0, 10.0])
@@ -25,7 +25,6 @@ _CLASS_SCALES = {"car": 1.0, "bus": 14 / 21, "truck": 14 / 21}
 _FULL_STEERING_SPEED = 8.0  # m/s; below it, quick steering is how one parks
 
 _USUAL_FLOOR, _USUAL_CAP, _USUAL_DEVIATIONS = 2.0, 3.5, 1.5
-_EVIDENCE_NEEDED = {1: 14.0, 2: 10.0, 3: 7.0, 4: 5.5, 5: 4.5}  # by sensitivity
 _ACUTE_SCALES = {1: 1.3, 2: 1.12, 3: 1.0, 4: 0.9, 5: 0.8}
 
 _DOUBT, _DOUBT_HALVED_S = 0.15, 300.0  # how much wider a new driver's usual limits are
@@ -38,17 +37,22 @@ _BINS = np.arange(N_BINS)
 _NEIGHBOURS = np.maximum(1 - abs(_BINS[:, None] - _BINS) / 4, 0)
 
 
-class Window(NamedTuple):
+class RollingDays(NamedTuple):
     own: list[Day]
     others: list[Day]  # the same vehicle under its other drivers
 
 
-class Norms(NamedTuple):
-    limits: Floats  # by bin and KPI
+class Limits(NamedTuple):
+    outlier: Floats  # by bin and KPI
     mature: bool
     usual: Floats | float = math.nan  # by bin and acceleration KPI; the rest is for sustained flags
     usual_rate: float = math.nan
     history_s: float = 0.0
+
+    @property
+    def everyday(self) -> Floats:
+        """The edge of everyday driving: the usual limits, where the preset has them."""
+        return self.outlier if isinstance(self.usual, float) else self.usual
 
 
 class Spread(NamedTuple):
@@ -61,43 +65,46 @@ class Spread(NamedTuple):
         return self.mean + deviations * np.sqrt(np.maximum(self.mean_square - self.mean**2, 0))
 
 
-def evidence_needed(method: Method) -> float:
-    return _EVIDENCE_NEEDED[method.sensitivity]
+def rolling_days(
+    history: History, vehicle: str, driver: str, last: int, count: int, least_s: float
+) -> RollingDays:
+    """The `count` calendar days up to `last`. With no driver's key, all of them are `own`.
 
-
-def window_of(history: History, vehicle: str, driver: str, last: int, method: Method) -> Window:
-    """The `n_d` calendar days up to `last`. With no driver's key, all of them are `own`.
-
-    The default detector adds older days while there is too little, as after weeks parked.
+    Older days are added while there is less driving than `least_s`, as after weeks parked.
     """
-    first = last - method.n_d + 1
+    first = last - count + 1
     days = history.days(vehicle, first, last)
 
     def is_own(day: Day) -> bool:
         return driver in ("", day.driver)
 
-    if method.preset != "paper":
-        driven = sum(day.moving_s for day in days if is_own(day))
-        older = history.days(vehicle, -1, first - 1) if driven < _ENOUGH_S else []
-        while older and driven < _ENOUGH_S:
-            days.insert(0, older.pop())
-            driven += days[0].moving_s * is_own(days[0])
-    return Window(list(filter(is_own, days)), [day for day in days if not is_own(day)])
+    driven = sum(day.moving_s for day in days if is_own(day))
+    older = history.days(vehicle, -1, first - 1) if driven < least_s else []
+    while older and driven < least_s:
+        days.insert(0, older.pop())
+        driven += days[0].moving_s * is_own(days[0])
+    return RollingDays(list(filter(is_own, days)), [day for day in days if not is_own(day)])
 
 
-def norms_of(window: Window, method: Method) -> Norms:
+def outlier_limits(table: Records, method: Method) -> Floats:
+    """The magnitude beyond which a sample is an outlier (Module 3); NaN where a cell is thin."""
+    limits = table["mean"] + method.n_std * deviations(table)
+    return np.where(table["n"] >= MIN_SAMPLES, limits, np.nan)
+
+
+def published_limits(window: RollingDays, method: Method) -> Limits:
+    limits = outlier_limits(merged(day.table for day in window.own or window.others), method)
+    return Limits(limits, mature=not np.isnan(limits).all())
+
+
+def default_limits(window: RollingDays, method: Method) -> Limits:
     own = merged(day.table for day in window.own)
-    if method.preset == "paper":
-        table = own if window.own else merged(day.table for day in window.others)
-        limits = outlier_limits(table, method.n_std)
-        return Norms(limits, mature=not np.isnan(limits).all())
-
     # Each of population, vehicle and driver is the prior of the next.
     prior = method.prior or shipped_prior()
     spread, briskness, rate = spread_of(prior), prior.mean_square_ax, POPULATION_RATE
     layers = [(window.others, merged(day.table for day in window.others))] * bool(window.others)
     for days, table in (*layers, (window.own, own)):
-        n, total, squares = neighbourly_sums(table)
+        n, total, squares = smoothed_sums(table)
         spread = Spread(_toward(spread.mean, total, n), _toward(spread.mean_square, squares, n))
         samples, squares_ax = town_ax_squares(table)
         briskness = (squares_ax + _PRIOR_TOWN_SAMPLES * briskness) / (samples + _PRIOR_TOWN_SAMPLES)
@@ -111,7 +118,7 @@ def norms_of(window: Window, method: Method) -> Norms:
     usual_floor = scale * _USUAL_FLOOR * (briskness / prior.mean_square_ax) ** 0.25
     usual = np.maximum(spread.beyond(_USUAL_DEVIATIONS)[:, :4], usual_floor)
     benefit_of_doubt = 1 + _DOUBT / (1 + _driven(window.own) / _DOUBT_HALVED_S)
-    return Norms(
+    return Limits(
         limits * _ACUTE_SCALES[method.sensitivity],
         mature=_driven(window.own) >= MATURE_S,
         usual=np.minimum(usual, scale * _USUAL_CAP) * benefit_of_doubt,
@@ -120,9 +127,9 @@ def norms_of(window: Window, method: Method) -> Norms:
     )
 
 
-def population_usual(method: Method) -> Floats:
+def usual_of_prior(_: Records, method: Method) -> Floats:
     """The usual limits of a driver who is just like the prior."""
-    return np.asarray(norms_of(Window([], []), method).usual / (1 + _DOUBT))
+    return np.asarray(default_limits(RollingDays([], []), method).usual / (1 + _DOUBT))
 
 
 def spread_of(prior: Prior) -> Spread:
@@ -134,7 +141,7 @@ def spread_of(prior: Prior) -> Spread:
     return Spread(mean, mean**2 + std**2)
 
 
-def neighbourly_sums(table: Records) -> Floats:
+def smoothed_sums(table: Records) -> Floats:
     """Count, sum and sum of squares, each bin with a share of the three on either side."""
     n, mean = table["n"], table["mean"]
     sums: Floats = _NEIGHBOURS @ np.stack([n, n * mean, table["m2"] + n * mean**2])

@@ -28,12 +28,13 @@ _SPEED_STUCK_S = 10.0
 
 
 class Frame(Struct):
-    """The vehicle's motion at one sample. NaN is what no healthy sensor can tell."""
+    """The vehicle's motion at one sample. NaN where no healthy sensor gives the value."""
 
     t: float
     speed: Single
     values: Annotated[Array[Single], 4]  # by measure
     learnable: bool
+    doubted: bool  # the clock has just been set back, so its changes may look too sudden
 
 
 class Fix(Struct):
@@ -48,7 +49,7 @@ class Sensors(Struct):
     speed_filter: Filter
     speed_missing_s: float
     speed_contradicted_s: float
-    ax_trend: float  # which a slope would explain, even at a standstill
+    ax_trend: float  # the slow part of `ax`, which a hill can cause even at a standstill
     fixes: int
     track: Annotated[Array[Fix], _TRACK]
     track_ax: float  # the accelerations that the last second of speed and heading imply
@@ -82,7 +83,7 @@ def sense(sensors: Sensors, motion: Motion, frame: Frame) -> None:
         by_speed = _slope_of_speed(sensors)
         if not math.isnan(by_speed) and not abs(frame.values[AX]) > abs(by_speed):
             frame.values[AX] = by_speed
-    # The accelerometer sees a swerve better, unless it has shown no life for a while.
+    # The accelerometer sees a swerve better, unless its value has stopped changing.
     sideways = channels.level(sensors.ay, t, 1.0)
     sensors.lateral_from_yaw = not math.isnan(turning) and (
         math.isnan(sideways) or not is_lively(sensors.ay, t)
@@ -104,7 +105,7 @@ def steady_accelerations(sensors: Sensors) -> tuple[float, float]:
 
 @helper
 def end_second(sensors: Sensors) -> None:
-    """Calibrate each channel against its witness, and take stock of their health."""
+    """Calibrate each channel against its witness, and update their conditions."""
     if sensors.speed > _ROLLING:
         per_degree = _per_degree(sensors)
         trusted = is_sound(sensors.yaw) and sensors.yaw.doubt < 0.5
@@ -217,7 +218,7 @@ def _observe_yaw(sensors: Sensors, motion: Motion, step: float) -> None:
     if rate > 0.2 + speed / _TIGHTEST_TURN_M or rate * speed > MOST_GRIP:
         if speed > _ROLLING:
             channels.doubt(sensors.yaw, 1)
-        return  # at a standstill, a yaw rate that comes from GPS is wild in the best of health
+        return  # at a standstill, even a healthy yaw rate from GPS is erratic
     witness = _either(sensors.track_ay, channels.level(sensors.ay, sensors.ay.filter.t, 1.0))
     scale = _either(_per_degree(sensors), 0.0)
     channels.observe(

@@ -1,4 +1,4 @@
-"""Puts each vehicle's messages in sequence: drops duplicates and strays, and marks late ones."""
+"""Puts each vehicle's messages in order: drops repeats and wrong times, and marks late ones."""
 
 import enum
 import math
@@ -10,13 +10,11 @@ from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Single, Struct
 
 LATE_S = 5.0  # further back than this, a message is not late: its clock has jumped
-LEAP_S = 2.0  # further ahead than this, a message waits for the next to bear it out
-WILD_S = 366 * 86_400.0  # further away than this, a message is never believed on its own
-RESENT = (
-    100  # messages from earlier in this trip that are taken for repeats, before they are believed
-)
+LEAP_S = 2.0  # further ahead than this, a message waits for the next to confirm it
+IMPLAUSIBLE_S = 366 * 86_400.0  # further away than this, a message is never believed on its own
+RESENT = 100  # this many messages from earlier in the trip are taken for repeats, and dropped
 RING = 64
-_SET_BACK = 4  # more messages out of their order, one after another, than a link would cause
+_SET_BACK = 4  # this many out of order in a row mean that the clock was set back
 
 
 class Arrival(enum.IntEnum):
@@ -28,7 +26,7 @@ class Arrival(enum.IntEnum):
 
 class Sample(Struct):
     slot: int
-    row: int  # in its batch; for one that was held back, that of the next
+    row: int  # in its batch; a held sample takes the row of the message that released it
     arrival: int
     motion: Motion
 
@@ -47,7 +45,7 @@ class Sequence(Struct):
     times: Annotated[Array[float], RING]  # a ring buffer, in order of arrival
     since: float  # the start of the present trip
     resent: int
-    signs: Annotated[Array[Single], RING]  # of the content at each of `times`
+    checksums: Annotated[Array[Single], RING]  # of the messages at `times`
     behind: int  # messages in a row that were neither newer nor repeats
     holding: bool
     held: Motion
@@ -67,7 +65,7 @@ def admit(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None:
     if sequence.holding:
         if motion.t == sequence.held.t:
             return
-        if _bears_out(sequence, motion.t):
+        if _confirms(sequence, motion.t):
             _append(sequence, slot, sequence.held, out)
         sequence.holding = False
     if not sequence.count or not -LATE_S <= motion.t - sequence.latest <= LEAP_S:
@@ -79,8 +77,10 @@ def admit(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None:
 
 @helper
 def release(sequence: Sequence, slot: int, silence: float, out: Samples) -> None:
-    """No message follows for now, so a held one stands unless its time is wild."""
-    if sequence.holding and not (sequence.count and _is_wild(sequence.held.t, sequence.latest)):
+    """No message follows for now, so a held one is accepted unless its time is implausible."""
+    if sequence.holding and not (
+        sequence.count and _is_implausible(sequence.held.t, sequence.latest)
+    ):
         _append(sequence, slot, sequence.held, out)
         sequence.holding = False
     if silence >= TRIP_GAP_S:
@@ -88,10 +88,10 @@ def release(sequence: Sequence, slot: int, silence: float, out: Samples) -> None
 
 
 @helper
-def _bears_out(sequence: Sequence, t: float) -> bool:
+def _confirms(sequence: Sequence, t: float) -> bool:
     """Whether a message at `t` follows on from the held one, and not from the stream before."""
     held = sequence.held.t
-    if _is_wild(held, t) or t < held - LATE_S:
+    if _is_implausible(held, t) or t < held - LATE_S:
         return False
     if not sequence.count or held > sequence.latest:
         return not sequence.count or t > held or held - t < t - sequence.latest
@@ -99,8 +99,8 @@ def _bears_out(sequence: Sequence, t: float) -> bool:
 
 
 @helper
-def _is_wild(t: float, other: float) -> bool:
-    return abs(t - other) > WILD_S
+def _is_implausible(t: float, other: float) -> bool:
+    return abs(t - other) > IMPLAUSIBLE_S
 
 
 @helper
@@ -115,12 +115,12 @@ def _seen(sequence: Sequence, t: float) -> bool:
 def _repeats(sequence: Sequence, motion: Motion) -> bool:
     for i in range(min(sequence.count, RING)):
         if sequence.times[i] == motion.t:
-            return not abs(sequence.signs[i] - _sign_of(motion)) > 1e-3
+            return not abs(sequence.checksums[i] - _checksum(motion)) > 1e-3
     return False
 
 
 @helper
-def _sign_of(motion: Motion) -> float:
+def _checksum(motion: Motion) -> float:
     return motion.speed + (0.0 if math.isnan(motion.ax) else motion.ax)
 
 
@@ -143,5 +143,5 @@ def _append(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None
     if sample.arrival != Arrival.LATE:
         sequence.latest = motion.t
     sequence.times[sequence.count % RING] = motion.t
-    sequence.signs[sequence.count % RING] = _sign_of(motion)
+    sequence.checksums[sequence.count % RING] = _checksum(motion)
     sequence.count += 1

@@ -8,8 +8,6 @@ from drivenorm.engine.anomaly.kpis import N_BINS, N_KPIS
 from drivenorm.kernels.jit import helper, kernel
 from drivenorm.kernels.structs import Array, Floats, Records, Struct
 
-MIN_SAMPLES = 30
-
 
 class Cell(Struct):
     n: float
@@ -55,11 +53,6 @@ def deviations(table: Records) -> Floats:
     """Sample standard deviations; 0 for a cell with fewer than two samples."""
     variances: Floats = table["m2"] / np.maximum(table["n"] - 1, 1)
     return np.sqrt(variances)
-
-
-def outlier_limits(table: Records, n_std: float) -> Floats:
-    """The magnitude beyond which a sample is an outlier (Module 3); NaN where a cell is thin."""
-    return np.where(table["n"] >= MIN_SAMPLES, table["mean"] + n_std * deviations(table), np.nan)
 
 
 def occupied(table: Records) -> Records:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from drivenorm.engine.anomaly.kpis import AX, AY
 from drivenorm.engine.anomaly.sensors import Frame
+from drivenorm.engine.anomaly.vehicle import Vehicle, bin_of
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Single, Struct
 
@@ -23,7 +24,7 @@ class Point(Struct):
     limits: Annotated[Array[Single], 4]
 
 
-class Trace(Struct):
+class TraceBuffer(Struct):
     start: float
     step: float
     count: int
@@ -31,12 +32,12 @@ class Trace(Struct):
 
 
 @helper
-def begin_trace(trace: Trace, start: float) -> None:
+def begin_trace(trace: TraceBuffer, start: float) -> None:
     trace.start, trace.step, trace.count = start, _FINEST_S, 0
 
 
 @helper
-def record(trace: Trace, frame: Frame, limits: Array[float], bin_: int) -> None:
+def record(trace: TraceBuffer, frame: Frame, vehicle: Vehicle, against_usual: bool) -> None:
     offset = frame.t - trace.start
     if trace.count and offset < trace.points[trace.count - 1].offset + trace.step - 0.05:
         _absorb(trace.points[trace.count - 1], frame.values[AX], frame.values[AY])
@@ -47,8 +48,9 @@ def record(trace: Trace, frame: Frame, limits: Array[float], bin_: int) -> None:
     trace.count += 1
     point.offset, point.speed = offset, frame.speed
     point.ax, point.ay = frame.values[AX], frame.values[AY]
+    bin_ = bin_of(frame)
     for kpi in range(len(point.limits)):
-        point.limits[kpi] = limits[bin_, kpi]
+        point.limits[kpi] = vehicle.usual[bin_, kpi] if against_usual else vehicle.limits[bin_, kpi]
 
 
 @helper
@@ -60,7 +62,7 @@ def _absorb(point: Point, ax: float, ay: float) -> None:
 
 
 @helper
-def _halve(trace: Trace) -> None:
+def _halve(trace: TraceBuffer) -> None:
     trace.count //= 2
     trace.step *= 2
     for place in range(trace.count):

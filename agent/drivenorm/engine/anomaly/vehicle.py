@@ -1,81 +1,79 @@
-"""All that the kernels hold about one vehicle, and the rules that they judge it by."""
+"""What the kernels hold about one vehicle, apart from its episodes and its rules' own states."""
 
+import math
 from typing import Annotated
 
 from drivenorm.bsm import Motion
-from drivenorm.engine.anomaly.episodes import Episode
-from drivenorm.engine.anomaly.kpis import N_BINS, N_KPIS
+from drivenorm.engine.anomaly.kpis import N_BINS, N_KPIS, speed_bin
 from drivenorm.engine.anomaly.seconds import Second, Trip
 from drivenorm.engine.anomaly.sensors import Frame, Sensors
 from drivenorm.engine.anomaly.sequence import Sequence
-from drivenorm.engine.anomaly.sustained import Evidence
 from drivenorm.engine.anomaly.table import Cell
-from drivenorm.engine.anomaly.trace import Trace
+from drivenorm.engine.sign_ons import Shift
+from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Single, Struct
 
+_TOWN_SPEED = 13.0  # its limits apply when the speed is unknown
 
-class Rules(Struct):
-    as_published: bool
-    evidence_needed: float  # for a sustained flag
+
+class Parameters(Struct):
+    """The settings that rules read."""
+
+    sensitivity: int
     n_v: int
     n_s: int
     n_s_kpis: int
 
 
-class Streak(Struct):
-    """Successive seconds with enough outliers for the paper's second rule."""
-
-    length: int
-    last: float
-
-
 class Memory(Struct):
-    """The working state that outlives a restart. Stored by field name: add fields, rename none."""
+    """State carried from one sample to the next."""
 
     sequence: Sequence
     previous: Motion
     second: Second
-    streak: Streak
-    episode: Episode  # acute, or of either published rule
     trip: Trip
-    moved_at: float  # NaN until the driver who has just signed on sends a sample
-    # The rest is the default detector's.
+    shift: Shift
     sensors: Sensors
     doubted_until: float  # after the clock was set back, which makes any change look sudden
     frame_count: int
     frames: Annotated[Array[Frame], 128]  # a ring buffer
-    evidence: Evidence
-    pause_s: int  # until learning goes on
-    spell: Episode  # sustained
-    trace: Trace
-    spell_trace: Trace
+    pause_s: int  # of driving, until learning goes on
+    gross: bool  # whether the driving that caused the pause was flagged `high`
 
 
 class Span(Struct):
-    """The time for which the limits and the day's table below are the right ones."""
+    """The time for which a vehicle's limits and its table of today are the right ones."""
 
     open: bool
     start: float
     end: float
-    learns: bool
+    learns: bool  # false where this driving has been learned before
     first: float  # the samples seen in it so far
     last: float
 
 
 class Vehicle(Struct):
     present: bool
-    heard_at: float  # on the caller's clock
-    status: int  # these two as last reported
-    conditions: int
-    key_lapses: bool  # whether a long stop signs the driver off
-    signed_on_at: float  # on the caller's clock
+    heard_at: float  # on the runner's clock
+    open_episodes: int
     mature: bool  # whether the limits rest on enough of its own history
-    history_s: float
-    usual_rate: float
-    moving_s: float  # today's
+    history_s: float  # of driving behind the limits
+    usual_rate: float  # of excess, which sustained flags count
+    moving_s: float  # these two are today's
     excess: float
     span: Span
     memory: Memory
     limits: Annotated[Array[float], N_BINS, N_KPIS]
     usual: Annotated[Array[Single], N_BINS, 4]  # the limits behind sustained flags
     today: Annotated[Array[Cell], N_BINS, N_KPIS]
+
+
+@helper
+def frame_back(memory: Memory, back: int) -> Frame:
+    """The latest frame, or an earlier one."""
+    return memory.frames[(memory.frame_count - 1 - back) % len(memory.frames)]
+
+
+@helper
+def bin_of(frame: Frame) -> int:
+    return speed_bin(_TOWN_SPEED if math.isnan(frame.speed) else frame.speed)

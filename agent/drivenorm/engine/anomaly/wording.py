@@ -7,23 +7,18 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from drivenorm import __version__, events
-from drivenorm.engine.anomaly import acute, sustained
 from drivenorm.engine.anomaly.channels import Condition
-from drivenorm.engine.anomaly.episodes import Kind
-from drivenorm.engine.anomaly.journal import What
-from drivenorm.engine.anomaly.kernels import Code
+from drivenorm.engine.anomaly.journal import Happening
+from drivenorm.engine.anomaly.kernels import StatusCode
 from drivenorm.engine.anomaly.kpis import KPIS, MPH, SIGNS
 from drivenorm.engine.anomaly.profile import Profile
+from drivenorm.engine.anomaly.rules import RULES
 from drivenorm.engine.anomaly.seconds import Trip
 from drivenorm.engine.anomaly.sensors import CHANNELS
-from drivenorm.engine.anomaly.vehicle import Vehicle
 from drivenorm.events import SEVERITIES, AnyEvent, Flag, Reason, Status, VehicleStatus, stable_id
 from drivenorm.kernels.structs import Floats, Records
-from drivenorm.settings import Method
 
-_SEVERITY_SCORES = {Kind.ACUTE: acute.SEVERITY_SCORES, Kind.SUSTAINED: sustained.SEVERITY_SCORES}
-_KINDS = [kind.name.lower() for kind in Kind]
-_RAISED, _TRIP = What.RAISED.value, What.TRIP.value
+_RAISED, _TRIP = Happening.RAISED.value, Happening.TRIP.value
 _WORDS = (
     ("accelerating", "m/s²"),
     ("braking", "m/s²"),
@@ -36,69 +31,46 @@ _WORDS = (
 )
 
 
-class Narrator:
-    def __init__(self, method: Method) -> None:
-        self._sensitivity = None if method.preset == "paper" else method.sensitivity
-
-    def events(self, notes: Records, profiles: Mapping[int, Profile]) -> Iterator[AnyEvent]:
-        # Whole columns go to Python at once: a field of a single record costs a microsecond.
-        episodes = notes["episode"]
-        rows = zip(
-            notes[["slot", "what", "t"]].tolist(),
-            episodes[["kind", "start", "score", "learning"]].tolist(),
-            _reasons(episodes),
-            strict=True,
-        )
-        for place, ((slot, what, t), (kind, start, score, learning), reasons) in enumerate(rows):
-            profile = profiles[slot]
-            if what == _TRIP:
-                yield self._trip(notes[place].trip, t, profile)
-                continue
-            state: events.State = "raised" if what == _RAISED else "cleared"
-            episode_id = stable_id(profile.name, _KINDS[kind], start)
-            flag = Flag(
-                schema=events.SCHEMA,
-                event_id=f"{episode_id}-{state}",
-                vehicle=profile.name,
-                driver=profile.driver or None,
-                t=start if what == _RAISED else t,
-                release=__version__,
-                sensitivity=self._sensitivity,
-                episode_id=episode_id,
-                state=state,
-                kind=_KINDS[kind],
-                start=start,
-                reasons=reasons,
-            )
-            if kind in _SEVERITY_SCORES:
-                flag.severity = SEVERITIES[bisect.bisect(_SEVERITY_SCORES[kind], score)]
-                flag.score, flag.learning = round(score, 2), learning
-                flag.trace = None if what == _RAISED else _trace(notes["trace"][place])
-            yield flag
-
-    def _trip(self, trip: Trip, t: float, profile: Profile) -> AnyEvent:
-        start, end = float(trip.start), float(trip.end)
-        return events.Trip(
+def events_of(
+    notes: Records, profiles: Mapping[int, Profile], sensitivity: int | None
+) -> Iterator[AnyEvent]:
+    # Whole columns go to Python at once: a field of a single record costs a microsecond.
+    rows = zip(
+        notes[["slot", "happening", "rule", "t"]].tolist(),
+        notes["episode"][["kind", "start", "score", "learning"]].tolist(),
+        _reasons(notes),
+        strict=True,
+    )
+    for place, ((slot, what, number, t), (kind, start, score, learning), why) in enumerate(rows):
+        profile, rule = profiles[slot], RULES[number]
+        if what == _TRIP:
+            yield _trip(notes[place].trip, t, profile, sensitivity)
+            continue
+        state: events.State = "raised" if what == _RAISED else "cleared"
+        episode_id = stable_id(profile.name, rule.kinds[kind], start)
+        flag = Flag(
             schema=events.SCHEMA,
-            event_id=stable_id(profile.name, f"trip to {end:.6f}", start),
+            event_id=f"{episode_id}-{state}",
             vehicle=profile.name,
             driver=profile.driver or None,
             t=t,
             release=__version__,
-            sensitivity=self._sensitivity,
+            sensitivity=sensitivity,
+            episode_id=episode_id,
+            state=state,
+            kind=rule.kinds[kind],
             start=start,
-            end=end,
-            distance_m=round(float(trip.distance), 1),
-            seconds=int(trip.seconds),
-            judged_s=int(trip.judged),
-            abnormal_s=int(trip.abnormal),
-            learning_s=int(trip.learning),
-            fault_s=int(trip.fault),
+            reasons=why,
         )
+        if rule.severity_scores:
+            flag.severity = SEVERITIES[bisect.bisect(rule.severity_scores, score)]
+            flag.score, flag.learning = round(score, 2), learning
+            flag.trace = None if what == _RAISED else _trace(notes["trace"][place])
+        yield flag
 
 
-def describe_status(vehicle: Vehicle, profile: Profile) -> VehicleStatus:
-    status = Status[Code(vehicle.status).name]
+def status_of(profile: Profile, code: int) -> VehicleStatus:
+    status, vehicle = Status[StatusCode(code).name], profile.vehicle
     conditions = zip(CHANNELS, vehicle.memory.sensors.conditions, strict=True)
     return VehicleStatus(
         profile.name,
@@ -108,28 +80,49 @@ def describe_status(vehicle: Vehicle, profile: Profile) -> VehicleStatus:
     )
 
 
-def _reasons(episodes: Records) -> list[list[Reason]]:
-    peaks = episodes["peaks"]
+def _trip(trip: Trip, t: float, profile: Profile, sensitivity: int | None) -> AnyEvent:
+    start, end = float(trip.start), float(trip.end)
+    return events.Trip(
+        schema=events.SCHEMA,
+        event_id=stable_id(profile.name, f"trip to {end:.6f}", start),
+        vehicle=profile.name,
+        driver=profile.driver or None,
+        t=t,
+        release=__version__,
+        sensitivity=sensitivity,
+        start=start,
+        end=end,
+        distance_m=round(float(trip.distance), 1),
+        seconds=int(trip.seconds),
+        judged_s=int(trip.judged),
+        abnormal_s=int(trip.abnormal),
+        learning_s=int(trip.learning),
+        fault_s=int(trip.fault),
+    )
+
+
+def _reasons(notes: Records) -> list[list[Reason]]:
+    peaks = notes["episode"]["peaks"]
     values = (peaks["value"] * SIGNS).round(3)
     found = places, kpis = values.nonzero()
     columns = (
+        notes["rule"][places],
         values[found],
         (peaks["limit"] * SIGNS)[found].round(3),
         peaks["speed"][found].round(2),
     )
-    lasting = episodes["kind"][places] == Kind.SUSTAINED
-    reasons: list[list[Reason]] = [[] for _ in episodes["kind"]]
-    for place, kpi, again, value, limit, speed in zip(
-        *(column.tolist() for column in (places, kpis, lasting, *columns)), strict=True
+    reasons: list[list[Reason]] = [[] for _ in range(len(notes))]
+    for place, kpi, rule, value, limit, speed in zip(
+        *(column.tolist() for column in (places, kpis, *columns)), strict=True
     ):
-        (what, unit), how = _WORDS[kpi], " again and again, up to" if again else ""
+        (what, unit), how = _WORDS[kpi], RULES[rule].manner
         speed = None if math.isnan(speed) else speed
         text = f"{what}{how} {_size(value)} {unit} at {_mph(speed)}, limit {_size(limit)}"
         reasons[place].append(Reason(KPIS[kpi], value, limit, speed, text))
     return reasons
 
 
-# Spelling out a float is a third of the cost of an event, and the same ones come again and again.
+# Formatting floats is a third of the cost of an event, and the same values recur.
 @functools.lru_cache(2**15)
 def _size(value: float) -> str:
     return f"{abs(value):.1f}"

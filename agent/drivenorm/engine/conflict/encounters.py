@@ -3,12 +3,12 @@
 import math
 from typing import Annotated
 
+from drivenorm.bsm import Bsm
 from drivenorm.engine.conflict.earth import Vector, between, dot, load, moved, store
 from drivenorm.engine.conflict.threat import Threat, assess
 from drivenorm.engine.conflict.tracks import (
     STALE_S,
     Grid,
-    Report,
     Track,
     bucket_near,
     file_in_grid,
@@ -66,7 +66,7 @@ class Row(Struct):
 
 @kernel
 def watch(
-    reports: Array[Report],
+    reports: Array[Bsm],
     rows: Array[Row],
     now: float,
     tracks: Array[Track],

@@ -8,8 +8,6 @@ from drivenorm.engine.conflict.earth import Triple, Vector, between, dot, load, 
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Struct
 
-Report = Bsm
-
 STALE_S = 1.5
 CELL_M = 600.0  # twice the distance at which two vehicles can matter to each other
 _BUCKETS = 2**14

@@ -7,10 +7,10 @@ from typing import get_args
 import numpy as np
 
 from drivenorm import __version__, events
-from drivenorm.bsm import Batch, Categorical
+from drivenorm.bsm import Batch, Bsm, Categorical
 from drivenorm.engine.conflict import encounters
 from drivenorm.engine.conflict.encounters import HOLD_S, Host, Journal, Row
-from drivenorm.engine.conflict.tracks import Grid, Report, Track
+from drivenorm.engine.conflict.tracks import Grid, Track
 from drivenorm.events import Conflict, stable_id
 from drivenorm.kernels.structs import Ints, Mask, Records
 from drivenorm.settings import MAX_NAME_LENGTH
@@ -34,9 +34,10 @@ class Watcher:
         self._free: list[int] = []
         self._others: dict[tuple[int, int], str] = {}  # as each open warning first named them
         self._sweep_at = 1024
+        self._load_kernels()
 
-    def load_kernels(self) -> None:
-        self._watch(np.zeros(0, Report.dtype), Row.zeros(0), 0.0)
+    def _load_kernels(self) -> None:
+        self._watch(np.zeros(0, Bsm.dtype), Row.zeros(0), 0.0)
         self._expire(0, 1, 0.0)
         self._sweep(0.0)
 
@@ -55,7 +56,7 @@ class Watcher:
         if flagged_ids:
             rows["abnormal"] |= (hosts < 0) & np.array([id_ in flagged_ids for id_ in ids], bool)
         self._reach = max(self._reach, int(hosts.max(initial=-1)) + 1)
-        return self._watch(np.ascontiguousarray(batch.values).view(Report.dtype)[:, 0], rows, now)
+        return self._watch(np.ascontiguousarray(batch.values).view(Bsm.dtype)[:, 0], rows, now)
 
     def expire(self, now: float) -> list[Conflict]:
         return self._expire(0, self._reach, now)

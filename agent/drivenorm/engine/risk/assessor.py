@@ -8,7 +8,7 @@ from drivenorm import __version__
 from drivenorm.bsm import Motion
 from drivenorm.engine.risk.features import FEATURES
 from drivenorm.engine.risk.model import DANGEROUS_ABOVE, Model
-from drivenorm.engine.risk.windows import Cutter, Window
+from drivenorm.engine.risk.windows import Window, WindowCutter
 from drivenorm.events import SCHEMA, Risk, stable_id
 from drivenorm.kernels.structs import Ints, Records
 
@@ -20,9 +20,10 @@ class Assessor:
         assert model.window_frames
         self._model, self._identify = model, identify
         self._features = FEATURES[model.features]
-        self._cutter = Cutter(model.window_frames, capacity)
+        self._cutter = WindowCutter(model.window_frames, capacity)
+        self._load_kernels()
 
-    def load_kernels(self) -> None:
+    def _load_kernels(self) -> None:
         self.feed(np.empty(0, np.int32), Motion.zeros(0))
         self._model.scores(np.empty((0, self._features.size)))
 

@@ -8,8 +8,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from drivenorm.documents import read_document
-from drivenorm.engine.risk.features import FEATURES, MIN_FRAMES, FeatureName
-from drivenorm.engine.risk.scaling import Scaling
+from drivenorm.engine.risk.features import FEATURES, MIN_FRAMES, FeatureName, Scaling
 from drivenorm.engine.risk.trees import Trees
 from drivenorm.errors import UserError
 from drivenorm.kernels.structs import Floats

@@ -48,7 +48,7 @@ class _Streams(NamedTuple):
     finished_series: Floats
 
 
-class Cutter:
+class WindowCutter:
     def __init__(self, frames: int, capacity: int) -> None:
         series = (np.zeros((count, 2, frames)) for count in (capacity, _MAX_FINISHED))
         self._streams, self._finished = _Streams(_Cursor.zeros(capacity), *series), _Finished.new()

@@ -12,9 +12,8 @@ from drivenorm.formats.files import frame_stream, hex_lines, json_objects, pcap
 from drivenorm.formats.ranges import screen_rows
 from drivenorm.formats.units import ITS_EPOCH
 from drivenorm.formats.wire import messages, native
-from drivenorm.formats.wire.decoded import Decoded
+from drivenorm.formats.wire.decoded import Decoded, Origin, name_senders
 from drivenorm.formats.wire.minutes import Minutes
-from drivenorm.formats.wire.senders import Origin, name_senders
 
 Reader = Callable[[Iterator[bytes], Faults, str], Iterator[Decoded]]
 

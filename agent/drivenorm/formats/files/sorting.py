@@ -56,7 +56,7 @@ def in_order(
             yield tracked(report)
 
 
-def by_runs(batches: Iterable[Batch]) -> Iterator[Batch]:
+def sort_each_vehicle(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Sort one vehicle at a time. Raises MixedVehiclesError if a vehicle's rows are scattered."""
     seen: set[str] = set()
     runs = (run for batch in batches for run in _without_neighbours(batch).runs() if run)

@@ -14,11 +14,17 @@ from drivenorm.formats.containers import Member
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.ranges import screen_rows
 from drivenorm.formats.tables import parquet
-from drivenorm.formats.tables.cells import is_filled, parse_names, parse_numbers
+from drivenorm.formats.tables.cells import (
+    is_filled,
+    parse_names,
+    parse_numbers,
+    parse_times,
+    spread_whole_seconds,
+    unix_seconds,
+)
 from drivenorm.formats.tables.columns import TEXT_FIELDS, Column, match_columns
 from drivenorm.formats.tables.delimited import open_text_table, parse_table
 from drivenorm.formats.tables.dialect import BSM_COLUMNS, NoBsmsError
-from drivenorm.formats.tables.times import parse_times, spread_whole_seconds, unix_seconds
 from drivenorm.formats.tables.unit_check import check_units
 from drivenorm.formats.units import Unit
 from drivenorm.settings import NEIGHBOUR, Reading

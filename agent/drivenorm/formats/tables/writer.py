@@ -17,16 +17,16 @@ def to_frame(batch: Batch) -> pl.DataFrame:
     )
 
 
-def defused(texts: pl.Expr) -> pl.Expr:
+def escape_formulas(texts: pl.Expr) -> pl.Expr:
     """Prefix an apostrophe to text that a spreadsheet would run as a formula."""
     return texts.str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1")
 
 
-def restored(texts: pl.Expr) -> pl.Expr:
-    """Undo `defused`."""
+def unescape_formulas(texts: pl.Expr) -> pl.Expr:
+    """Undo `escape_formulas`."""
     return texts.str.replace(r"^'([=+\-@])", "$1")
 
 
 def to_csv(frame: pl.DataFrame, *, header: bool = True) -> bytes:
-    safe = frame.with_columns(defused(pl.col(pl.String)))
+    safe = frame.with_columns(escape_formulas(pl.col(pl.String)))
     return safe.write_csv(include_header=header, float_scientific=False).encode()

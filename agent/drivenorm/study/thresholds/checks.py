@@ -1,15 +1,58 @@
 """The checks behind the method: the KPIs' normality and correlations (Figures 3 and 5)."""
 
+import heapq
 import itertools
+import random
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from drivenorm.engine.anomaly.kpis import KPIS
-from drivenorm.engine.anomaly.table import MIN_SAMPLES
-from drivenorm.kernels.structs import Floats
-from drivenorm.study.thresholds.samples import QUANTITIES
+from drivenorm.bsm import Batch, Motion
+from drivenorm.engine.anomaly.kpis import KPIS, jerk, speed_bin
+from drivenorm.engine.anomaly.limits import MIN_SAMPLES
+from drivenorm.errors import UserError
+from drivenorm.kernels.jit import kernel
+from drivenorm.kernels.structs import Array, Floats
+
+QUANTITIES = ("ax", "ay", "jx", "jy")
+MAX_ROWS = 2_000_000
+
+
+def sample_of(batches: Iterable[Batch], seed: int) -> pl.DataFrame:
+    """`vehicle`, `t`, `speed`, `bin` and QUANTITIES, of whole batches drawn until MAX_ROWS."""
+    draw, rows = random.Random(seed), 0
+    kept: list[tuple[float, int, Batch]] = []
+    for order, batch in enumerate(batches):
+        with_speed = batch[~np.isnan(batch.column("speed"))]
+        heapq.heappush(kept, (draw.random(), order, with_speed))
+        rows += len(with_speed)
+        while rows > MAX_ROWS and len(kept) > 1:
+            rows -= len(heapq.heappop(kept)[2])
+    if not rows:
+        raise UserError("no row has a speed, which the paper's speed bins need")
+    return pl.concat(_frame(batch) for _, _, batch in sorted(kept, key=lambda k: k[1]) if batch)
+
+
+def _frame(batch: Batch) -> pl.DataFrame:
+    derived = np.full((3, len(batch)), np.nan)
+    _derive(batch.motion, derived)
+    given = {name: batch.column(name) for name in ("t", "speed", "ax", "ay")}
+    frame = pl.DataFrame(
+        given | dict(zip(("bin", "jx", "jy"), derived, strict=True)), nan_to_null=True
+    )
+    return frame.with_columns(vehicle=pl.lit(batch.sender.first))
+
+
+@kernel
+def _derive(rows: Array[Motion], derived: Floats) -> None:
+    for row in range(len(rows)):
+        now, before = rows[row], rows[max(row - 1, 0)]
+        derived[0, row] = speed_bin(now.speed)
+        derived[1, row] = jerk(now.ax, before.ax, now.t - before.t)
+        derived[2, row] = jerk(now.ay, before.ay, now.t - before.t)
+
 
 LAGS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 450, 600)  # tenths of a second
 _TABLED_LAGS = (1, 10, 100)

@@ -12,7 +12,7 @@ from pyod.models.hbos import HBOS
 from pyod.models.iforest import IForest
 from pyod.models.knn import KNN
 
-from drivenorm.engine.risk.scaling import Scaling
+from drivenorm.engine.risk.features import Scaling
 from drivenorm.errors import UserError
 from drivenorm.kernels.structs import Floats, Mask
 

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 import polars as pl
 
 from drivenorm.bsm import Batch
-from drivenorm.engine.runner import Engine
+from drivenorm.engine.runner import Runner
 from drivenorm.errors import UserError
-from drivenorm.scanning.scan import feed
-from drivenorm.scanning.summary import Summary
+from drivenorm.scanning.output import Summary
 from drivenorm.settings import Method
 from drivenorm.state.database import scratch_state
 
@@ -31,13 +30,13 @@ def sweep(batches: Iterable[Batch], base: Method) -> pl.DataFrame:
     }
     summaries = {method: Summary() for method in methods.values()}
     with contextlib.ExitStack() as stack:
-        engines = {m: Engine(m, stack.enter_context(scratch_state(m)).history) for m in summaries}
-        for vehicle, own in itertools.groupby(batches, lambda batch: batch.sender.first):
-            for batch in own:
-                for method, engine in engines.items():
-                    summaries[method].add(itertools.chain.from_iterable(feed(batch, engine)))
-            for method, engine in engines.items():
-                summaries[method].add(engine.retire(vehicle))
+        scans = [
+            Runner(method, stack.enter_context(scratch_state(method)).history).scan(copy)
+            for method, copy in zip(summaries, itertools.tee(batches, len(summaries)), strict=True)
+        ]
+        for found in zip(*scans, strict=True):  # in step, so that few batches are held
+            for summary, events in zip(summaries.values(), found, strict=True):
+                summary.add(events)
     if not any(summary.counts["judged"] for summary in summaries.values()):
         raise UserError("nothing was judged: a vehicle's limits come from its earlier days")
     counts = [summaries[method].counts for method in methods.values()]

@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 
 from drivenorm.bsm import Batch
-from drivenorm.engine.runner import Engine
+from drivenorm.engine.runner import Runner
 from drivenorm.errors import UserError
 from drivenorm.events import Trip
-from drivenorm.formats.tables.labels import Label
+from drivenorm.formats.tables.small import Label
 from drivenorm.kernels.structs import Floats, Mask, Records
-from drivenorm.scanning.scan import scan
 from drivenorm.settings import Method
 from drivenorm.state.database import scratch_state
 
@@ -38,7 +37,7 @@ def validate(
 
     with scratch_state(method) as state:
         events = itertools.chain.from_iterable(
-            scan(batches, Engine(method, state.history, on_seconds=keep))
+            Runner(method, state.history, on_seconds=keep).scan(batches)
         )
         for trip in (event for event in events if isinstance(event, Trip)):
             # A trip's seconds are all in before its event, perhaps with some of the next trip's.

@@ -1,7 +1,7 @@
-"""A profile as a JSON file, to back up or to move to another box."""
+"""Moves vehicles between states: as an exported JSON profile, or straight from one to another."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,8 +12,10 @@ from drivenorm.documents import read_document
 from drivenorm.engine.anomaly.kpis import KPIS, N_BINS, SIGNS
 from drivenorm.engine.anomaly.table import empty_table, occupied
 from drivenorm.engine.history import Coverage, Day, date_of, number_of
+from drivenorm.errors import UserError
 from drivenorm.prior import Kpi
 from drivenorm.settings import Method
+from drivenorm.state.database import State
 
 MAX_FILE_SIZE = 256 * 2**20
 
@@ -88,3 +90,22 @@ def read_profile(path: Path) -> ExportedProfile:
     return read_document(
         path, ExportedProfile, max_size=MAX_FILE_SIZE, noun="profile", verb="import"
     )
+
+
+def gather(sources: Sequence[State], target: State, wanted: Callable[[str], bool]) -> int:
+    """Copy the days and the place in its stream of each wanted vehicle, and count them."""
+    known = set(target.history.vehicles())
+    before = len(known)
+    for source in sources:
+        for vehicle in filter(wanted, source.history.vehicles()):
+            if vehicle in known:
+                raise UserError(f"{vehicle!r} is in two of these states: reset it in one")
+            known.add(vehicle)
+            target.history.restore(vehicle, source.history.stored_vehicle(vehicle))
+        for entry in source.outbox.oldest(len(source.outbox)):
+            if wanted(entry.topic.rpartition("/")[2]):
+                target.outbox.add(entry.topic, entry.payload)
+        for fallback in source.outbox.fallbacks():
+            if wanted(fallback.vehicle):
+                target.outbox.add_fallback(fallback)
+    return len(known) - before
