@@ -51,6 +51,7 @@ host_name: host      # the sender of the records that a log marks as its own veh
 preset: default      # or paper, the published rule
 sensitivity: 3       # 1 (fewest flags) to 5 (most)
 vehicle_class: car   # car, bus or truck
+speed_unit: mph      # or km/h: in the words of reasons, and on charts
 prior:               # a file from `drivenorm profile prior`; empty is the shipped one
 n_d: 30              # days in the rolling window (1 to 60)
 day_ends_at: 0       # hour, UTC, at which a day ends; 4.5 is 04:30

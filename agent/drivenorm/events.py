@@ -2,7 +2,7 @@
 
 import enum
 import hashlib
-from typing import Literal, get_args
+from typing import ClassVar, Literal, get_args
 
 import msgspec
 
@@ -10,6 +10,8 @@ SCHEMA = 1
 State = Literal["raised", "cleared"]
 Severity = Literal["low", "medium", "high"]
 Geometry = Literal["rear_end", "lane_change", "crossing", "head_on"]
+Direction = Literal["front", "rear", "left", "right"]
+Aftermath = Literal["stood", "drove_on", "silent"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 
@@ -29,7 +31,7 @@ class VehicleStatus(msgspec.Struct, omit_defaults=True):
 
 
 class Reason(msgspec.Struct, gc=False):
-    """The worst value of one KPI, and the limit that it passed. Both keep their sign."""
+    """The worst value of one KPI, and that KPI's limit at the time. Both keep their sign."""
 
     kpi: str
     value: float
@@ -38,14 +40,16 @@ class Reason(msgspec.Struct, gc=False):
     text: str
 
 
-class Trace(msgspec.Struct, gc=False):
-    """Columns of equal length. Null is what no healthy sensor could tell."""
+class Trace(msgspec.Struct, omit_defaults=True, gc=False):
+    """Columns of equal length. Null where no healthy sensor gave the value."""
 
     offset_s: list[float]  # from the flag's start
     speed: list[float | None]
     ax: list[float | None]
     ay: list[float | None]
     limits: dict[str, list[float]]  # by KPI
+    jx: list[float | None] | None = None  # these two only if a reason names them
+    jy: list[float | None] | None = None
 
 
 class Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
@@ -71,9 +75,25 @@ class Flag(Event, kw_only=True, tag="flag"):
     learning: bool | None = None
     reasons: list[Reason]
     trace: Trace | None = None
-    interrupted: bool = (
-        False  # cleared for want of its state, with the times and values of its start
-    )
+    delta_v: float | None = None  # these three are an impact's; this one is in m/s
+    direction: Direction | None = None  # from which the blow came
+    aftermath: Aftermath | None = None  # once it has cleared
+    interrupted: bool = False  # a clear made in advance, because the episode itself was lost
+
+
+class Escalation(Event, kw_only=True, tag="escalation"):
+    """An open flag has reached a higher severity."""
+
+    state: ClassVar[None] = None  # it neither raises nor clears
+    episode_id: str
+    kind: str
+    start: float
+    severity: Severity
+    score: float
+    reasons: list[Reason]
+    trace: Trace | None = None
+    delta_v: float | None = None
+    direction: Direction | None = None
 
 
 class Conflict(Event, kw_only=True, tag="conflict"):
@@ -113,7 +133,7 @@ class Risk(Event, kw_only=True, tag="risk"):
     model: str
 
 
-AnyEvent = Flag | Conflict | Trip | Risk
+AnyEvent = Flag | Escalation | Conflict | Trip | Risk
 to_json = msgspec.json.Encoder().encode
 to_json_lines = msgspec.json.Encoder().encode_lines
 from_json = msgspec.json.Decoder(AnyEvent).decode

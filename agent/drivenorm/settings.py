@@ -52,6 +52,7 @@ class Shard(BaseModel):
 
 NEIGHBOUR = "-"  # the sender of a message overheard from an unknown vehicle; it gets no profile
 KEPT_DAYS = 60
+SPEED_UNITS = {"mph": 0.44704, "km/h": 1 / 3.6}  # in m/s
 MAX_NAME_LENGTH = 128
 _TOPIC_FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
 
@@ -99,6 +100,11 @@ def _read_prior(given: Any) -> Any:
         raise ValueError("name a readable file that 'drivenorm profile prior' wrote") from None
 
 
+def _spell_speed_unit(given: Any) -> str:
+    unit = str(given).lower()
+    return "km/h" if unit in ("kmh", "kph") else unit
+
+
 def _expand(path: Path) -> Path:
     try:
         return path.expanduser()
@@ -126,6 +132,7 @@ class Method(BaseModel):
     preset: Preset = "default"
     sensitivity: int = Field(3, ge=1, le=5)
     vehicle_class: Literal["car", "bus", "truck"] = "car"
+    speed_unit: Annotated[Literal["mph", "km/h"], BeforeValidator(_spell_speed_unit)] = "mph"
     prior: Prior | None = None
     n_v: int = Field(3, ge=1, le=8)
     n_s: int = Field(10, ge=1, le=3600)

@@ -12,7 +12,7 @@ import polars as pl
 
 from drivenorm.engine.anomaly.detector import SecondsSink
 from drivenorm.engine.anomaly.kpis import KPIS, SIGNS
-from drivenorm.events import AnyEvent, Flag, Risk, Trip, to_json_lines
+from drivenorm.events import AnyEvent, Conflict, Flag, Risk, Trip, to_json_lines
 from drivenorm.formats.tables.writer import to_csv
 from drivenorm.kernels.structs import Records
 
@@ -34,7 +34,7 @@ class Summary:
                 self.judged_s[event.vehicle] = self.judged_s.get(event.vehicle, 0) + event.judged_s
             elif isinstance(event, Risk):
                 counts.update(windows=1, dangerous=event.dangerous)
-            else:
+            elif isinstance(event, Conflict):
                 counts["conflicts"] += event.state == "raised"
 
     def merge(self, other: "Summary") -> None:
