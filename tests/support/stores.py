@@ -14,6 +14,26 @@ def flag(vehicle, t, state="cleared", **fields):
     return core | ids | {"state": state, "start": t, "t": t + 5 * (state == "cleared")} | fields
 
 
+def escalation(vehicle, t, severity, **fields):
+    event = flag(vehicle, t, "raised", type="escalation", event_id=f"e{t}-{severity}", score=2.0)
+    del event["state"]
+    return event | {"t": t + 1, "severity": severity} | fields
+
+
+def impact(vehicle, t, state="cleared", **fields):
+    text = "Impact at 31 mph: braking 270.0 m/s², limit 4.3"
+    reasons = [{"kpi": "ax_neg", "value": -270, "limit": -4.3, "speed": 13.9, "text": text}]
+    trace = {
+        "offset_s": [-3, -2, -1, -0.1, 0, 0.1, 1],
+        "speed": [13.9] * 4 + [7, 0, 0],
+        "ax": [0, 0, -2, -5, -270, -3, 0],
+        "ay": [0, 0.2, 0, 0, 12, 0, 0],
+        "limits": {"ax_neg": [-4.3] * 7, "ax_pos": [3] * 7, "ay_neg": [-4] * 7, "ay_pos": [4] * 7},
+    }
+    facts = {"severity": "medium", "score": 1.0, "delta_v": 13.9, "direction": "front"}
+    return flag(vehicle, t, state, kind="impact", reasons=reasons, trace=trace) | facts | fields
+
+
 def trip(vehicle, start, hours, **fields):
     end = start + hours * 3600
     core = {

@@ -19,6 +19,7 @@ from matplotlib.ticker import MaxNLocator
 from drivenorm.cloud.store.records import StoredTrace
 from drivenorm.engine.anomaly.kpis import MPH
 from drivenorm.kernels.structs import Floats
+from drivenorm.settings import SPEED_UNITS
 
 INK, MUTED, LINE, BLUE, RED, GREEN = (
     "#1c2733",
@@ -28,6 +29,7 @@ INK, MUTED, LINE, BLUE, RED, GREEN = (
     "#c2332b",
     "#e2f1e8",
 )
+DARK_GREEN = "#6fae88"
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "drivenorm",
@@ -51,7 +53,10 @@ _drawing = threading.Lock()  # matplotlib's style is global
 _MEASURES = (
     ("ax", "Accelerating (+) and braking (−), m/s²"),
     ("ay", "Turning right (+) and left (−), m/s²"),
+    ("jx", "Jerk forward (+) and in braking (−), m/s³"),
+    ("jy", "Jerk to the right (+) and left (−), m/s³"),
 )
+_SPEED_TICKS = {"mph": (0, 30, 60), "km/h": (0, 50, 100)}
 
 
 @contextlib.contextmanager
@@ -74,32 +79,42 @@ def _svg(figure: Figure, label: str) -> Markup:
     )
 
 
-def trace_chart(trace: StoredTrace) -> Markup:
+def trace_chart(trace: StoredTrace, speed_unit: str) -> Markup:
     """The seconds around a flag, against that driver's limits."""
-    return _trace_chart(msgspec.json.encode(trace))
+    return _trace_chart(msgspec.json.encode(trace), speed_unit)
 
 
 @functools.lru_cache(64)  # an open page reloads its chart every few seconds
-def _trace_chart(encoded: bytes) -> Markup:
+def _trace_chart(encoded: bytes, speed_unit: str) -> Markup:
     trace = msgspec.json.decode(encoded, type=StoredTrace)
     t = np.array(trace.offset_s, float)
-    with _figure(5.6, 4.6) as figure:
+    measures = [(name, title) for name, title in _MEASURES if getattr(trace, name) is not None]
+    height = 1.8 + 1.4 * len(measures)
+    with _figure(5.6, height) as figure:
         figure.set_layout_engine(None)  # automatic layout would draw the figure twice
-        figure.subplots_adjust(left=0.07, right=0.975, bottom=0.1, top=0.95, hspace=0.26)
-        *panels, below = figure.subplots(3, sharex=True, height_ratios=(3, 3, 2))
-        for panel, (name, title) in zip(panels, _MEASURES, strict=True):
+        figure.subplots_adjust(
+            left=0.09, right=0.975, bottom=0.46 / height, top=1 - 0.23 / height, hspace=0.26
+        )
+        *panels, below = figure.subplots(
+            len(measures) + 1, sharex=True, height_ratios=[3] * len(measures) + [2]
+        )
+        for panel, (name, title) in zip(panels, measures, strict=True):
             values = np.array(getattr(trace, name), float)
             low, high = (
                 np.array(trace.limits.get(f"{name}_{s}", t * np.nan), float) for s in ("neg", "pos")
             )
-            panel.fill_between(t, low, high, color=GREEN, linewidth=0)
+            for limit in (low, high):  # a jerk may have a limit on one side only
+                panel.fill_between(t, 0, limit, color=GREEN, linewidth=0)
+                panel.plot(t, limit, color=DARK_GREEN, linewidth=0.7)
             panel.axhline(0, color="#b9c4cf", linewidth=0.6)
             panel.plot(t, values, color=BLUE, linewidth=1.6)
             beyond = (values < low) | (values > high)
-            panel.plot(t[beyond], values[beyond], "o", color=RED, markersize=4)
+            panel.plot(t[beyond], values[beyond], "o", color=RED, markersize=4, clip_on=False)
             panel.set_title(title if np.isfinite(values).any() else f"{title}: no sensor")
-        below.plot(t, np.array(trace.speed, float) / MPH, color=INK, linewidth=1.6)
-        below.set(title="Speed, mph", xlabel="Seconds from the flag", ylim=(0, None))
+        below.plot(
+            t, np.array(trace.speed, float) / SPEED_UNITS[speed_unit], color=INK, linewidth=1.6
+        )
+        below.set(title=f"Speed, {speed_unit}", xlabel="Seconds from the flag", ylim=(0, None))
         for panel in (*panels, below):
             panel.axvline(0, color=RED, linewidth=0.8, linestyle=":")
             panel.yaxis.set_major_locator(MaxNLocator(4, integer=True))
@@ -128,17 +143,25 @@ def daily_chart(days: tuple[tuple[datetime.date, float, int], ...]) -> Markup:
         return _svg(figure, "Flags and hours of driving over the period")
 
 
-def limits_chart(own: Sequence[Floats], population: Floats, titles: Sequence[str]) -> Markup:
+def limits_chart(
+    own: Sequence[Floats], population: Floats, titles: Sequence[str], speed_unit: str
+) -> Markup:
     """Drivers' limits against the population's. Arrays have a row per mph, a column per title."""
+    step = MPH / SPEED_UNITS[speed_unit]
+    speeds, ticks = np.arange(len(population)) * step, _SPEED_TICKS[speed_unit]
     with _figure(5.6, 2.1) as figure:
         panels = figure.subplots(1, len(titles), sharey=True)
         for place, (panel, title) in enumerate(zip(panels, titles, strict=True)):
             for limits in own:
                 panel.plot(
-                    limits[:, place], color=BLUE, linewidth=1.6, alpha=max(len(own) ** -0.5, 0.1)
+                    speeds,
+                    limits[:, place],
+                    color=BLUE,
+                    linewidth=1.6,
+                    alpha=max(len(own) ** -0.5, 0.1),
                 )
-            panel.plot(population[:, place], color=INK, linewidth=1.2, linestyle="--")
-            panel.set(title=title, xlabel="mph", xlim=(0, len(population)), xticks=(0, 30, 60))
+            panel.plot(speeds, population[:, place], color=INK, linewidth=1.2, linestyle="--")
+            panel.set(title=title, xlabel=speed_unit, xlim=(0, len(speeds) * step), xticks=ticks)
             panel.grid(axis="y", color=LINE)
         panels[0].set(ylabel="m/s²")
         panels[0].update_datalim([(0, 1.5), (0, 3.2)])  # so that the charts share a scale

@@ -14,14 +14,20 @@ from drivenorm.cloud.store.queries import Scope, StoredEpisode
 from drivenorm.formats.tables.writer import to_csv
 from drivenorm.web.periods import local
 
-_COLUMNS = "time vehicle driver type kind severity seconds reasons verdict note episode_id"
+_COLUMNS = (
+    "time vehicle driver type kind severity seconds reasons verdict note episode_id"
+    " delta_v direction aftermath"
+)
 _REAL = ("confirmed", "not_at_fault")  # the manoeuvre took place, whoever caused it
 _BATCH_ROWS = 10_000
 
 
 def as_csv(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Iterator[bytes]:
     """A row for each flag and conflict."""
-    schema = dict.fromkeys(_COLUMNS.split(), pl.String) | {"seconds": pl.Float64}
+    schema = dict.fromkeys(_COLUMNS.split(), pl.String) | {
+        "seconds": pl.Float64,
+        "delta_v": pl.Float64,
+    }
     rows = (_row(episode, zone) for episode in queries.episodes(db, scope, "earliest"))
     yield "\ufeff".encode() + to_csv(pl.DataFrame(schema=schema))  # Excel needs the BOM for m/s²
     while part := list(itertools.islice(rows, _BATCH_ROWS)):
@@ -57,7 +63,7 @@ def _row(episode: StoredEpisode, zone: ZoneInfo) -> tuple[Any, ...]:
         local(episode.start, zone).isoformat(" ", "seconds"),
         record.vehicle,
         record.driver,
-        record.type,
+        record.episode_type,
         record.kind or record.geometry,
         record.level,
         episode.end and round(episode.end - episode.start, 1),
@@ -65,4 +71,7 @@ def _row(episode: StoredEpisode, zone: ZoneInfo) -> tuple[Any, ...]:
         episode.verdict,
         episode.note or None,
         record.episode_id,
+        record.delta_v,
+        record.direction,
+        record.aftermath,
     )

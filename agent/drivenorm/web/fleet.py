@@ -1,4 +1,4 @@
-"""Each vehicle's current condition, from the last stored status and health report."""
+"""Each vehicle's current condition, from its last status, health report and impact."""
 
 import re
 import sqlite3
@@ -9,7 +9,9 @@ import msgspec
 
 from drivenorm import __version__
 from drivenorm.clock import DAY_S
-from drivenorm.cloud.store import queries
+from drivenorm.cloud import aftermath
+from drivenorm.cloud.store import impacts, queries
+from drivenorm.cloud.store.queries import StoredEpisode
 from drivenorm.events import Status, VehicleStatus
 from drivenorm.mqtt.health import Health
 from drivenorm.vehicle.health import CLOUD_EVERY_S
@@ -17,6 +19,7 @@ from drivenorm.vehicle.health import CLOUD_EVERY_S
 SILENT_S = 3 * DAY_S
 _CURRENT_S = 3 * CLOUD_EVERY_S
 CONDITIONS = {  # in order of urgency
+    **aftermath.CONDITIONS,
     "abnormal": "Flagged now",
     "lost": "Lost while moving",
     "sensor_fault": "Sensor fault",
@@ -28,6 +31,7 @@ CONDITIONS = {  # in order of urgency
     "offline": "Offline",
 }
 _RANKS = {condition: rank for rank, condition in enumerate(CONDITIONS)}
+_UNHEARD = ("lost", "silent", "no_data", "parked", "offline")
 _read_status = msgspec.json.Decoder(VehicleStatus).decode
 _read_health = msgspec.json.Decoder(Health).decode
 
@@ -39,6 +43,7 @@ class Vehicle(NamedTuple):
     heard_s_ago: float
     release: str
     problems: list[str]
+    impact: StoredEpisode | None  # from which it has not driven on
 
     @property
     def needs_attention(self) -> bool:
@@ -49,6 +54,7 @@ def read_fleet(db: sqlite3.Connection, now: float) -> list[Vehicle]:
     """Every vehicle and fleet daemon, with those that need attention first."""
     found, fleet_daemons = [], queries.fleet_daemons(db)
     fleet_daemon_is_up = any(online and now - at < _CURRENT_S for _, at, online, _ in fleet_daemons)
+    struck = impacts.unended(db)
     rows = queries.vehicles(db) + [
         (name, at, None, "", at, *rest) for name, at, *rest in fleet_daemons
     ]
@@ -62,10 +68,34 @@ def read_fleet(db: sqlite3.Connection, now: float) -> list[Vehicle]:
             is_current = fleet_daemon_is_up or (not fleet_daemons and ago < _CURRENT_S)
             condition = status.status.value if is_current else "offline"
         condition = "silent" if ago > SILENT_S else condition
+        impact = struck.get(name)
+        if impact and health and condition not in _UNHEARD and aftermath.is_moving(health):
+            is_cleared = impact.episode.end is not None
+            if aftermath.moved_on(health_at, now, impact.received, is_cleared):
+                impact = None
+        if impact:
+            # A report from before the impact says nothing of what followed it, and a will
+            # leaves such a report in place under its own time.
+            is_later = health and health.online == online and health_at >= impact.received
+            is_standing = bool(is_later and health and health.standing)
+            is_heard = condition not in _UNHEARD
+            condition = aftermath.condition_after(
+                impact.episode.record, is_heard=is_heard, is_standing=is_standing
+            )
         release = (health.settings and health.release if health else "") or release or ""
         problems = list(_problems(status, health))
         progress = status.progress and min(max(status.progress, 0), 1)
-        found.append(Vehicle(name, condition, progress, ago, release[:40], problems))
+        found.append(
+            Vehicle(
+                name,
+                condition,
+                progress,
+                ago,
+                release[:40],
+                problems,
+                impact.episode if impact else None,
+            )
+        )
     newest = max(map(_version, {__version__, *(vehicle.release for vehicle in found)}))
     for vehicle in found:
         if vehicle.release and _version(vehicle.release) < newest:

@@ -1,6 +1,7 @@
 """Renders the templates. Every value is HTML-escaped, except the SVG charts."""
 
 import math
+import re
 from importlib import resources
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -9,6 +10,7 @@ import jinja2
 
 from drivenorm import __version__
 from drivenorm.clock import DAY_S
+from drivenorm.settings import SPEED_UNITS
 from drivenorm.web.charts import trace_chart
 from drivenorm.web.periods import local
 
@@ -17,6 +19,8 @@ VERDICT_WORDS = {
     "not_at_fault": "Not at fault",
     "sensor_error": "Sensor error",
 }
+_DISTANCE_UNITS = {"mph": (1609.344, "miles"), "km/h": (1000, "km")}
+_SPEEDS = re.compile(r"(?<![\d.])(\d{1,3}(?:\.\d)?)(?: to (\d{1,3}(?:\.\d)?))? (mph|km/h)\b")
 
 
 def asset(name: str) -> str:
@@ -24,7 +28,8 @@ def asset(name: str) -> str:
 
 
 class Pages:
-    def __init__(self, zone: ZoneInfo) -> None:
+    def __init__(self, zone: ZoneInfo, speed_unit: str) -> None:
+        metres, distance_unit = _DISTANCE_UNITS[speed_unit]
         self._templates = templates = jinja2.Environment(
             loader=jinja2.PackageLoader(str(__package__)),
             autoescape=True,
@@ -33,7 +38,11 @@ class Pages:
             lstrip_blocks=True,
         )
         templates.globals.update(
-            zone=zone.key, release=__version__, verdicts=VERDICT_WORDS, asset=asset
+            zone=zone.key,
+            release=__version__,
+            verdicts=VERDICT_WORDS,
+            asset=asset,
+            speed_unit=speed_unit,
         )
         templates.filters.update(
             moment=lambda t: f"{local(t, zone):%a %d %b %Y, %H:%M:%S}",
@@ -41,11 +50,26 @@ class Pages:
             number=lambda value, digits=0: "–" if math.isnan(value) else f"{value:,.{digits}f}",
             percent=lambda share: f"{share:.0%}",
             duration=_duration,
-            chart=trace_chart,
+            chart=lambda trace: trace_chart(trace, speed_unit),
+            speed=lambda value: f"{value / SPEED_UNITS[speed_unit]:,.0f} {speed_unit}",
+            distance=lambda value: f"{value / metres:,.0f} {distance_unit}",
+            in_speed_unit=lambda text: _in_unit(text, speed_unit),
         )
 
     def render(self, name: str, **values: Any) -> str:
         return self._templates.get_template(f"{name}.html").render(values)
+
+
+def _in_unit(text: str, unit: str) -> str:
+    """A box words its reasons in its own unit, which need not be the reader's."""
+
+    def convert(found: re.Match[str]) -> str:
+        *speeds, given = found.groups()
+        scale = SPEED_UNITS[given] / SPEED_UNITS[unit]
+        converted = " to ".join(f"{float(speed) * scale:.0f}" for speed in speeds if speed)
+        return found[0] if given == unit else f"{converted} {unit}"
+
+    return _SPEEDS.sub(convert, text)
 
 
 def _duration(seconds: float) -> str:

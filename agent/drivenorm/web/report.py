@@ -12,12 +12,13 @@ from markupsafe import Markup
 
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.queries import Scope
+from drivenorm.engine.anomaly.kpis import MPH
 from drivenorm.engine.anomaly.limits import RollingDays
 from drivenorm.engine.anomaly.presets import PRESETS
 from drivenorm.engine.anomaly.table import empty_table, merged
 from drivenorm.kernels.structs import Floats
 from drivenorm.scanning.evaluate import Estimate, rate
-from drivenorm.settings import Settings
+from drivenorm.settings import SPEED_UNITS, Settings
 from drivenorm.state.database import State
 from drivenorm.web import periods
 from drivenorm.web.charts import daily_chart, limits_chart
@@ -59,7 +60,7 @@ def _by_title(limits: Floats) -> Floats:
 
 
 MAX_ROWS, MAX_EVENTS, MAX_LIMIT_CHARTS = 5000, 12, 12
-_SHOWN_MPH = (15, 30, 45, 60)
+_SHOWN_SPEEDS = {"mph": (15, 30, 45, 60), "km/h": (25, 50, 75, 100)}
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ def write_report(
         for name, n in metadata.items()
         if name.startswith("skipped")
     }
-    return Pages(settings.time_zone).render(
+    return Pages(settings.time_zone, settings.speed_unit).render(
         "report",
         scope=scope,
         fleet=fleet_figures(db, scope, settings.min_hours),
@@ -132,26 +133,29 @@ def write_report(
         has_conflicts=has_conflicts,
         max_rows=MAX_ROWS,
         worst=list(queries.episodes(db, scope, "worst", limit=MAX_EVENTS)),
-        limits=_limits(state) if state else None,
+        limits=_limits(state, settings.speed_unit) if state else None,
         faults=faults if state else skipped,
         unsynchronised=metadata.get("unsynchronised", 0),
     )
 
 
-def _limits(state: State) -> dict[str, Any]:
+def _limits(state: State, unit: str) -> dict[str, Any]:
     own, population = limits_in(state)
+    bins = [int(speed * (SPEED_UNITS[unit] / MPH)) for speed in _SHOWN_SPEEDS[unit]]
     busiest = sorted(own, key=lambda limits: -limits.samples)
     return {
         "uses_prior": PRESETS[state.method.preset].uses_prior,
-        "everyone": limits_chart([each.by_speed for each in busiest[:100]], population, TITLES),
+        "everyone": limits_chart(
+            [each.by_speed for each in busiest[:100]], population, TITLES, unit
+        ),
         "charts": [
-            (each.name, limits_chart([each.by_speed], population, TITLES))
+            (each.name, limits_chart([each.by_speed], population, TITLES, unit))
             for each in busiest[:MAX_LIMIT_CHARTS]
         ],
         "titles": TITLES,
-        "speeds": _SHOWN_MPH,
+        "speeds": _SHOWN_SPEEDS[unit],
         "rows": [
-            (name, limits[_SHOWN_MPH, :].T.ravel())
+            (name, limits[bins, :].T.ravel())
             for name, limits in [
                 ("Population", population),
                 *((e.name, e.by_speed) for e in own[:MAX_ROWS]),

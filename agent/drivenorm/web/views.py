@@ -39,7 +39,7 @@ _ASSETS = {"style.css": "text/css", "live.js": "text/javascript"}
 class Views:
     def __init__(self, settings: Settings, plan: Plan | None) -> None:
         self._settings, self._zone, self._plan = settings, settings.time_zone, plan
-        self._pages = Pages(self._zone)
+        self._pages = Pages(self._zone, settings.speed_unit)
 
     @property
     def routes(self) -> list[Route]:

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from drivenorm.clock import DAY_S
 from drivenorm.cloud.store.records import StoredEvent, decode_event
 
+DROVE_ON = "drove on from "  # with an episode's id, the name of a fact
 # Beyond this, the index on weight finds the worst episodes faster than the index on time.
 _LONG_PERIOD_S = 62 * DAY_S
 # Longer trips get a query of their own, so that the others can search a narrow range of end times.
@@ -62,7 +63,12 @@ class StoredEpisode(NamedTuple):
     end: float | None  # None until it clears
     verdict: str | None
     note: str
-    record: StoredEvent  # its latest event
+    record: StoredEvent  # the event that describes it best
+
+    @property
+    def interrupted(self) -> bool:
+        """Only an interrupted clear ends an episode and leaves another event to describe it."""
+        return self.record.interrupted or (self.end is not None and self.record.state != "cleared")
 
 
 def episode(db: sqlite3.Connection, id_: int) -> StoredEpisode | None:
@@ -165,7 +171,8 @@ def payloads(db: sqlite3.Connection, scope: Scope) -> Iterator[bytes]:
 
 def metadata(db: sqlite3.Connection) -> dict[str, Any]:
     """The last heartbeat and the data quality counters. The secret session id is left out."""
-    return dict(db.execute("SELECT * FROM facts WHERE name != 'session'"))
+    query = "SELECT * FROM facts WHERE name != 'session' AND name NOT GLOB ?"
+    return dict(db.execute(query, [f"{DROVE_ON}*"]))
 
 
 def vehicles(db: sqlite3.Connection) -> list[Any]:

@@ -22,6 +22,7 @@ Time = Annotated[float, Meta(ge=0, le=4.2e9)]
 Amount = Annotated[float, Meta(ge=0, le=1e10)]
 Value = Annotated[float, Meta(ge=-1e9, le=1e9)]
 Column = Annotated[list[Value | None], Meta(max_length=2048)]
+IMPACT_WEIGHT = len(SEVERITIES)  # every other episode weighs less
 _MAX_DEPTH = 64
 _STRING = re.compile(r'"(?:[^"\\]|\\.?)*+"?', re.DOTALL)
 _CLOSE_S = 1.5  # a time to collision below this raises a conflict's severity by one step
@@ -32,6 +33,7 @@ class StoredReason(msgspec.Struct):
     value: Value
     limit: Value
     text: Annotated[str, Meta(max_length=500)] = ""
+    speed: Value | None = None
 
     @property
     def excess(self) -> float:
@@ -47,16 +49,17 @@ class StoredTrace(msgspec.Struct):
     ax: Column
     ay: Column
     limits: dict[Name, Column] = {}
+    jx: Column | None = None
+    jy: Column | None = None
 
     def __post_init__(self) -> None:
-        if {len(c) for c in (self.speed, self.ax, self.ay, *self.limits.values())} != {
-            len(self.offset_s)
-        }:
+        columns = self.speed, self.ax, self.ay, self.jx, self.jy, *self.limits.values()
+        if any(column is not None and len(column) != len(self.offset_s) for column in columns):
             raise ValueError("the trace's columns differ in length")
 
 
 class StoredEvent(msgspec.Struct, kw_only=True):
-    type: Literal["flag", "conflict", "trip", "risk"]
+    type: Literal["flag", "escalation", "conflict", "trip", "risk"]
     event_id: Id
     vehicle: Id
     t: Time
@@ -64,7 +67,7 @@ class StoredEvent(msgspec.Struct, kw_only=True):
     release: Name = ""
     clock_unsynchronised: bool = False
     start: Time | None = None
-    # Of flags and conflicts:
+    # Of flags, escalations and conflicts:
     episode_id: Id | None = None
     state: State | None = None
     interrupted: bool = False
@@ -74,6 +77,9 @@ class StoredEvent(msgspec.Struct, kw_only=True):
     learning: bool | None = None
     reasons: Annotated[list[StoredReason], Meta(max_length=32)] = []
     trace: StoredTrace | None = None
+    delta_v: Value | None = None
+    direction: Name | None = None
+    aftermath: Name | None = None
     geometry: Name = ""
     ttc: Value | None = None
     drac: Value | None = None
@@ -89,23 +95,44 @@ class StoredEvent(msgspec.Struct, kw_only=True):
     def __post_init__(self) -> None:
         if self.type in ("flag", "conflict") and not (self.episode_id and self.state):
             raise ValueError("a flag or conflict needs episode_id and state")
+        if self.type == "escalation" and (self.state or not (self.episode_id and self.severity)):
+            raise ValueError("an escalation needs episode_id and severity, and has no state")
         if self.type == "trip" and (
             self.start is None or self.end is None or self.end < self.start
         ):
             raise ValueError("a trip needs a start, and an end that is not before it")
 
     @property
+    def episode_type(self) -> str:
+        return "flag" if self.type == "escalation" else self.type
+
+    @property
+    def is_impact(self) -> bool:
+        return self.episode_type == "flag" and self.kind == "impact"
+
+    @property
     def level(self) -> Severity:
-        if self.type == "flag":
+        if self.episode_type == "flag":
             return self.severity or "low"
         is_close = self.ttc is not None and self.ttc < _CLOSE_S
         return SEVERITIES[self.near_crash + is_close]
 
     @property
     def weight(self) -> float:
-        """The sort key for "worst first": the severity's rank, plus the score scaled to 0..1."""
+        """The sort key for "worst first": impacts, then the severity, then the score as 0..1."""
         size = self.score or self.drac or max((reason.excess for reason in self.reasons), default=0)
-        return SEVERITIES.index(self.level) + abs(size) / (1 + abs(size))
+        rank = IMPACT_WEIGHT * self.is_impact + SEVERITIES.index(self.level)
+        return rank + abs(size) / (1 + abs(size))
+
+    @property
+    def precedence(self) -> tuple[float, ...]:
+        """Of an episode's events, the one with the highest describes it.
+
+        A true clear covers the whole episode. An interrupted one was made in advance, so it may
+        know less than an escalation.
+        """
+        is_clear = self.state == "cleared"
+        return is_clear and not self.interrupted, self.weight, bool(self.trace), is_clear, self.t
 
     @property
     def title(self) -> str:
@@ -121,6 +148,8 @@ class StoredEvent(msgspec.Struct, kw_only=True):
             return [
                 f"{self.geometry.replace('_', '-') or 'unknown'} course with another vehicle{soon}"
             ]
+        if self.severity:  # the default detector has ordered them, and leads with the manoeuvre
+            return list(map(str, self.reasons))
         return list(map(str, sorted(self.reasons, key=lambda reason: -reason.excess)))
 
 
@@ -137,6 +166,7 @@ def check_utf8_and_depth(payload: bytes) -> None:
 
 
 _TITLES = {
+    "impact": "Impact",
     "acute": "Sudden manoeuvre",
     "sustained": "Harsh stretch of driving",
     "simultaneous": "Several limits passed at once",

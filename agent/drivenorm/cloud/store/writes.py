@@ -7,10 +7,11 @@ from typing import Literal
 
 import msgspec
 
-from drivenorm.cloud.store import writes
+from drivenorm.cloud.store import impacts, writes
+from drivenorm.cloud.store.queries import DROVE_ON
 from drivenorm.cloud.store.records import MAX_BYTES, StoredEvent, check_utf8_and_depth, decode_event
 from drivenorm.errors import UserError
-from drivenorm.events import AnyEvent, to_json
+from drivenorm.events import AnyEvent, Escalation, to_json
 
 VERDICTS = ("confirmed", "not_at_fault", "sensor_error")
 MAX_NOTE = 2000
@@ -18,14 +19,19 @@ _HISTORY_TABLES = ("events", "episodes", "trips")
 _STATUS_TABLES = ("vehicles", "daemons")
 _PRUNE_BATCH_ROWS = 5000
 
-# The cleared event describes the whole episode, so it wins over the raised one in either order.
+# ?10 says whether this event describes the episode from now on. The two then expire together.
 _UPSERT_EPISODE = """
     INSERT INTO episodes (vehicle, episode_id, driver, type, start, end, weight, received, event_id)
     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
     ON CONFLICT (vehicle, episode_id) DO UPDATE SET
-        start = min(start, ?5), end = coalesce(?6, end), weight = max(weight, ?7),
-        received = CASE WHEN ?6 IS NULL THEN received ELSE ?8 END,
-        event_id = CASE WHEN ?6 IS NULL THEN event_id ELSE ?9 END
+        start = min(start, ?5), end = coalesce(?6, end),
+        weight = CASE WHEN ?10 THEN ?7 ELSE weight END,
+        received = CASE WHEN ?10 THEN ?8 ELSE received END,
+        event_id = CASE WHEN ?10 THEN ?9 ELSE event_id END
+"""
+_DESCRIPTION = """
+    SELECT payload FROM episodes JOIN events USING (vehicle, event_id)
+    WHERE vehicle = ? AND episode_id = ?
 """
 
 
@@ -70,8 +76,10 @@ def _index(db: sqlite3.Connection, record: StoredEvent, now: float) -> None:
         db.execute("REPLACE INTO trips VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
     elif record.type != "risk":
         end = max(record.t, start) if record.state == "cleared" else None
-        about = vehicle, record.episode_id, driver, record.type
-        db.execute(_UPSERT_EPISODE, [*about, start, end, record.weight, now, record.event_id])
+        held = db.execute(_DESCRIPTION, [vehicle, record.episode_id]).fetchone()
+        wins = not held or record.precedence > decode_event(held[0]).precedence
+        about = vehicle, record.episode_id, driver, record.episode_type
+        db.execute(_UPSERT_EPISODE, [*about, start, end, record.weight, now, record.event_id, wins])
 
 
 def save_status(
@@ -93,6 +101,8 @@ def clear_status(db: sqlite3.Connection, vehicle: str) -> None:
 def save_health(
     db: sqlite3.Connection, daemon: str, health: bytes, online: bool, now: float, retained: bool
 ) -> None:
+    if not retained:  # else we were away, and may have missed reports
+        impacts.note_driving(db, daemon, health, now)
     db.execute(
         "INSERT INTO daemons VALUES (?1, ?2, ?3, ?4) ON CONFLICT (name)"
         " DO UPDATE SET received = ?2, online = ?3, health = ?4"
@@ -143,6 +153,7 @@ def prune(db: sqlite3.Connection, before: float) -> None:
         key = "end, vehicle, event_id" if table == "trips" else "rowid"
         old = f"SELECT {key} FROM {table} WHERE received < ? LIMIT {_PRUNE_BATCH_ROWS}"
         db.execute(f"DELETE FROM {table} WHERE ({key}) IN ({old})", [before])
+    db.execute("DELETE FROM facts WHERE name GLOB ? AND value < ?", [f"{DROVE_ON}*", before])
 
 
 def erase(db: sqlite3.Connection, column: Literal["vehicle", "driver"], name: str) -> int:
@@ -171,7 +182,8 @@ class StoreSink:
 
     def take_events(self, events: list[AnyEvent]) -> None:
         for event in events:
-            if getattr(event, "state", None) != "raised":  # a scan always sends the clear too
+            is_open = isinstance(event, Escalation) or getattr(event, "state", None) == "raised"
+            if not is_open:  # a scan always sends the clear too
                 writes.add_event(self._db, event.vehicle, to_json(event), time.time())
 
     def seconds_sink(self) -> None:
