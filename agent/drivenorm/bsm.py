@@ -11,6 +11,7 @@ import numpy as np
 from drivenorm.kernels.structs import Floats, Indices, Ints, Records, Struct
 
 YEAR_2100 = 4_102_444_800
+MAX_ACCELERATION = 20.0  # m/s², the most that J2735 can carry
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class FieldSpec:
     """What the formats need to know about one field of a BSM."""
 
     unit: str
-    low: float  # a value outside low..high is either an "unavailable" code or a fault
+    low: float  # outside low..high, a value that is no "unavailable" code is a fault
     high: float
     scale: int = 1  # J2735 sends the value times this, as an integer
     unavailable: tuple[int, ...] = ()  # J2735's codes for "unavailable"; encoders send the first
@@ -42,9 +43,9 @@ class Bsm(Struct):
     speed: float = _field("m/s", 0, 163.81, 50, (8191,), ("speed",))
     # Clockwise from north
     heading: float = _field("deg", 0, 359.9999, 80, (28_800,), ("heading",))
-    # Forward, and to the right
-    ax: float = _field("m/s2", -20.005, 20.005, 100, (2001,), ("ax",))
-    ay: float = _field("m/s2", -20.005, 20.005, 100, (2001,), ("ay",))
+    # Forward, and to the right. A crash goes past J2735's range, and other formats can carry it.
+    ax: float = _field("m/s2", -1000, 1000, 100, (2001,), ("ax",))
+    ay: float = _field("m/s2", -1000, 1000, 100, (2001,), ("ay",))
     # Clockwise. J2735 defines no code for "unavailable", so senders use the ends of the range.
     yaw: float = _field("deg/s", -327.665, 327.665, 100, (32_767, -32_767), ("Yawrate", "yaw"))
     # Exactly 90 and 180 are excluded, because SPMD's 32-bit floats round the codes to them.

@@ -16,6 +16,7 @@ from benchmarks import (
     reliability,
     review,
     study,
+    tuning,
     vehicle,
     wheels,
 )
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "files": files.run,
     "commands": commands.run,
     "detection": detection.run,
+    "tuning": tuning.run,
     "conflicts": conflicts.run,
     "junctions": junctions.run,
     "measures": study.measures,

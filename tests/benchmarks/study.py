@@ -64,7 +64,7 @@ def outcomes(folder):
         for result in compare(cases.features(name)[places], real, list(CLASSIFIERS), 0, drivers):
             yield f"{name}, {result.key}", scores(result.scores > 0.5, result.scores)
     raised = [
-        e for e in printed("scan", clips) if e.get("kind") == "acute" and e["state"] == "raised"
+        e for e in printed("scan", clips) if e.get("kind") == "acute" and e.get("state") == "raised"
     ]
     flagged = [
         any(e["vehicle"] == vehicle and 0 <= e["t"] - start < WINDOW_S for e in raised)

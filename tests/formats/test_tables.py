@@ -89,7 +89,7 @@ def test_rows_of_a_whole_second_are_successive_samples(read, monkeypatch, block)
 @pytest.mark.parametrize("block", [40, containers.BLOCK])
 def test_broken_rows_are_named_and_the_rest_is_read(read, monkeypatch, block):
     monkeypatch.setattr(containers, "BLOCK", block)
-    rows = read(CLEAN + '7,13491\n7,1349100001.5,fast,0\n7,"1,2\n7,1349100002.5,10,99\n')
+    rows = read(CLEAN + '7,13491\n7,1349100001.5,fast,0\n7,"1,2\n7,1349100002.5,10,9999\n')
     assert rows == [*ROWS, ("7", 1349100002.5, 10, None)]
     assert sorted(example.split("csv:")[1] for example in read.source.faults.examples) == [
         "5: not_4_columns",

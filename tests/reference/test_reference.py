@@ -115,13 +115,18 @@ def test_public_data_gives_the_reference_digests_and_scores(hold):
     digests = []
     for name, found in events.items():
         digest = hashlib.sha256("".join(as_lines(found)).encode()).hexdigest()[:16]
-        counts = Counter(found.select(pl.coalesce("kind", "type")).to_series())
+        counts = Counter(
+            found.select(
+                pl.concat_str("type", "kind", separator=" ", ignore_nulls=True)
+            ).to_series()
+        )
         digests.append(f"{name}: {digest} {json.dumps(counts, sort_keys=True)}")
 
     hurried = functools.partial(scores.share_hurried, scores.long_histories())
     sustained = scores.raised(events["spmd"], kind="sustained")
     figures = {
         **scores.acute_scores(events["100-car"], events["spmd"]),
+        **scores.impact_scores(events["impacts"], events["100-car"], events["spmd"]),
         "sustained alerts an hour of SPMD": scores.per_hour(sustained, events["spmd"]),
         **{f"trips flagged at {pace} times the pace": hurried(pace) for pace in (1, 1.15, 1.25)},
         **scores.conflict_scores(events["rear_end"], events["following"]),

@@ -70,7 +70,7 @@ def cut_power(rig, kills, seed=0, finish_compile=True):
     toll.damaged_states = rig.start(speed=SPEED, env=env)["damaged_states"]
     with contextlib.suppress(AssertionError):  # what does not come is counted
         rig.health(lambda health: not (health["outbox"] or rig.missing() or rig.open_episodes()))
-    raised = [event["type"] for event in rig.warnings() if event["state"] == "raised"]
+    raised = [event["type"] for event in rig.warnings() if event.get("state") == "raised"]
     toll.raised_flags, toll.raised_conflicts = raised.count("flag"), raised.count("conflict")
     toll.events_lost, toll.never_cleared = len(rig.missing()), len(rig.open_episodes())
     return toll

@@ -72,6 +72,6 @@ def acute_flags(t, ax, ay):
     medians = np.median(np.lib.stride_tricks.sliding_window_view([ax, ay], 3, axis=1), axis=2)
     x, y = np.lib.stride_tricks.sliding_window_view(medians, 5, axis=1).mean(axis=2)
     jx, jy = (medians[:, 4:] - medians[:, 1:-3]) / 0.3
-    ratios = [x / np.where(x < 0, 4.2, 6.5), y / 8, jx / np.where(jx < 0, 13, 22), jy / 10]
+    ratios = [x / np.where(x < 0, 4.4, 6.5), y / 8, jx / np.where(jx < 0, 12, 22), jy / 10]
     hits = t[6:][np.linalg.norm(ratios, axis=0) > 1]
     return hits[np.diff(hits, prepend=-np.inf) >= 4].tolist()

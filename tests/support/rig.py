@@ -91,12 +91,12 @@ class Rig:
 
     def missing(self):
         """The raised events that the cab has heard and the cloud has not."""
-        raised = {e["event_id"] for e in self.warnings() if e["state"] == "raised"}
+        raised = {e["event_id"] for e in self.warnings() if e.get("state") == "raised"}
         return raised - {event["event_id"] for event in self.events()}
 
     def open_episodes(self):
         events = [event for event in self.events() if "episode_id" in event]
-        cleared = {e["episode_id"] for e in events if e["state"] == "cleared"}
+        cleared = {e["episode_id"] for e in events if e.get("state") == "cleared"}
         return {event["episode_id"] for event in events} - cleared
 
     def stored_days(self):

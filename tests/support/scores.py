@@ -34,6 +34,11 @@ def per_hour(alerts, events):
     return alerts.height * 3600 / events.filter(type="trip")["seconds"].sum()
 
 
+def is_noisy_unit(spmd_id):
+    """Their speed, acceleration and yaw rate seem to come from GNSS alone."""
+    return spmd_id > 1000
+
+
 def acute_scores(on_clips, on_spmd):
     labels = pl.read_csv(DATA / "100car/events.csv")
     alerts, ordinary = (
@@ -43,11 +48,29 @@ def acute_scores(on_clips, on_spmd):
     caught = any_between(alerts, labels["vehicle"], labels["start"] - 1, labels["end"] + 2)
     early = any_between(alerts, labels["vehicle"], labels["clip_start"], labels["start"] - 3)
     calm_hours = (labels["start"] - 3 - labels["clip_start"]).clip(0).sum() / 3600
+    noisy = is_noisy_unit(pl.col("vehicle").cast(int))
     return {
         "events flagged": caught.mean(),
         "crashes flagged": caught[(labels["severity"] == "Crash").to_numpy()].mean(),
         "alerts an hour before events": early.sum() / calm_hours,
         "alerts an hour of SPMD": per_hour(ordinary, on_spmd),
+        "alerts an hour of its noisy units": per_hour(
+            ordinary.filter(noisy), on_spmd.filter(noisy)
+        ),
+    }
+
+
+def impact_scores(on_impacts, on_clips, on_spmd):
+    cases, labels = (pl.read_csv(DATA / f) for f in ("impacts/impacts.csv", "100car/events.csv"))
+    pulses, clips, ordinary = (raised(e, kind="impact") for e in (on_impacts, on_clips, on_spmd))
+    called = any_between(pulses, cases["vehicle"], cases["impact"] - 0.1, cases["impact"] + 1)
+    hit = any_between(clips, labels["vehicle"], labels["clip_start"], labels["end"] + 10)
+    is_crash = (labels["severity"] == "Crash").to_numpy()
+    return {
+        "crash pulses called an impact within 1 s": called.mean(),
+        "100-Car's crashes called an impact": hit[is_crash].mean(),
+        "its near-crashes called an impact": hit[~is_crash].mean(),
+        "impacts in SPMD": ordinary.height,
     }
 
 

@@ -78,7 +78,7 @@ def test_bad_payloads_are_counted_logged_sparingly_and_change_nothing(broker, sp
     for payload in [
         b"junk",
         b"x" * 100_000,
-        msgpack.packb({"t": 1.7e9, "speed": 5, "ax": 99}),
+        msgpack.packb({"t": 1.7e9, "speed": 5, "ax": 9999}),
     ] * 50:
         client.publish("drivenorm/bsm/car", payload)
     client.drive(commute(0, sender="neighbour")[:20])

@@ -58,11 +58,11 @@ def test_a_full_outbox_says_so_and_its_episodes_still_clear(rig):
     for day in range(3):
         rig.drive(emergency_stop(day))
     assert rig.catch_up()["outbox_full"]
-    assert rig.health(lambda health: health["events_lost"] >= 4)["outbox"] == 2
+    assert rig.health(lambda health: health["events_lost"] >= 4)["outbox"] == 3
     rig.link.mode = "up"
     rig.health(lambda health: not health["outbox_full"])
-    eventually(lambda: rig.events()[:2] == rig.warnings()[:2])
-    assert [event["state"] for event in rig.events()[:2]] == ["raised", "cleared"]
+    eventually(lambda: rig.events()[:3] == rig.warnings()[:3])
+    assert [event.get("state") for event in rig.events()[:3]] == ["raised", None, "cleared"]
     stop(rig.daemon)
     assert rig.daemon.log.read_text().count("the outbox is full") == 1
 

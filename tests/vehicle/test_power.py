@@ -5,6 +5,7 @@ import contextlib
 import random
 import sqlite3
 
+import numpy as np
 import pytest
 
 from drivenorm.clock import Clock
@@ -13,7 +14,7 @@ from drivenorm.state.database import DATABASE, read_state
 from drivenorm.state.live import with_live_state
 from drivenorm.state.recovery import COPY, refresh_copy, set_aside
 from drivenorm.state.schema import FORMAT
-from support.drives import DEFAULT, NOON, commute, emergency_stop, feed, running
+from support.drives import DAY, DEFAULT, NOON, commute, emergency_stop, feed, rows, running, ticks
 from support.power import cut_power
 from support.processes import drivenorm, eventually, refusal, stop
 from support.rig import close_call
@@ -57,6 +58,25 @@ def test_an_open_conflict_is_cleared_after_a_kill(rig):
     assert raised == rig.warnings()[0]
     assert (cleared["state"], cleared["episode_id"]) == ("cleared", raised["episode_id"])
     assert cleared["interrupted"]
+
+
+@pytest.mark.parametrize("is_state_lost", [False, True])
+def test_a_kill_after_a_stop_does_not_make_its_flag_milder(rig, is_state_lost):
+    ax = np.repeat([0, -4.8, -11.5, 0], [100, 10, 10, 10])
+    drive = rows(ticks(NOON + DAY, 13), speed=(16.3 + np.cumsum(ax) / 10).clip(0), ax=ax, ay=0)
+    rig.seed(1).link.cut()
+    rig.start()
+    rig.drive(drive[:95])
+    rig.drive(drive[95:], speed=1)
+    eventually(lambda: rig.warnings()[-1:] and rig.warnings()[-1]["severity"] == "high")
+    rig.kill()
+    if is_state_lost:
+        drivenorm("profile", "reset", "car", "--yes")
+    rig.link.mode = "up"
+    rig.launch(speed=5)
+    (cleared,) = eventually(lambda: [e for e in rig.events() if e.get("state") == "cleared"])
+    assert (cleared["severity"], cleared.get("interrupted", False)) == ("high", is_state_lost)
+    assert min(cleared["trace"]["ax"][-20:]) < (-7 if is_state_lost else -11)
 
 
 @pytest.mark.parametrize("damage", DAMAGE)

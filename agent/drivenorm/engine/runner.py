@@ -27,7 +27,7 @@ from drivenorm.settings import NEIGHBOUR, Method, Settings
 
 TICK_S = 0.5
 _IGNORED, _NO_ROOM = -1, -2  # in place of a slot
-_MOST_EVICTIONS = 200  # in one tick, so that no call takes long
+_MOST_EVICTIONS, _MOST_SAVED_IN_EPISODES = 200, 20  # in one tick, so that no call takes long
 _MOST_KEYS = 200_000
 _ROWS_PER_TICK = 2048  # of a recording
 
@@ -127,6 +127,9 @@ class Runner:
             events = self._saved(self._expire(now))
             self._next_tick = now + TICK_S
             self._report_statuses(now)
+            # A crash is when the power goes, so the evidence is saved as it grows.
+            for vehicle in self._detector.in_brief_episodes()[:_MOST_SAVED_IN_EPISODES]:
+                self._detector.save(vehicle, with_day=False)
             if not self._host:
                 self._prune()
                 self._evict_idle(now)

@@ -17,13 +17,15 @@ _VALID = -1
 class Range(Struct):
     low: float
     high: float
+    code: float  # one for "unavailable" that lies within the range
     unavailable: Annotated[Array[float], _MAX_CODES]
 
 
-def _range(spec: FieldSpec) -> tuple[float, float, list[float]]:
+def _range(spec: FieldSpec) -> tuple[float, float, float, list[float]]:
     """Most decoders scale the "unavailable" codes like any other value, but some leave them raw."""
     codes = [*spec.unavailable, *(code / spec.scale for code in spec.unavailable)]
-    return spec.low, spec.high, codes + [math.nan] * (_MAX_CODES - len(codes))
+    within = next((code for code in codes if spec.low <= code <= spec.high), math.nan)
+    return spec.low, spec.high, within, codes + [math.nan] * (_MAX_CODES - len(codes))
 
 
 _RANGES = np.array(list(map(_range, FIELD_SPECS.values())), Range.dtype)
@@ -58,10 +60,11 @@ def _screen(values: Floats, ranges: Array[Range], bad_columns: Array[int]) -> in
         bad_column = _VALID
         for column in range(values.shape[1]):
             value, allowed = values[row, column], ranges[column]
-            if not allowed.low <= value <= allowed.high:
-                values[row, column] = math.nan
-                if bad_column == _VALID and (column == 0 or not _is_unavailable(value, allowed)):
-                    bad_column = column
+            if allowed.low <= value <= allowed.high and not abs(value - allowed.code) <= 1e-5:
+                continue
+            values[row, column] = math.nan
+            if bad_column == _VALID and (column == 0 or not _is_unavailable(value, allowed)):
+                bad_column = column
         bad_columns[row] = bad_column
         total += bad_column != _VALID
     return total

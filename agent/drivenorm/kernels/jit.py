@@ -32,6 +32,11 @@ def helper(function: F) -> F:
     return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def rare_helper(function: F) -> F:
+    """A large helper that seldom runs. Inlining it would only make compiling slower."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and cache it if the cache can be written."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)

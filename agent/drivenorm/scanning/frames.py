@@ -70,5 +70,5 @@ def _dtype(about: inspect.Type) -> Any:
         case inspect.StructType():
             return pl.Struct(_fields([about]))
         case inspect.DictType():  # a trace's limits
-            return pl.Struct(dict.fromkeys(KPIS[:4], _dtype(about.value_type)))
+            return pl.Struct(dict.fromkeys(KPIS, _dtype(about.value_type)))
     return _PLAIN.get(type(about), pl.String)

@@ -100,19 +100,19 @@ class Outbox:
     def post(
         self, entry: Entry, *, opens: FallbackClear | None = None, closes: str | None = None
     ) -> None:
-        """A full outbox drops new events, but always takes the clear of an open episode."""
-        if closes and closes in self._open_episodes:
-            self._open_episodes.remove(closes)
-            if not self._fallbacks.pop(closes, None):  # one that was never saved needs no delete
-                self._fallbacks[closes] = None
-        elif self.is_full:
+        """A full outbox drops new events, but always takes those of an open episode."""
+        episode = opens.episode if opens else closes
+        if self.is_full and episode not in self._open_episodes:
             if not self.lost:
                 log.error("the outbox is full: further events are lost", events=len(self))
             self.lost += 1
             return
-        elif opens:
+        if opens:
             self._open_episodes.add(opens.episode)
             self._fallbacks[opens.episode] = opens
+        elif closes and closes in self._open_episodes:
+            self._open_episodes.remove(closes)
+            self._fallbacks[closes] = None
         self._unsaved.append(entry)
 
     def oldest(self, count: int) -> list[Entry]:

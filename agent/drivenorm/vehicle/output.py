@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from drivenorm.engine.runner import Listener
-from drivenorm.events import AnyEvent, Conflict, Flag, VehicleStatus, to_json
+from drivenorm.events import AnyEvent, Conflict, Escalation, Flag, VehicleStatus, to_json
 from drivenorm.mqtt.broker import cloud_broker, local_broker
 from drivenorm.mqtt.health import LAST_WILL
 from drivenorm.mqtt.publisher import Publisher
@@ -35,14 +35,14 @@ class Output(Listener):
         warnings = []
         for event in events:
             entry = Entry(self._topics.events(event.vehicle), to_json(event))
-            if not isinstance(event, Flag | Conflict):
+            if not isinstance(event, Flag | Escalation | Conflict):
                 self._state.outbox.post(entry)
                 continue
             warnings.append((self._topics.warnings(event.vehicle), entry.payload))
-            if event.state == "raised":
-                self._state.outbox.post(entry, opens=_fallback_clear(event, entry.topic))
-            else:
+            if event.state == "cleared":
                 self._state.outbox.post(entry, closes=event.episode_id)
+            else:
+                self._state.outbox.post(entry, opens=_fallback_clear(event, entry.topic))
         self._state.flush(now)
         for warning in warnings:
             self.local.send(*warning)
@@ -68,8 +68,9 @@ def daemon_name(settings: Settings) -> str:
     return settings.vehicle or (f"fleet-{shard.number}-of-{shard.of}" if shard else "fleet")
 
 
-def _fallback_clear(raised: Flag | Conflict, topic: str) -> FallbackClear:
-    event_id = f"{raised.episode_id}-cleared"
-    cleared = msgspec.structs.replace(raised, event_id=event_id, state="cleared", interrupted=True)
-    resumable = isinstance(raised, Flag)
-    return FallbackClear(raised.episode_id, raised.vehicle, resumable, topic, to_json(cleared))
+def _fallback_clear(latest: Flag | Escalation | Conflict, topic: str) -> FallbackClear:
+    resumable = not isinstance(latest, Conflict)
+    fields = msgspec.structs.asdict(latest)
+    fields.update(event_id=f"{latest.episode_id}-cleared", state="cleared", interrupted=True)
+    cleared = (Flag if resumable else Conflict)(**fields)
+    return FallbackClear(latest.episode_id, latest.vehicle, resumable, topic, to_json(cleared))

@@ -1,14 +1,29 @@
+import re
+
 import numpy as np
 import pytest
 
 from drivenorm import __version__
 from drivenorm.engine.anomaly.trace import MAX_POINTS
-from drivenorm.events import Status, Trip, to_json
+from drivenorm.events import Escalation, Flag, Status, Trip, to_json
 from drivenorm.settings import Method
 from drivenorm.state.profiles import derive_prior, view_profile
 from drivenorm_sim.driving import Drive, Habits
-from support import reference
-from support.drives import DAY, DEFAULT, NOON, commute, emergency_stop, feed, flags, judge, running
+from drivenorm_sim.faults import damaged, stuck
+from support import reference, scores
+from support.drives import (
+    DAY,
+    DEFAULT,
+    NOON,
+    commute,
+    emergency_stop,
+    feed,
+    flags,
+    judge,
+    rows,
+    running,
+    ticks,
+)
 
 BRISK = Habits(accelerating=3.0, braking=3.2, cornering=3.0)
 
@@ -44,8 +59,7 @@ def test_a_new_vehicle_is_covered_from_its_first_seconds_and_says_that_it_is_lea
         3,
         __version__,
     )
-    assert all(abs(reason.value) > abs(reason.limit) for reason in raised.reasons + cleared.reasons)
-    assert cleared.reasons[0].text.startswith("braking 7.")
+    assert cleared.reasons[0].text.startswith("Hard stop from 3")
 
 
 def test_a_table_of_its_own_ends_the_learning():
@@ -168,3 +182,55 @@ def test_a_dead_sensor_does_not_look_like_a_perfect_driver():
     assert isinstance(trip, Trip)
     assert trip.judged_s == 0
     assert trip.fault_s > trip.seconds - 6
+
+
+def step_stop(*decelerations, speed=18.8):
+    """Each deceleration for a second, and the last until the vehicle stands."""
+    ax = np.concatenate([np.zeros(100), np.repeat(decelerations, 10), [decelerations[-1]] * 80])
+    speeds = np.maximum(speed - np.cumsum(ax) / 10, 0)
+    return rows(ticks(NOON, len(ax) / 10), speed=speeds, ax=-ax * (speeds > 0), ay=0)
+
+
+def test_an_episode_escalates_once_for_each_severity_with_its_trace_so_far():
+    raised, medium, high, cleared, _ = judge(braking(9.5), method=DEFAULT)
+    assert [type(event) for event in (raised, medium, high)] == [Flag, Escalation, Escalation]
+    assert [event.severity for event in (raised, medium, high)] == ["low", "medium", "high"]
+    assert raised.t < medium.t < high.t < cleared.t
+    assert high.event_id == f"{raised.episode_id}-high"
+    assert high.trace.ax[:-1] == cleared.trace.ax[: len(high.trace.ax) - 1]
+    assert b'"state"' not in to_json(high)
+
+
+@pytest.mark.parametrize(("unit", "words"), [("mph", "42 to 0 mph"), ("kph", "68 to 0 km/h")])
+def test_the_worst_reason_leads_with_the_manoeuvre(unit, words):
+    _, cleared = flags(judge(step_stop(6.1), method=Method(speed_unit=unit)))
+    assert re.match(rf"Hard stop from {words} in 3\.[0-4] s: braking", cleared.reasons[0].text)
+
+
+@pytest.mark.usefixtures("data")
+def test_on_real_events_each_reason_has_the_limit_and_the_measure_that_the_trace_draws():
+    found = scores.events_of(scores.CLIPS).filter(state="cleared")
+    combined = 0
+    for reasons, trace in found.select("reasons", "trace").rows():
+        for reason in reasons:
+            kpi, value, limit = reason["kpi"], reason["value"], reason["limit"]
+            assert min(abs(drawn / limit - 1) for drawn in trace["limits"][kpi]) < 0.05
+            assert len(trace[kpi[:2]]) == len(trace["offset_s"])
+            assert (abs(value) < abs(limit)) == ("in combination" in reason["text"])
+            combined += abs(value) < abs(limit)
+    assert combined > 50
+
+
+def test_a_unit_that_wobbles_is_flagged_for_a_hard_stop_but_not_for_its_wobble():
+    drive = Drive(14).cruise(120).change_speed(0, 6.5).cruise(3).batch("car", NOON)
+    wobble = np.sin(np.arange(len(drive)) * 0.6) * np.linspace(0.5, 3.5, len(drive)).clip(max=3)
+    drive.column("yaw")[:1200] += np.degrees(wobble[:1200] / 14)
+    drive.column("ax")[:1200] += wobble[:1200] / 2
+    raised = flags(judge(damaged(drive, "ay", stuck(np.nan)), method=DEFAULT), "raised")
+    assert [flag.t > NOON + 120 for flag in raised if flag.kind == "acute"] == [True]
+
+
+def test_steps_in_a_log_of_speeds_are_no_manoeuvre(data):
+    columns = {"sender": "temporaryId", "t": "timestamp_posix"}
+    events = scores.events_of("field/mmitss_log.csv.gz", columns=columns)
+    assert set(events["type"]) == {"trip"}

@@ -180,6 +180,11 @@ def level(channel: Channel, t: float, scale: float) -> float:
 
 
 @helper
+def unfiltered(channel: Channel, raw: float) -> float:
+    return _corrected(channel, raw) if is_sound(channel) else math.nan
+
+
+@helper
 def slope(channel: Channel, t: float, scale: float) -> float:
     """The jerk at `t`, less what the channel's noise could explain. Ask only if it has a level."""
     filter_ = channel.filter

@@ -8,8 +8,6 @@ During a trip the record also carries a snapshot of the ring buffers, so that th
 on from the very next sample. Any other release ignores it, and refills them within seconds.
 """
 
-import functools
-import operator
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -43,11 +41,11 @@ MEMORY: Paths = {
     **_unmoved("judged", "abnormal", "learning", "fault", within="trip."),
     **_unmoved("start", "speed", "judged", "abnormal", "learning", "fault", within="second."),
     **_unmoved("speed_missing_s", "speed_contradicted_s", "speed_filter.last", within="sensors."),
-    **_unmoved("ax_trend", "conditions", "fault", within="sensors."),
+    **_unmoved("speed_wobble", "ax_trend", "conditions", "fault", within="sensors."),
     **_unmoved(*_CHANNEL, within="sensors.ax."),
     **_unmoved(*_CHANNEL, within="sensors.ay."),
     **_unmoved(*_CHANNEL, within="sensors.yaw."),
-    **_unmoved("pause_s", "gross"),
+    **_unmoved("pause_s", "gross", "jerk_noise", "noise_samples"),
     "moved_at": "shift.moved_at",
     "signed_on_at": "shift.signed_on_at",
     "key_lapses": "shift.lapses",
@@ -56,10 +54,14 @@ STATES: Paths = {
     name: f"{rule.name}.{path}" for rule in RULES for name, path in rule.stored.items()
 }
 EPISODE = _unmoved(
-    "start", "deadline", "score", "learning", "peaks.value", "peaks.limit", "peaks.speed"
+    *("start", "deadline", "score", "learning", "heard_until", "delta_vx", "delta_vy"),
+    *("peaks.value", "peaks.limit", "peaks.speed"),
 )
 TRACE = _unmoved("start", "step", "count")
-POINTS = _unmoved("offset", "speed", "ax", "ay", "limits")
+POINTS: Paths = {
+    **_unmoved("offset", "speed", "limits"),
+    **{name: f"values.{place}" for place, name in enumerate(("ax", "ay", "jx", "jy"))},
+}
 _PLACES = {kind: place for place, rule in enumerate(RULES) for kind in rule.kinds}
 _LAYOUT = zlib.crc32(str([Memory.dtype.descr, RuleStates.dtype.descr]).encode())
 
@@ -103,6 +105,7 @@ def restore(slot: Records, packed: bytes) -> None:
         episode["open"] = episode["announced"] = True
         episode["kind"] = RULES[place].kinds.index(kind)
         _write_fields(episode, EPISODE, stored)
+        episode["announced_score"] = episode["score"]
         _write_fields(trace, TRACE, stored["trace"])
         if trace["count"]:
             _write_fields(trace["points"][: trace["count"]], POINTS, stored["points"])
@@ -118,10 +121,13 @@ def unpack(packed: bytes) -> dict[str, Any]:
 
 
 def _write_fields(struct: Records, paths: Paths, values: Mapping[str, Any]) -> None:
-    """A name that an older record lacks keeps its initial value."""
+    """What an older record lacks, a name or the last columns of a table, stays zero."""
     for name in paths.keys() & values.keys():
-        _field(struct, paths[name])[...] = values[name]
+        filled = *map(slice, np.shape(values[name])), ...
+        _field(struct, paths[name])[filled] = values[name]
 
 
 def _field(struct: Any, path: str) -> Any:
-    return functools.reduce(operator.getitem, path.split("."), struct)
+    for part in path.split("."):
+        struct = struct[..., int(part)] if part.isdigit() else struct[part]
+    return struct

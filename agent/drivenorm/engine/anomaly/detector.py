@@ -9,19 +9,21 @@ from drivenorm.bsm import Motion
 from drivenorm.engine.anomaly import kernels, wording
 from drivenorm.engine.anomaly.journal import Journal
 from drivenorm.engine.anomaly.kernels import StatusCode, Stop
+from drivenorm.engine.anomaly.limits import parameters_of
 from drivenorm.engine.anomaly.presets import PRESETS
 from drivenorm.engine.anomaly.profile import Profile
+from drivenorm.engine.anomaly.rules import RULES
 from drivenorm.engine.anomaly.seconds import TRIP_GAP_S
 from drivenorm.engine.anomaly.sequence import Samples
 from drivenorm.engine.anomaly.slots import Slot
 from drivenorm.engine.anomaly.table import empty_table, merged
-from drivenorm.engine.anomaly.vehicle import Parameters
 from drivenorm.engine.history import History
 from drivenorm.events import AnyEvent, VehicleStatus
 from drivenorm.kernels.structs import Ints, Mask, Records, overwrite
 from drivenorm.settings import Method
 
 _STOOD_S = 1.0
+_IS_BRIEF = [rule.is_brief for rule in RULES]
 
 SecondsSink = Callable[[list[str], Records], None]
 """Takes finished seconds: each one's vehicle, and its `Second` record."""
@@ -40,9 +42,7 @@ class Detector:
         self._free = list(reversed(range(capacity)))
         self._reach = 0  # one past the highest slot ever used
         self._changed = np.zeros(capacity, np.int32)
-        self._parameters = Parameters.new(
-            **{name: getattr(method, name) for name in Parameters.dtype.names or ()}
-        )
+        self._parameters = parameters_of(method)
         self._samples = Samples.new()
         self._journal = Journal.new(keeps_seconds=on_seconds is not None)
         self._load_kernels()
@@ -64,6 +64,7 @@ class Detector:
         self._reach = max(self._reach, slot + 1)
         own = self._array[slot, ...]
         self._profiles[slot] = Profile(name, own, self._method, self._history, now)
+        self._profiles[slot].vehicle.parameters = self._parameters
         return slot
 
     def evict(self, name: str) -> int:
@@ -129,6 +130,10 @@ class Detector:
         """The vehicles whose last reported status is not `no_data`."""
         return self._names_where(self._array[: self._reach]["status"] != StatusCode.NO_DATA)
 
+    def in_brief_episodes(self) -> list[str]:
+        is_open = self._array[: self._reach]["episodes"]["open"]
+        return self._names_where(is_open @ _IS_BRIEF)
+
     def is_standing(self, name: str) -> bool | None:
         memory = self._profile(name).vehicle.memory
         stood_s = memory.trip.end - memory.shift.moved_at
@@ -148,9 +153,7 @@ class Detector:
 
     def _judge(self, abnormal: Mask) -> list[AnyEvent]:
         events: list[AnyEvent] = []
-        while stop := self._preset.judge(
-            self._array, self._samples, self._parameters, self._journal, abnormal
-        ):
+        while stop := self._preset.judge(self._array, self._samples, self._journal, abnormal):
             sample = self._samples.items[self._samples.judged]
             if stop == Stop.OUTSIDE_SPAN:
                 self._profiles[sample.slot].enter(float(sample.motion.t))
@@ -173,8 +176,7 @@ class Detector:
             return []
         notes = np.asarray(journal.notes[: journal.note_count])
         journal.note_count = 0
-        sensitivity = self._method.sensitivity if self._preset.has_sensitivity else None
-        return list(wording.events_of(notes, self._profiles, sensitivity))
+        return list(wording.events_of(notes, self._profiles, self._method))
 
     def _profile(self, name: str) -> Profile:
         return self._profiles[self.slots[name]]

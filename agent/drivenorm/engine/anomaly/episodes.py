@@ -18,10 +18,14 @@ class Peak(Struct):
 class Episode(Struct):
     open: bool
     announced: bool  # whether its raise is in the journal
+    announced_score: float  # as of its latest note in the journal
     kind: int  # its place among its rule's kinds
     start: float
     deadline: float  # it clears then, unless more abnormal driving comes first
     score: float  # the highest so far, as a multiple of what raises a flag
+    heard_until: float  # its latest sample
+    delta_vx: float  # these two are an impact's change of velocity
+    delta_vy: float
     learning: bool  # whether the vehicle was still learning when it began
     peaks: Annotated[Array[Peak], N_KPIS]
 

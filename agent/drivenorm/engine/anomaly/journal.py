@@ -10,15 +10,14 @@ from drivenorm.engine.anomaly.trace import TraceBuffer
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Struct
 
-_MOST_PER_SAMPLE = 4 * len(
-    RULES
-)  # a clear and a raise of each rule, and a trip, with room to spare
+_MOST_PER_SAMPLE = 4 * len(RULES)  # a rule may raise and clear in a gap, and raise again after it
 
 
 class Happening(enum.IntEnum):
     RAISED = 0
     CLEARED = 1
     TRIP = 2
+    ESCALATED = 3
 
 
 class Note(Struct):

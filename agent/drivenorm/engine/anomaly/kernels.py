@@ -8,16 +8,22 @@ from drivenorm.bsm import Motion
 from drivenorm.engine.anomaly.journal import Happening, Journal, is_full, note, note_second
 from drivenorm.engine.anomaly.seconds import TRIP_GAP_S, begin_second, begin_trip, count, travel
 from drivenorm.engine.anomaly.sequence import Arrival, Sample, Samples, admit, release
-from drivenorm.engine.anomaly.slots import Slot, clear_all, clear_expired, follow_episodes
-from drivenorm.engine.anomaly.vehicle import Memory, Parameters, Span, Vehicle
+from drivenorm.engine.anomaly.slots import (
+    Slot,
+    clear_all,
+    clear_expired,
+    follow_episodes,
+    judge_silence,
+)
+from drivenorm.engine.anomaly.vehicle import Memory, Span, Vehicle
 from drivenorm.engine.sign_ons import has_lapsed, note_motion
-from drivenorm.kernels.jit import helper, kernel
+from drivenorm.kernels.jit import helper, kernel, rare_helper
 from drivenorm.kernels.structs import Array
 
 QUIET_S = 3.0  # on the runner's clock; well past any delay that a working link adds
 _DOUBTED_S = 1.5  # as far as the default detector looks back
 
-JudgeBlock = Callable[[Array[Slot], Samples, Parameters, Journal, Array[bool]], int]
+JudgeBlock = Callable[[Array[Slot], Samples, Journal, Array[bool]], int]
 
 
 class Stop(enum.IntEnum):
@@ -58,7 +64,7 @@ def sequence(
     return len(rows)
 
 
-def judging_loop(judge: Callable[[Slot, Sample, Parameters], bool]) -> JudgeBlock:
+def judging_loop(judge: Callable[[Slot, Sample], bool]) -> JudgeBlock:
     """The loop over a block of samples, for a preset's `judge`, which says if it took the sample.
 
     It goes on from `samples.judged`, marks the rows that had a flag open, and returns a `Stop`.
@@ -68,7 +74,6 @@ def judging_loop(judge: Callable[[Slot, Sample, Parameters], bool]) -> JudgeBloc
     def loop(
         slots: Array[Slot],
         samples: Samples,
-        parameters: Parameters,
         journal: Journal,
         abnormal: Array[bool],
     ) -> int:
@@ -87,7 +92,7 @@ def judging_loop(judge: Callable[[Slot, Sample, Parameters], bool]) -> JudgeBloc
             _advance(vehicle, sample, journal)
             if sample.arrival == Arrival.CAUGHT_UP:
                 memory.previous.t, memory.doubted_until = math.nan, t + _DOUBTED_S
-            if judge(slot, sample, parameters):
+            if judge(slot, sample):
                 follow_episodes(slot, journal)
             if sample.arrival != Arrival.LATE:
                 memory.previous = sample.motion
@@ -171,13 +176,17 @@ def _covers(span: Span, t: float) -> bool:
 @helper
 def _expire(slot: Slot, t: float, journal: Journal) -> None:
     """End whatever has reached its deadline by `t`."""
+    memory, trip = slot.vehicle.memory, slot.vehicle.memory.trip
+    if trip.open and trip.end + QUIET_S <= t and not memory.is_silent:
+        memory.is_silent = True
+        judge_silence(slot, memory.previous)
+        follow_episodes(slot, journal)
     clear_expired(slot, t, journal)
-    trip = slot.vehicle.memory.trip
     if trip.open and trip.end + TRIP_GAP_S <= t:
         _end_trip(slot, trip.end + TRIP_GAP_S, journal)
 
 
-@helper
+@rare_helper
 def _end_trip(slot: Slot, t: float, journal: Journal) -> None:
     clear_all(slot, t, journal)
     memory = slot.vehicle.memory
@@ -204,6 +213,7 @@ def _advance(vehicle: Vehicle, sample: Sample, journal: Journal) -> None:
         _end_second(memory, journal)
         begin_second(memory.second, t, not vehicle.mature)
     travel(memory.trip, t, speed)
+    memory.is_silent = False
     if not math.isnan(speed):
         memory.second.speed = speed
     note_motion(memory.shift, t, speed)

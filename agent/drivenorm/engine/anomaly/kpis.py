@@ -13,6 +13,10 @@ from drivenorm.prior import Kpi
 
 KPIS: tuple[Kpi, ...] = get_args(Kpi)
 N_KPIS = len(KPIS)
+KPI_WORDS = (
+    *("accelerating", "braking", "turning right", "turning left"),
+    *("forward jerk", "braking jerk", "rightward jerk", "leftward jerk"),
+)
 SIGNS = np.array([1.0, -1.0] * 4)
 AX, AY, JX, JY = range(4)
 

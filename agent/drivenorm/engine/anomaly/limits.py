@@ -9,6 +9,7 @@ import numpy as np
 from drivenorm.engine.anomaly.kpis import KPIS, MPH, N_BINS
 from drivenorm.engine.anomaly.rules.sustained import POPULATION_RATE
 from drivenorm.engine.anomaly.table import deviations, merged
+from drivenorm.engine.anomaly.vehicle import Parameters
 from drivenorm.engine.history import Day, History
 from drivenorm.kernels.structs import Floats, Records
 from drivenorm.prior import Prior, shipped_prior
@@ -17,10 +18,8 @@ from drivenorm.settings import Method
 MATURE_S = 1800.0  # of driving; by then the common speeds rest mostly on a driver's own samples
 MIN_SAMPLES = 30  # in a cell, for the published rule to judge by it
 
-# Acute limits for a car, by KPI, in m/s² and m/s³. docs/detector.md gives their origin.
-_FLOORS = np.array([6.5, 4.2, 8.0, 8.0, 22.0, 13.0, 10.0, 10.0])
 _DEVIATIONS = np.array([4.0, 4.0, 4.0, 4.0, 12.0, 12.0, 12.0, 12.0])
-_CAP = 1.3  # times the floor
+_CAP = 1.25  # times the floor
 _CLASS_SCALES = {"car": 1.0, "bus": 14 / 21, "truck": 14 / 21}
 _FULL_STEERING_SPEED = 8.0  # m/s; below it, quick steering is how one parks
 
@@ -35,6 +34,27 @@ _PRIOR_SAMPLES, _PRIOR_TOWN_SAMPLES, _PRIOR_S = 500.0, 6000.0, 600.0
 _TOWN_BINS = 45
 _BINS = np.arange(N_BINS)
 _NEIGHBOURS = np.maximum(1 - abs(_BINS[:, None] - _BINS) / 4, 0)
+
+
+class Tuning(NamedTuple):
+    """The acute rule's fitted constants. `python3 run.py bench tuning` chooses them."""
+
+    braking: float = 4.4  # these three are a car's floors, in m/s² and m/s³
+    braking_jerk: float = 12.0
+    lateral_jerk: float = 10.0
+    lengthwise_noise: float = 18.0  # these two times the unit's mean jerk are limits too
+    yaw_noise: float = 25.0
+    knock_turn: float = 3.0  # the step in yaw rate that bears out a knock at speed
+    knock_shake: float = 0.5  # the step in `ay` that does so at walking pace
+
+    @property
+    def floors(self) -> Floats:
+        """By KPI. The others lie near the limit of grip, where the data cannot constrain them."""
+        lateral = [self.lateral_jerk] * 2
+        return np.array([6.5, self.braking, 8.0, 8.0, 22.0, self.braking_jerk, *lateral])
+
+
+TUNING = Tuning()
 
 
 class RollingDays(NamedTuple):
@@ -63,6 +83,19 @@ class Spread(NamedTuple):
 
     def beyond(self, deviations: Floats | float) -> Floats:
         return self.mean + deviations * np.sqrt(np.maximum(self.mean_square - self.mean**2, 0))
+
+
+def parameters_of(method: Method) -> Parameters:
+    scale = _ACUTE_SCALES[method.sensitivity]
+    return Parameters.new(
+        sensitivity=method.sensitivity,
+        n_v=method.n_v,
+        n_s=method.n_s,
+        n_s_kpis=method.n_s_kpis,
+        noise_multiples=(scale * TUNING.lengthwise_noise, scale * TUNING.yaw_noise),
+        knock_turn=TUNING.knock_turn,
+        knock_shake=TUNING.knock_shake,
+    )
 
 
 def rolling_days(
@@ -111,7 +144,7 @@ def default_limits(window: RollingDays, method: Method) -> Limits:
         rate = (sum(day.excess for day in days) + _PRIOR_S * rate) / (_driven(days) + _PRIOR_S)
 
     scale = _CLASS_SCALES[method.vehicle_class]
-    floors = scale * _FLOORS * np.ones((N_BINS, 1))
+    floors = scale * TUNING.floors * np.ones((N_BINS, 1))
     floors[:, 6:] /= np.clip((_BINS[:, None] + 0.5) * MPH / _FULL_STEERING_SPEED, 0.25, 1)
     limits = np.clip(spread.beyond(_DEVIATIONS), floors, _CAP * floors)
 

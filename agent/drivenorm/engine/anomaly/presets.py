@@ -7,13 +7,14 @@ from drivenorm.bsm import MOTION_FIELDS
 from drivenorm.engine.anomaly import limits
 from drivenorm.engine.anomaly.journal import Journal
 from drivenorm.engine.anomaly.kernels import JudgeBlock, judging_loop
-from drivenorm.engine.anomaly.learning import keep_out_recent, learn
+from drivenorm.engine.anomaly.learning import follow_noise, keep_out_recent, learn
 from drivenorm.engine.anomaly.limits import Limits, RollingDays
 from drivenorm.engine.anomaly.rules import DEFAULT_RULES, PAPER_RULES
-from drivenorm.engine.anomaly.sensors import DOUBLED_S, end_second, sense
+from drivenorm.engine.anomaly.seconds import TRIP_GAP_S
+from drivenorm.engine.anomaly.sensors import DOUBLED_S, end_second, restart, sense
 from drivenorm.engine.anomaly.sequence import LEAP_S, Arrival, Sample, Samples
 from drivenorm.engine.anomaly.slots import Slot, in_turn
-from drivenorm.engine.anomaly.vehicle import Parameters, frame_back
+from drivenorm.engine.anomaly.vehicle import frame_back
 from drivenorm.kernels.jit import helper, kernel
 from drivenorm.kernels.structs import Array, Floats, Records
 from drivenorm.settings import Method
@@ -37,7 +38,7 @@ _paper_rules = in_turn(PAPER_RULES, lambda rule: rule.judge_sample)
 
 @judging_loop
 @helper
-def _default_loop(slot: Slot, sample: Sample, parameters: Parameters) -> bool:
+def _default_loop(slot: Slot, sample: Sample) -> bool:
     """Condition the sample, judge it, and learn what was not flagged."""
     vehicle, now = slot.vehicle, sample.motion
     memory, sensors = vehicle.memory, vehicle.memory.sensors
@@ -45,41 +46,45 @@ def _default_loop(slot: Slot, sample: Sample, parameters: Parameters) -> bool:
         return False
     if memory.trip.start == now.t:
         keep_out_recent(memory)
+        if not 0 < now.t - sensors.t < TRIP_GAP_S:  # as opposed to a change of driver
+            restart(sensors)
+            memory.frame_count = 0
     elif sensors.t < memory.second.start:
-        _default_second_rules(slot, now, parameters)
+        _default_second_rules(slot, now)
         end_second(sensors)
 
     memory.frame_count += 1
     frame = frame_back(memory, 0)
     sense(sensors, now, frame)
-    frame.doubted = 0 < memory.doubted_until - now.t <= LEAP_S
-    frame.learnable &= not frame.doubted
+    frame.exempt = 0 < memory.doubted_until - now.t <= LEAP_S
+    frame.learnable &= not frame.exempt
+    follow_noise(vehicle)
     memory.second.fault |= sensors.fault
-    _default_sample_rules(slot, now, parameters)
+    _default_sample_rules(slot, now)
     learn(vehicle)
     return True
 
 
 @judging_loop
 @helper
-def _paper_loop(slot: Slot, sample: Sample, parameters: Parameters) -> bool:
-    _paper_rules(slot, sample.motion, parameters)
+def _paper_loop(slot: Slot, sample: Sample) -> bool:
+    _paper_rules(slot, sample.motion)
     return True
 
 
 # numba caches only a function that stands at the top of a module, hence these two wrappers.
 @kernel
 def _judge_by_default(
-    slots: Array[Slot], samples: Samples, given: Parameters, journal: Journal, abnormal: Array[bool]
+    slots: Array[Slot], samples: Samples, journal: Journal, abnormal: Array[bool]
 ) -> int:
-    return _default_loop(slots, samples, given, journal, abnormal)
+    return _default_loop(slots, samples, journal, abnormal)
 
 
 @kernel
 def _judge_as_published(
-    slots: Array[Slot], samples: Samples, given: Parameters, journal: Journal, abnormal: Array[bool]
+    slots: Array[Slot], samples: Samples, journal: Journal, abnormal: Array[bool]
 ) -> int:
-    return _paper_loop(slots, samples, given, journal, abnormal)
+    return _paper_loop(slots, samples, journal, abnormal)
 
 
 PRESETS = {

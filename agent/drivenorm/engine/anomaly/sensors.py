@@ -3,7 +3,7 @@
 import math
 from typing import Annotated
 
-from drivenorm.bsm import Motion
+from drivenorm.bsm import MAX_ACCELERATION, Motion
 from drivenorm.engine.anomaly import channels
 from drivenorm.engine.anomaly.channels import (
     MISSING_S,
@@ -13,18 +13,22 @@ from drivenorm.engine.anomaly.channels import (
     Filter,
     is_lively,
     is_sound,
+    unfiltered,
 )
 from drivenorm.engine.anomaly.kpis import AX, AY, JX, JY
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Single, Struct
 
 CHANNELS = ("speed", "ax", "ay", "yaw")
+RAW_SPEED, RAW_YAW = 2, 3  # in a frame's raw values, after AX and AY
 DOUBLED_S = 0.07  # a sample this soon after the last is the same one again
 _SECOND = 10  # samples
 _TRACK = 32
-_ROLLING = 3.0  # m/s; below it, heading and the direction of travel are in doubt
+ROLLING = 3.0  # m/s; below it, heading and the direction of travel are in doubt
 _TIGHTEST_TURN_M = 4.0
 _SPEED_STUCK_S = 10.0
+_LARGEST_WOBBLE = 6.0  # m/s; more is a spike, which the filter removes
+_WILD_YAW = 200.0  # degrees a second
 
 
 class Frame(Struct):
@@ -33,8 +37,10 @@ class Frame(Struct):
     t: float
     speed: Single
     values: Annotated[Array[Single], 4]  # by measure
+    raw: Annotated[Array[Single], 4]  # unfiltered: ax and ay less their bias, speed, yaw rate
+    noise_limits: Annotated[Array[Single], 2]  # for jerk, lengthwise and sideways
     learnable: bool
-    doubted: bool  # the clock has just been set back, so its changes may look too sudden
+    exempt: bool  # from the acute rule, as after the clock was set back
 
 
 class Fix(Struct):
@@ -49,6 +55,9 @@ class Sensors(Struct):
     speed_filter: Filter
     speed_missing_s: float
     speed_contradicted_s: float
+    speed_wobble: float  # how far it jumps back and forth
+    speed_step: float  # its latest change, and when that was
+    speed_step_at: float
     ax_trend: float  # the slow part of `ax`, which a hill can cause even at a standstill
     fixes: int
     track: Annotated[Array[Fix], _TRACK]
@@ -71,12 +80,22 @@ def sense(sensors: Sensors, motion: Motion, frame: Frame) -> None:
     _follow_track(sensors, motion)
     per_degree = _per_degree(sensors)
 
-    channels.observe(sensors.ax, t, step, motion.ax, 1.0, sensors.track_ax)
+    channels.observe(sensors.ax, t, step, _in_range(motion.ax), 1.0, sensors.track_ax)
     _observe_yaw(sensors, motion, step)
     turning = channels.level(sensors.yaw, t, per_degree)
-    channels.observe(sensors.ay, t, step, motion.ay, 1.0, _either(turning, sensors.track_ay))
+    channels.observe(
+        sensors.ay, t, step, _in_range(motion.ay), 1.0, _either(turning, sensors.track_ay)
+    )
 
     frame.t, frame.speed = t, sensors.speed
+    frame.raw[AX], frame.raw[AY] = (
+        unfiltered(sensors.ax, motion.ax),
+        unfiltered(sensors.ay, motion.ay),
+    )
+    frame.raw[RAW_SPEED] = motion.speed
+    frame.raw[RAW_YAW] = (
+        motion.yaw if abs(motion.yaw) < _WILD_YAW and is_sound(sensors.yaw) else math.nan
+    )
     frame.learnable = sensors.speed >= 1 and is_sound(sensors.ax)
     _fill(frame, AX, JX, sensors.ax, channels.level(sensors.ax, t, 1.0), 1.0)
     if math.isnan(frame.values[AX]) or not is_lively(sensors.ax, t):
@@ -95,6 +114,14 @@ def sense(sensors: Sensors, motion: Motion, frame: Frame) -> None:
 
 
 @helper
+def restart(sensors: Sensors) -> None:
+    """Forget the last trip's samples, and keep the calibration, as a checkpoint does."""
+    for channel in (sensors.ax, sensors.ay, sensors.yaw):
+        channel.filter.count = channel.tally.count = 0
+    sensors.speed_filter.count = sensors.fixes = 0
+
+
+@helper
 def steady_accelerations(sensors: Sensors) -> tuple[float, float]:
     """Forward and rightward, over the second that is ending."""
     forward = channels.steady_part(sensors.ax, 1.0)
@@ -106,7 +133,7 @@ def steady_accelerations(sensors: Sensors) -> tuple[float, float]:
 @helper
 def end_second(sensors: Sensors) -> None:
     """Calibrate each channel against its witness, and update their conditions."""
-    if sensors.speed > _ROLLING:
+    if sensors.speed > ROLLING:
         per_degree = _per_degree(sensors)
         trusted = is_sound(sensors.yaw) and sensors.yaw.doubt < 0.5
         turning = channels.second_mean(sensors.yaw, per_degree) if trusted else math.nan
@@ -136,6 +163,12 @@ def end_second(sensors: Sensors) -> None:
 def _per_degree(sensors: Sensors) -> float:
     """Lateral acceleration for each degree a second of yaw."""
     return math.radians(sensors.speed)
+
+
+@helper
+def _in_range(acceleration: float) -> float:
+    is_past = abs(acceleration) > MAX_ACCELERATION
+    return math.copysign(MAX_ACCELERATION, acceleration) if is_past else acceleration
 
 
 @helper
@@ -169,12 +202,23 @@ def _follow_speed(sensors: Sensors, motion: Motion, step: float) -> None:
         sensors.speed_missing_s = 0.0
         if motion.speed != filter_.last:
             sensors.speed_contradicted_s = 0.0
+            _follow_wobble(sensors, motion.t, motion.speed - filter_.last)
         elif is_sound(sensors.ax) and abs(motion.ax - sensors.ax_trend) > 1:
             sensors.speed_contradicted_s += step
         sensors.ax_trend += _either(motion.ax - sensors.ax_trend, 0.0) / 50
         sensors.speed = _either(channels.push(filter_, motion.t, motion.speed), motion.speed)
     if not filter_.count or _speed_condition(sensors) != Condition.HEALTHY.value:
         sensors.speed = math.nan
+
+
+@helper
+def _follow_wobble(sensors: Sensors, t: float, step: float) -> None:
+    """No vehicle reverses a change of speed within half a second, but a rough log does."""
+    last = sensors.speed_step
+    if step * last < 0 and t - sensors.speed_step_at < 0.55 and abs(step) < _LARGEST_WOBBLE:
+        sensors.speed_wobble += max(min(abs(step), abs(last)) - sensors.speed_wobble, 0) / 2
+    sensors.speed_wobble *= 0.99
+    sensors.speed_step, sensors.speed_step_at = step, t
 
 
 @helper
@@ -188,7 +232,7 @@ def _follow_track(sensors: Sensors, motion: Motion) -> None:
     sensors.track_ax = sensors.track_ay = math.nan
     if sensors.fixes > _SECOND and 0 < elapsed < 2.5:
         sensors.track_ax = (fix.speed - earlier.speed) / elapsed
-        if fix.speed > _ROLLING:
+        if fix.speed > ROLLING:
             turn = fix.heading - earlier.heading
             turn += 360 * ((turn < -180) - (turn > 180))
             sensors.track_ay = fix.speed * math.radians(turn) / elapsed
@@ -208,7 +252,8 @@ def _slope_of_speed(sensors: Sensors) -> float:
     gradual = 0.25 < (now - half) / change < 0.75
     repeated = sensors.fixes > 2 * _SECOND and (one - two) / change > 0.3
     believable = abs(slope) < 2 or (abs(slope) < MOST_GRIP and (gradual or repeated))
-    return slope if believable else math.nan
+    beyond_wobble = max(abs(slope) - 2 * sensors.speed_wobble, 0.0)  # either end may be off
+    return math.copysign(beyond_wobble, slope) if believable else math.nan
 
 
 @helper
@@ -216,11 +261,11 @@ def _observe_yaw(sensors: Sensors, motion: Motion, step: float) -> None:
     yaw, speed = motion.yaw, sensors.speed
     rate = math.radians(abs(yaw))
     if rate > 0.2 + speed / _TIGHTEST_TURN_M or rate * speed > MOST_GRIP:
-        if speed > _ROLLING:
+        if speed > ROLLING:
             channels.doubt(sensors.yaw, 1)
         return  # at a standstill, even a healthy yaw rate from GPS is erratic
     witness = _either(sensors.track_ay, channels.level(sensors.ay, sensors.ay.filter.t, 1.0))
     scale = _either(_per_degree(sensors), 0.0)
     channels.observe(
-        sensors.yaw, motion.t, step, yaw, scale, witness if speed > _ROLLING else math.nan
+        sensors.yaw, motion.t, step, yaw, scale, witness if speed > ROLLING else math.nan
     )

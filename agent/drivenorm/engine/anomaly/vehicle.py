@@ -4,7 +4,7 @@ import math
 from typing import Annotated
 
 from drivenorm.bsm import Motion
-from drivenorm.engine.anomaly.kpis import N_BINS, N_KPIS, speed_bin
+from drivenorm.engine.anomaly.kpis import JX, N_BINS, N_KPIS, speed_bin
 from drivenorm.engine.anomaly.seconds import Second, Trip
 from drivenorm.engine.anomaly.sensors import Frame, Sensors
 from drivenorm.engine.anomaly.sequence import Sequence
@@ -23,6 +23,9 @@ class Parameters(Struct):
     n_v: int
     n_s: int
     n_s_kpis: int
+    noise_multiples: Annotated[Array[float], 2]  # these three: see Tuning in limits.py
+    knock_turn: float
+    knock_shake: float
 
 
 class Memory(Struct):
@@ -37,6 +40,9 @@ class Memory(Struct):
     doubted_until: float  # after the clock was set back, which makes any change look sudden
     frame_count: int
     frames: Annotated[Array[Frame], 128]  # a ring buffer
+    is_silent: bool  # and the rules have been told
+    jerk_noise: Annotated[Array[float], 2]  # the unit's mean jerk, lengthwise and sideways
+    noise_samples: Annotated[Array[int], 2]
     pause_s: int  # of driving, until learning goes on
     gross: bool  # whether the driving that caused the pause was flagged `high`
 
@@ -61,6 +67,7 @@ class Vehicle(Struct):
     usual_rate: float  # of excess, which sustained flags count
     moving_s: float  # these two are today's
     excess: float
+    parameters: Parameters
     span: Span
     memory: Memory
     limits: Annotated[Array[float], N_BINS, N_KPIS]
@@ -77,3 +84,10 @@ def frame_back(memory: Memory, back: int) -> Frame:
 @helper
 def bin_of(frame: Frame) -> int:
     return speed_bin(_TOWN_SPEED if math.isnan(frame.speed) else frame.speed)
+
+
+@helper
+def limit_of(vehicle: Vehicle, frame: Frame, kpi: int) -> float:
+    """The acute limit: the table's or, for jerk, more if the unit is noisy."""
+    limit = vehicle.limits[bin_of(frame), kpi]
+    return max(limit, frame.noise_limits[kpi // 2 - JX]) if kpi >= 2 * JX else limit

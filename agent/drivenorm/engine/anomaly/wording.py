@@ -10,43 +10,37 @@ from drivenorm import __version__, events
 from drivenorm.engine.anomaly.channels import Condition
 from drivenorm.engine.anomaly.journal import Happening
 from drivenorm.engine.anomaly.kernels import StatusCode
-from drivenorm.engine.anomaly.kpis import KPIS, MPH, SIGNS
+from drivenorm.engine.anomaly.kpis import JX, JY, KPIS, SIGNS
+from drivenorm.engine.anomaly.presets import PRESETS
 from drivenorm.engine.anomaly.profile import Profile
 from drivenorm.engine.anomaly.rules import RULES
+from drivenorm.engine.anomaly.rules.rule import Rule
 from drivenorm.engine.anomaly.seconds import Trip
 from drivenorm.engine.anomaly.sensors import CHANNELS
 from drivenorm.events import SEVERITIES, AnyEvent, Flag, Reason, Status, VehicleStatus, stable_id
 from drivenorm.kernels.structs import Floats, Records
+from drivenorm.settings import SPEED_UNITS, Method
 
-_RAISED, _TRIP = Happening.RAISED.value, Happening.TRIP.value
-_WORDS = (
-    ("accelerating", "m/s²"),
-    ("braking", "m/s²"),
-    ("turning right", "m/s²"),
-    ("turning left", "m/s²"),
-    ("forward jerk", "m/s³"),
-    ("braking jerk", "m/s³"),
-    ("rightward jerk", "m/s³"),
-    ("leftward jerk", "m/s³"),
-)
+_CLEARED, _ESCALATED, _TRIP = (Happening[name].value for name in ("CLEARED", "ESCALATED", "TRIP"))
 
 
 def events_of(
-    notes: Records, profiles: Mapping[int, Profile], sensitivity: int | None
+    notes: Records, profiles: Mapping[int, Profile], method: Method
 ) -> Iterator[AnyEvent]:
+    sensitivity = method.sensitivity if PRESETS[method.preset].has_sensitivity else None
     # Whole columns go to Python at once: a field of a single record costs a microsecond.
     rows = zip(
         notes[["slot", "happening", "rule", "t"]].tolist(),
-        notes["episode"][["kind", "start", "score", "learning"]].tolist(),
-        _reasons(notes),
+        notes["episode"][["kind", "start"]].tolist(),
+        _reasons(notes, method.speed_unit),
         strict=True,
     )
-    for place, ((slot, what, number, t), (kind, start, score, learning), why) in enumerate(rows):
+    for place, ((slot, happening, number, t), (kind, start), reasons) in enumerate(rows):
         profile, rule = profiles[slot], RULES[number]
-        if what == _TRIP:
+        if happening == _TRIP:
             yield _trip(notes[place].trip, t, profile, sensitivity)
             continue
-        state: events.State = "raised" if what == _RAISED else "cleared"
+        state: events.State = "cleared" if happening == _CLEARED else "raised"
         episode_id = stable_id(profile.name, rule.kinds[kind], start)
         flag = Flag(
             schema=events.SCHEMA,
@@ -60,13 +54,11 @@ def events_of(
             state=state,
             kind=rule.kinds[kind],
             start=start,
-            reasons=why,
+            reasons=reasons,
         )
         if rule.severity_scores:
-            flag.severity = SEVERITIES[bisect.bisect(rule.severity_scores, score)]
-            flag.score, flag.learning = round(score, 2), learning
-            flag.trace = None if what == _RAISED else _trace(notes["trace"][place])
-        yield flag
+            _add_evidence(flag, rule, notes[place], method.speed_unit)
+        yield _escalation(flag) if happening == _ESCALATED else flag
 
 
 def status_of(profile: Profile, code: int) -> VehicleStatus:
@@ -78,6 +70,25 @@ def status_of(profile: Profile, code: int) -> VehicleStatus:
         progress=None if vehicle.mature or status == Status.NO_DATA else profile.progress,
         sensor_fault={name: Condition(code).name.lower() for name, code in conditions if code},
     )
+
+
+def _add_evidence(flag: Flag, rule: Rule, note: Any, unit: str) -> None:
+    episode = note.episode
+    flag.severity = SEVERITIES[bisect.bisect(rule.severity_scores or (), episode.score)]
+    flag.score, flag.learning = round(float(episode.score), 2), bool(episode.learning)
+    flag.reasons.sort(key=lambda reason: -reason.value / reason.limit)
+    flag.trace = _trace(note["trace"], {reason.kpi for reason in flag.reasons})
+    if rule.describe and flag.reasons and flag.trace.offset_s:
+        worst = flag.reasons[0]
+        worst.text = f"{rule.describe(flag, episode, unit)}: {_text(worst, rule, '')}"
+    if flag.state == "raised" and flag.severity == "low":
+        flag.trace = None  # most flags begin so, and their clear will bring it
+
+
+def _escalation(flag: Flag) -> events.Escalation:
+    fields = {name: getattr(flag, name) for name in events.Escalation.__struct_fields__}
+    fields["event_id"] = f"{flag.episode_id}-{flag.severity}"
+    return events.Escalation(**fields)
 
 
 def _trip(trip: Trip, t: float, profile: Profile, sensitivity: int | None) -> AnyEvent:
@@ -101,7 +112,7 @@ def _trip(trip: Trip, t: float, profile: Profile, sensitivity: int | None) -> An
     )
 
 
-def _reasons(notes: Records) -> list[list[Reason]]:
+def _reasons(notes: Records, unit: str) -> list[list[Reason]]:
     peaks = notes["episode"]["peaks"]
     values = (peaks["value"] * SIGNS).round(3)
     found = places, kpis = values.nonzero()
@@ -115,11 +126,16 @@ def _reasons(notes: Records) -> list[list[Reason]]:
     for place, kpi, rule, value, limit, speed in zip(
         *(column.tolist() for column in (places, kpis, *columns)), strict=True
     ):
-        (what, unit), how = _WORDS[kpi], RULES[rule].manner
-        speed = None if math.isnan(speed) else speed
-        text = f"{what}{how} {_size(value)} {unit} at {_mph(speed)}, limit {_size(limit)}"
-        reasons[place].append(Reason(KPIS[kpi], value, limit, speed, text))
+        reason = Reason(KPIS[kpi], value, limit, None if math.isnan(speed) else speed, "")
+        reason.text = _text(reason, RULES[rule], _at(reason.speed, unit))
+        reasons[place].append(reason)
     return reasons
+
+
+def _text(reason: Reason, rule: Rule, at: str) -> str:
+    what, unit = rule.words[KPIS.index(reason.kpi)], "m/s²" if reason.kpi[0] == "a" else "m/s³"
+    text = f"{what} {_size(reason.value)} {unit}{at}, limit {_size(reason.limit)}"
+    return text if abs(reason.value) >= abs(reason.limit) else f"{text}, counted in combination"
 
 
 # Formatting floats is a third of the cost of an event, and the same values recur.
@@ -129,15 +145,26 @@ def _size(value: float) -> str:
 
 
 @functools.lru_cache(2**13)
-def _mph(speed: float | None) -> str:
-    return "an unknown speed" if speed is None else f"{speed / MPH:.0f} mph"
+def _at(speed: float | None, unit: str) -> str:
+    return (
+        " at an unknown speed" if speed is None else f" at {speed / SPEED_UNITS[unit]:.0f} {unit}"
+    )
 
 
-def _trace(trace: Records) -> events.Trace:
+def _trace(trace: Records, named: set[str]) -> events.Trace:
+    """Jerk and its limits take mobile data, so they are sent only if a reason names them."""
     points = trace["points"][: trace["count"]]
-    limits = (points["limits"] * SIGNS[:4]).round(1).T.tolist()
-    offset, speed, ax, ay = (_listed(points[name]) for name in ("offset", "speed", "ax", "ay"))
-    return events.Trace(offset, speed, ax, ay, dict(zip(KPIS, limits, strict=False)))
+    limits = dict(zip(KPIS, (points["limits"] * SIGNS).round(2).T.tolist(), strict=True))
+    ax, ay, jx, jy = map(_listed, points["values"].T)
+    return events.Trace(
+        _listed(points["offset"]),
+        _listed(points["speed"]),
+        ax,
+        ay,
+        {kpi: column for kpi, column in limits.items() if kpi in named or kpi in KPIS[:4]},
+        jx=None if named.isdisjoint(KPIS[2 * JX : 2 * JY]) else jx,
+        jy=None if named.isdisjoint(KPIS[2 * JY :]) else jy,
+    )
 
 
 def _listed(values: Floats) -> list[Any]:

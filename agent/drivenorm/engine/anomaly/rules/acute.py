@@ -8,61 +8,69 @@ with a swerve.
 import math
 
 from drivenorm.bsm import Motion
-from drivenorm.engine.anomaly.episodes import Episode, Peak, prolong
+from drivenorm.engine.anomaly.episodes import Episode, prolong
 from drivenorm.engine.anomaly.kpis import kpi_of
 from drivenorm.engine.anomaly.learning import keep_out_recent
+from drivenorm.engine.anomaly.manoeuvres import describe_manoeuvre
 from drivenorm.engine.anomaly.rules.rule import NoState, Rule
-from drivenorm.engine.anomaly.seconds import Second, compare
+from drivenorm.engine.anomaly.seconds import compare
 from drivenorm.engine.anomaly.sensors import Frame
-from drivenorm.engine.anomaly.vehicle import Parameters, Vehicle, bin_of, frame_back
+from drivenorm.engine.anomaly.vehicle import Vehicle, frame_back, limit_of
+from drivenorm.engine.anomaly.witnesses import keep_knocks
 from drivenorm.kernels.jit import helper
-from drivenorm.kernels.structs import Array
 
 _HOLD_S = 4.0
 _WORTH_NAMING = 0.2  # of the squared score
+_LEAST_SQUARE = 0.02
 
 
 @helper
-def _judge(
-    vehicle: Vehicle, state: NoState, episode: Episode, now: Motion, parameters: Parameters
-) -> None:
+def _judge(vehicle: Vehicle, state: NoState, episode: Episode, now: Motion) -> None:
     memory = vehicle.memory
     frame = frame_back(memory, 0)
-    if frame.doubted:
+    if frame.exempt:
         return
-    score = _score(frame, vehicle.limits, memory.second)
+    keep_knocks(memory, vehicle.parameters.knock_turn, vehicle.parameters.knock_shake)
+    score = _score(vehicle, frame)
     if score > 1:
         memory.second.abnormal = True
         if prolong(episode, now.t, now.t + _HOLD_S, score):
             keep_out_recent(memory)
-        _name_reasons(episode, frame, vehicle.limits, score)
+        _name_reasons(vehicle, frame, episode, score)
     frame.learnable &= not episode.open
 
 
 @helper
-def _score(frame: Frame, limits: Array[float], second: Second) -> float:
-    squares, bin_ = 0.0, bin_of(frame)
+def _score(vehicle: Vehicle, frame: Frame) -> float:
+    squares = 0.0
     for measure in range(len(frame.values)):
         value = frame.values[measure]
         if not math.isnan(value):
             kpi = kpi_of(measure, value)
-            compare(second, kpi, abs(value), limits[bin_, kpi], frame.speed)
-            squares += (value / limits[bin_, kpi]) ** 2
+            limit = limit_of(vehicle, frame, kpi)
+            compare(vehicle.memory.second, kpi, abs(value), limit, frame.speed)
+            squares += (value / limit) ** 2
     return math.sqrt(squares)
 
 
 @helper
-def _name_reasons(episode: Episode, frame: Frame, limits: Array[float], score: float) -> None:
-    """A KPI that is within its own limit is shown against what the other three left of it."""
+def _name_reasons(vehicle: Vehicle, frame: Frame, episode: Episode, score: float) -> None:
+    """Name each measure that is past its limit, and each without which there would be no flag."""
     for measure in range(len(frame.values)):
         value = frame.values[measure]
         kpi = kpi_of(measure, value)
-        magnitude, limit = abs(value), limits[bin_of(frame), kpi]
-        peak: Peak = episode.peaks[kpi]
-        matters = magnitude > limit or (magnitude / limit) ** 2 >= _WORTH_NAMING * score**2
-        if matters and magnitude > peak.value:
-            peak.value, peak.speed = magnitude, frame.speed
-            peak.limit = limit if magnitude > limit else magnitude / score
+        limit = limit_of(vehicle, frame, kpi)
+        square, peak = (value / limit) ** 2, episode.peaks[kpi]
+        is_needed = score**2 - square <= 1 and square > _LEAST_SQUARE
+        matters = square > 1 or is_needed or square >= _WORTH_NAMING * score**2
+        if matters and abs(value) > peak.value:
+            peak.value, peak.limit, peak.speed = abs(value), limit, frame.speed
 
 
-RULE = Rule(("acute",), judge_sample=_judge, severity_scores=(1.3, 2.0))
+RULE = Rule(
+    ("acute",),
+    judge_sample=_judge,
+    severity_scores=(1.3, 2.0),
+    is_brief=True,
+    describe=describe_manoeuvre,
+)

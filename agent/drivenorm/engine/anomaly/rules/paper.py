@@ -2,13 +2,13 @@
 
 import math
 
-from drivenorm.bsm import Motion
+from drivenorm.bsm import MAX_ACCELERATION, Motion
 from drivenorm.engine.anomaly.episodes import Episode, keep_all, prolong
 from drivenorm.engine.anomaly.kpis import jerk, kpi_of, speed_bin
 from drivenorm.engine.anomaly.rules.rule import Rule
 from drivenorm.engine.anomaly.seconds import Second, compare
 from drivenorm.engine.anomaly.table import add
-from drivenorm.engine.anomaly.vehicle import Parameters, Vehicle
+from drivenorm.engine.anomaly.vehicle import Vehicle
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Struct
 
@@ -24,15 +24,13 @@ class Streak(Struct):
 
 
 @helper
-def _judge(
-    vehicle: Vehicle, streak: Streak, episode: Episode, now: Motion, parameters: Parameters
-) -> None:
+def _judge(vehicle: Vehicle, streak: Streak, episode: Episode, now: Motion) -> None:
     if math.isnan(now.speed) or not _compare_and_learn(vehicle, now):
         return
     second = vehicle.memory.second
-    simultaneous = second.outliers >= parameters.n_v
-    counts = second.outliers >= parameters.n_s_kpis
-    successive = counts and _lengthen(streak, second) >= parameters.n_s
+    simultaneous = second.outliers >= vehicle.parameters.n_v
+    counts = second.outliers >= vehicle.parameters.n_s_kpis
+    successive = counts and _lengthen(streak, second) >= vehicle.parameters.n_s
     if simultaneous or successive:
         second.abnormal = True
         if prolong(episode, now.t, second.start + _HOLD_S, 0.0):
@@ -46,7 +44,9 @@ def _compare_and_learn(vehicle: Vehicle, now: Motion) -> bool:
     memory, bin_ = vehicle.memory, speed_bin(now.speed)
     previous = memory.previous
     step = now.t - previous.t
-    measures = (now.ax, now.ay, jerk(now.ax, previous.ax, step), jerk(now.ay, previous.ay, step))
+    ax, ay = _in_a_bsm(now.ax), _in_a_bsm(now.ay)
+    jx, jy = jerk(ax, _in_a_bsm(previous.ax), step), jerk(ay, _in_a_bsm(previous.ay), step)
+    measures = (ax, ay, jx, jy)
     in_time = now.t >= memory.second.start  # a late sample cannot reopen a second
     outlier = False
     for measure in range(len(measures)):
@@ -59,6 +59,12 @@ def _compare_and_learn(vehicle: Vehicle, now: Motion) -> bool:
         if vehicle.span.learns and value != 0:
             add(vehicle.today[bin_, kpi], abs(value))
     return outlier
+
+
+@helper
+def _in_a_bsm(acceleration: float) -> float:
+    """The paper judges only what J2735 can carry."""
+    return acceleration if abs(acceleration) <= MAX_ACCELERATION else math.nan
 
 
 @helper

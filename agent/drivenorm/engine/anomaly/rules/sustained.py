@@ -9,11 +9,11 @@ from typing import Annotated
 
 from drivenorm.bsm import Motion
 from drivenorm.engine.anomaly.episodes import Episode, Peak, forget, keep_all, keep_worst, prolong
-from drivenorm.engine.anomaly.kpis import N_KPIS, kpi_of, speed_bin
+from drivenorm.engine.anomaly.kpis import KPI_WORDS, N_KPIS, kpi_of, speed_bin
 from drivenorm.engine.anomaly.learning import keep_out_recent, may_learn
 from drivenorm.engine.anomaly.rules.rule import Rule
 from drivenorm.engine.anomaly.sensors import steady_accelerations
-from drivenorm.engine.anomaly.vehicle import Parameters, Vehicle
+from drivenorm.engine.anomaly.vehicle import Vehicle
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Struct
 
@@ -39,22 +39,25 @@ class Evidence(Struct):
 
 
 @helper
-def _judge_sample(
-    vehicle: Vehicle, evidence: Evidence, episode: Episode, now: Motion, parameters: Parameters
-) -> None:
+def _judge_sample(vehicle: Vehicle, evidence: Evidence, episode: Episode, now: Motion) -> None:
     if vehicle.memory.trip.start == now.t:
         _reset(evidence)
+        for kpi in range(len(evidence.spent)):
+            evidence.spent[kpi] = 0.0
     vehicle.memory.second.abnormal |= episode.open
 
 
 @helper
-def _judge_second(
-    vehicle: Vehicle, evidence: Evidence, episode: Episode, now: Motion, parameters: Parameters
-) -> None:
+def _judge_second(vehicle: Vehicle, evidence: Evidence, episode: Episode, now: Motion) -> None:
     memory, excess = vehicle.memory, 0.0
     if memory.sensors.speed >= 1:
         excess = _excess(vehicle, evidence)
-        _weigh(evidence, excess, vehicle.usual_rate, _EVIDENCE_NEEDED[parameters.sensitivity - 1])
+        _weigh(
+            evidence,
+            excess,
+            vehicle.usual_rate,
+            _EVIDENCE_NEEDED[vehicle.parameters.sensitivity - 1],
+        )
         if may_learn(vehicle):
             flagged_by_another_rule = vehicle.open_episodes > episode.open
             vehicle.moving_s += 1
@@ -119,5 +122,5 @@ RULE = Rule(
     stored={"evidence.score": "score"},
     severity_scores=(_MEDIUM, _HIGH),
     against_usual=True,
-    manner=" again and again, up to",
+    words=tuple(f"{words} again and again, up to" for words in KPI_WORDS),
 )

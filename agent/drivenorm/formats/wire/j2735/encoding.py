@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from drivenorm.bsm import Batch
+from drivenorm.bsm import MAX_ACCELERATION, Batch
 from drivenorm.formats.wire.j2735.layout import (
     BSM_ID,
     COLUMNS,
@@ -48,6 +48,8 @@ def _table(batch: Batch) -> Floats:
     column["count"][:] = np.nan_to_num(np.rint(batch.t * 10)) % 128  # msgCnt, at 10 Hz
     # Just short of north rounds to 360, which is the code for unavailable.
     column["heading"][(column["heading"] >= 359.99375) & (column["heading"] < 360)] = 0
+    for axis in ("ax", "ay"):  # J2735 gives the ends of their range to whatever lies beyond
+        np.clip(column[axis], -MAX_ACCELERATION, MAX_ACCELERATION, out=column[axis])
     return table
 
 
