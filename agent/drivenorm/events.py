@@ -96,6 +96,16 @@ class Escalation(Event, kw_only=True, tag="escalation"):
     direction: Direction | None = None
 
 
+class Path(msgspec.Struct, gc=False):
+    """An encounter as the host saw it. Columns of equal length, and no absolute position."""
+
+    offset_s: list[float]  # from the conflict's start
+    speed: list[float]
+    other_speed: list[float]
+    x: list[float]  # metres from the host's centre to the other's, ahead and to the right
+    y: list[float]
+
+
 class Conflict(Event, kw_only=True, tag="conflict"):
     """The vehicle and another are on course to collide, or no longer are."""
 
@@ -107,6 +117,9 @@ class Conflict(Event, kw_only=True, tag="conflict"):
     drac: float  # the deceleration that would avoid it, in m/s²; when cleared, the most
     geometry: Geometry
     near_crash: bool  # at least one of the two is being driven abnormally
+    severity: Severity | None = None  # when cleared, the worst that it was
+    pair: str = ""  # the same in both vehicles' events, and too short to tell their ids from
+    path: Path | None = None  # when cleared
     interrupted: bool = False
 
 

@@ -1,5 +1,6 @@
 """When two oriented rectangles will touch. Metres, in the host's frame: x ahead, y to the right."""
 
+import enum
 import math
 from typing import NamedTuple
 
@@ -7,6 +8,14 @@ from drivenorm.kernels.jit import helper
 
 _STEP_S = 0.25
 _STRAIGHT = 1e-4
+_OTHER_LANE_M = 2.0
+
+
+class Geometry(enum.IntEnum):
+    REAR_END = 0
+    LANE_CHANGE = 1
+    CROSSING = 2
+    HEAD_ON = 3
 
 
 class Body(NamedTuple):
@@ -98,3 +107,27 @@ def _sweep(a: Body, b: Body, a0: Pose, b0: Pose, a1: Pose, b1: Pose, inset: floa
         elif abs(offset) > extent:
             return math.inf
     return enters if enters <= leaves else math.inf
+
+
+@helper
+def geometry_at(a: Body, b: Body, t: float) -> int:
+    """By the angle at contact, as FHWA's SSAM has it."""
+    first, second = pose_at(a, t), pose_at(b, t)
+    cos = first[2] * second[2] + first[3] * second[3]
+    if cos < math.cos(math.radians(150)):
+        return Geometry.HEAD_ON.value
+    if cos < math.cos(math.radians(80)):
+        return Geometry.CROSSING.value
+    if cos < math.cos(math.radians(30)) or lane_offset(a, b, 1.0) > _OTHER_LANE_M:
+        return Geometry.LANE_CHANGE.value
+    return Geometry.REAR_END.value
+
+
+@helper
+def lane_offset(a: Body, b: Body, way: float) -> float:
+    """The metres between their lanes, if they go the same `way` (1) or opposite ways (-1).
+
+    Two vehicles on one arc lie along the mean of their headings, whatever its radius.
+    """
+    x, y = a.cos + way * b.cos, a.sin + way * b.sin
+    return abs((b.y - a.y) * x - (b.x - a.x) * y) / math.sqrt(x * x + y * y)

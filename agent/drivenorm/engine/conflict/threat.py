@@ -1,11 +1,18 @@
 """Whether a predicted contact deserves a warning. docs/conflicts.md gives the reasons."""
 
-import enum
 import math
 from typing import NamedTuple
 
 from drivenorm.engine.conflict.earth import between, dot, load
-from drivenorm.engine.conflict.prediction import Body, Pose, pose_at, time_to_contact, travel
+from drivenorm.engine.conflict.prediction import (
+    Body,
+    Geometry,
+    Pose,
+    geometry_at,
+    lane_offset,
+    time_to_contact,
+    travel,
+)
 from drivenorm.engine.conflict.tracks import Track, place_at
 from drivenorm.kernels.jit import helper
 
@@ -21,13 +28,6 @@ _TIGHTEST_TURN_M, _MOST_TURN = 4.0, math.radians(20)
 _BENDING, _TIGHT = 1 / 400, 1 / 60  # curvatures
 _FACING = math.cos(math.radians(135))
 _MOST_DRAC = 50.0
-
-
-class Geometry(enum.IntEnum):
-    REAR_END = 0
-    LANE_CHANGE = 1
-    CROSSING = 2
-    HEAD_ON = 3
 
 
 class Threat(NamedTuple):
@@ -55,7 +55,7 @@ def assess(host: Track, other: Track) -> Threat:
     # Two that overlap already are one vehicle and its echo, or past warning.
     if not 0 < sure <= horizon or _on_other_level(host, other, a, b, sure, distance):
         return none
-    geometry = _geometry(a, b, sure)
+    geometry = geometry_at(a, b, sure)
     if geometry != Geometry.REAR_END.value and _road_explains(a, b, geometry, sure):
         return none
     ttc = max(min(time_to_contact(a, b, horizon, 0.0), sure), 0.01)
@@ -104,11 +104,11 @@ def _road_explains(a: Body, b: Body, geometry: int, t: float) -> bool:
     if _turns_past(a, b, t) or _turns_past(b, a, t):
         return True
     if geometry == Geometry.HEAD_ON.value:
-        return t > 1 and _apart(a, b, -1.0) > _OTHER_LANE_M
+        return t > 1 and lane_offset(a, b, -1.0) > _OTHER_LANE_M
     # Two that nearly face each other may have the whole bend still between them.
     bending = max(abs(a.curvature), abs(b.curvature)) > _BENDING or b.cos < _FACING
     oncoming = geometry == Geometry.CROSSING.value and a.curvature * b.curvature < _BENDING**2
-    return bending and oncoming and t > 1 and _OTHER_LANE_M < _apart(a, b, -1.0) < _ROAD_M
+    return bending and oncoming and t > 1 and _OTHER_LANE_M < lane_offset(a, b, -1.0) < _ROAD_M
 
 
 @helper
@@ -116,30 +116,6 @@ def _turns_past(turning: Body, waiting: Body, t: float) -> bool:
     """In a tight turn the steering keeps changing, and a driver can see who is waiting there."""
     tight = abs(turning.curvature) > _TIGHT
     return tight and waiting.speed < 2 and abs(turning.curvature) * travel(turning, t) > _MOST_TURN
-
-
-@helper
-def _geometry(a: Body, b: Body, t: float) -> int:
-    """By the angle at contact, as FHWA's SSAM has it."""
-    first, second = pose_at(a, t), pose_at(b, t)
-    cos = first[2] * second[2] + first[3] * second[3]
-    if cos < math.cos(math.radians(150)):
-        return Geometry.HEAD_ON.value
-    if cos < math.cos(math.radians(80)):
-        return Geometry.CROSSING.value
-    if cos < math.cos(math.radians(30)) or _apart(a, b, 1.0) > _OTHER_LANE_M:
-        return Geometry.LANE_CHANGE.value
-    return Geometry.REAR_END.value
-
-
-@helper
-def _apart(a: Body, b: Body, way: float) -> float:
-    """The metres between their lanes, if they go the same `way` (1) or opposite ways (-1).
-
-    Two vehicles on one arc lie along the mean of their headings, whatever its radius.
-    """
-    x, y = a.cos + way * b.cos, a.sin + way * b.sin
-    return abs((b.y - a.y) * x - (b.x - a.x) * y) / math.sqrt(x * x + y * y)
 
 
 @helper
