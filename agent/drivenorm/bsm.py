@@ -54,7 +54,12 @@ class Bsm(Struct):
     elev: float = _field("m", -409.55, 6143.9, 10, (-4096,), ("Elevation", "elev"))
     length: float = _field("m", 0.005, 40.95, 100, (0,), ("length",))
     width: float = _field("m", 0.005, 10.23, 100, (0,), ("width",))
-    hard_braking: float = _field("", 0, 1, boolean=True)
+    hard_braking: float = _field("", 0, 1, columns=("hard_braking",), boolean=True)
+    # The position's error: the semi-major axis, at one deviation. An unconfigured unit sends 0.
+    # J2735's 12.7 means that or more, and other formats can carry more.
+    accuracy: float = _field("m", 1e-9, 1e7, 20, (255, 0), ("accuracy",))
+    # In reverse gear. `speed` stays unsigned, and `heading` is where the nose points.
+    reverse: float = _field("", 0, 1, columns=("reverse",), boolean=True)
 
 
 class Motion(Struct):

@@ -19,6 +19,7 @@ ORIGIN = Pose()  # of a net that has no projection
 ID_LIFE_S = 300
 _WANDER_S = 30.0  # the correlation time of a receiver's error
 _WHITE_SHARE = 0.1  # of the error's standard deviation
+_BEST_ACCURACY = 0.05  # m, the least that J2735 can report: 0 would mean unavailable
 _BATCH_ROWS = 500
 
 
@@ -51,6 +52,7 @@ class OnBoardUnit:
         self._scenario = scenario
         self._rng = random.Random(f"{seed} {vehicle}")
         self._east_error, self._north_error = (GpsError(noise, self._rng) for _ in "xy")
+        self._accuracy = max(noise, _BEST_ACCURACY)
         self._id = self._new_id()
         # Units were switched on at different times, so they do not all change ids together.
         self._id_steps_left = self._rng.randint(1, round(ID_LIFE_S / STEP_S))
@@ -75,6 +77,7 @@ class OnBoardUnit:
             "ax": record.acceleration,
             "ay": round(record.speed * math.radians(yaw), 3),
             "yaw": round(yaw, 3),
+            "accuracy": self._accuracy,
         }
         return SimulatedBsm(
             self._sender, self._next_id(), [fields.get(f, math.nan) for f in FIELDS]

@@ -125,6 +125,9 @@ def test_every_public_sample_converts(data):
 def test_the_wyoming_log_gives_the_same_bsms_as_its_ode_json(data):
     log = printed("convert", data / "uper/obulog_bsmLogDuringEvent.gz")
     decoded = printed("convert", data / "ode/v6_bsmLogDuringEvent.json")
+    # That release of the ODE wrote NEUTRAL where the frames say unavailable.
+    assert {bsm.pop("reverse") for bsm in log} == {None}
+    assert {bsm.pop("reverse") for bsm in decoded} == {False}
     assert sorted(map(json.dumps, log)) == sorted(map(json.dumps, decoded))
     assert sum(bsm["sender"] == "host" for bsm in log) == 129
 

@@ -29,6 +29,8 @@ CODES = [
     ("elev", "elev", 10, -4096, -4095),
     ("length", "size.length", 100, 0, 1),
     ("width", "size.width", 100, 0, 1),
+    ("accuracy", "accuracy.semiMajor", 20, 255, 254),
+    ("accuracy", "accuracy.semiMajor", 20, 0, 1),
 ]
 
 
@@ -69,6 +71,44 @@ def test_a_code_may_be_raw_or_rounded_to_32_bits(field, path, scale, unavailable
     source = Source([table])
     assert np.isnan(np.concatenate([batch.column(field) for batch in source.batches()])).all()
     assert not source.faults.counts
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "in_uper"),
+    [("ax", -180, -20), ("ay", 20.02, 20), ("accuracy", 40, 12.7), ("accuracy", 0.01, 0.05)],
+)
+def test_only_uper_clips_what_is_beyond_its_range(field, value, in_uper):
+    for name, encode in messages.ENCODERS.items():
+        payload = encode(batch_with(field, value))[0]
+        assert received(payload, field) == (in_uper if name == "uper" else value)
+
+
+@pytest.mark.parametrize("field", BOOLEAN_FIELDS)
+@pytest.mark.parametrize("value", [1, 0, np.nan])
+def test_every_message_format_carries_a_boolean(field, value):
+    for encode in messages.ENCODERS.values():
+        np.testing.assert_equal(received(encode(batch_with(field, value))[0], field), value)
+
+
+@pytest.mark.parametrize(
+    ("code", "name", "expected"),
+    [
+        (0, "neutral", 0),
+        (1, "park", 0),
+        (2, "forwardGears", 0),
+        (3, "reverseGears", 1),
+        (4, "reserved1", np.nan),
+        (6, "reserved3", np.nan),
+        (7, "unavailable", np.nan),
+    ],
+)
+def test_every_state_of_the_transmission_in_every_spelling(code, name, expected):
+    frame = messages.ENCODERS["uper"](batch_with("reverse", np.nan))[0]
+    bits_after = 8 * len(frame) - (24 + 3 + 7 + 32 + 16 + 31 + 32 + 16 + 32 + 3)
+    geared = (int.from_bytes(frame) ^ ((7 ^ code) << bits_after)).to_bytes(len(frame))
+    states = (code, name, name.upper(), name.replace("G", "_G").upper(), {name: ""}, {name: None})
+    for payload in (geared, *(raw_ode("transmission", state) for state in states)):
+        np.testing.assert_equal(received(payload, "reverse"), expected)
 
 
 @pytest.mark.parametrize("field", BOOLEAN_FIELDS)

@@ -16,7 +16,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivenorm.bsm import FIELDS, Batch, Categorical
+from drivenorm.bsm import BOOLEAN_FIELDS, FIELDS, Batch, Categorical
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.files import frame_stream
 from drivenorm.formats.files.recordings import read_json, reader_for
@@ -35,13 +35,14 @@ CODES = {
     "elev": ("elev", 10, -4095, 61439, -4096),
     "length": ("size/length", 100, 1, 4095, 0),
     "width": ("size/width", 100, 1, 1023, 0),
+    "accuracy": ("accuracy/semiMajor", 20, 1, 254, 255),
 }
 SPAT = b"\x00\x13\x04spat"
 SIGNING = b"\x40\x01\x20" + (5 * 10**14).to_bytes(8) + b"\x80digest..\x80\x82" + b"s" * 64
 
 
 def frame(number):
-    values = np.array([[number, 10, 90, 1, -1, 2, 42, -83, 200, 4.5, 1.8, 1]], float)
+    values = np.array([[number, 10, 90, 1, -1, 2, 42, -83, 200, 4.5, 1.8, 1, 1.5, 0]], float)
     return encoding.encode(
         Batch(values, Categorical.of(["car"]), Categorical.of([f"{number:08X}"]))
     )[0]
@@ -133,7 +134,8 @@ def test_hex_lines_match_an_independent_decoder(data, row):
     decoded, _ = read(sample(data, "stol_SampleHexPayloads.txt"))
     message = json.loads(sample(data, f"stol_BSM_{row + 1}_j2735decode.json"))
     core = message["MessageFrame"]["value"]["BasicSafetyMessage"]["coreData"]
-    core |= {f"{group}/{k}": v for group in ("accelSet", "size") for k, v in core[group].items()}
+    groups = ("accelSet", "size", "accuracy")
+    core |= {f"{group}/{k}": v for group in groups for k, v in core[group].items()}
     assert_matches(decoded, row, core.get)
 
 
@@ -159,18 +161,18 @@ def test_event_flags_of_either_size_are_read(data, variant):
     bit = 1 << (8 * len(payload) - 1 - first_event - 7)
     both = [int.from_bytes(payload) & ~bit, int.from_bytes(payload) | bit]
     decoded = frames.decode([number.to_bytes(len(payload)) for number in both], Faults(), str)
-    assert decoded.values[:, -1].tolist() == [0, 1]
+    assert decoded.values[:, FIELDS.index("hard_braking")].tolist() == [0, 1]
 
 
 @given(
-    st.tuples(
-        st.integers(0, 4 * 10**12).map(lambda ms: ms / 1000),
-        *(
-            st.just(math.nan) | st.integers(low, high).map(lambda code, per=per: code / per)
-            for _, per, low, high, _ in CODES.values()
-        ),
-        st.sampled_from([0, 1, math.nan]),
-    ),
+    st.fixed_dictionaries(
+        {"t": st.integers(0, 4 * 10**12).map(lambda ms: ms / 1000)}
+        | {
+            field: st.just(math.nan) | st.integers(low, high).map(lambda code, per=per: code / per)
+            for field, (_, per, low, high, _) in CODES.items()
+        }
+        | dict.fromkeys(BOOLEAN_FIELDS, st.sampled_from([0, 1, math.nan]))
+    ).map(lambda values: [values[field] for field in FIELDS]),
     st.sampled_from(list(WRAPPERS)),
 )
 def test_a_bsm_survives_the_round_trip(row, wrapper):

@@ -48,11 +48,11 @@ def test_every_record_of_a_log_is_read(data, name, bsms, skipped):
     assert (len(decoded), faults.skipped, faults.counts) == (bsms, skipped, {})
 
 
-ODE_8_AND_9 = [0.28, 313.25, 0.27, 0, 0, 40.5659938, -105.0317754, 1440.9, 5.7, 1.9]
+ODE_8_AND_9 = [0.28, 313.25, 0.27, 0, 0, 40.5659938, -105.0317754, 1440.9, 5.7, 1.9, 9.3, NAN]
 SAMPLES = {
     "ode/2017_bare_128_bsms": (
         (None, "BEA10000", 59.299, Role.UNKNOWN),
-        [0, 191.125, NAN, NAN, 0, 41.1642143, -104.843412, 1882.2, NAN, NAN],
+        [0, 191.125, NAN, NAN, 0, 41.1642143, -104.843412, 1882.2, NAN, NAN, NAN, NAN],
     ),
     "ode/v8_expected-bsm": (
         ("2024-12-10T17:30:48.095Z", "31325433", 25.399, Role.HOST),
@@ -64,27 +64,27 @@ SAMPLES = {
     ),
     "ode/processed-bsm": (
         ("2024-08-12T12:32:04.303409Z", "12A7A951", 2.8, Role.UNKNOWN),
-        [NAN, 359.4, 0, NAN, 0, 40.5671913, -105.0342901, NAN, 5.86, 2.08],
+        [NAN, 359.4, 0, NAN, 0, 40.5671913, -105.0342901, NAN, 5.86, 2.08, 5, NAN],
     ),
     "pilots/thea-filtered-bsm-schemaVersion1": (
         ("2019-01-14T05:20:30.046Z", "8290373", 30.135, Role.REMOTE),
-        [25.82, 68.625, -0.02, NAN, -2.3, 27.9434229, -82.4556863, -15.7, 4.6, 2],
+        [25.82, 68.625, -0.02, NAN, -2.3, 27.9434229, -82.4556863, -15.7, 4.6, 2, 0.2, NAN],
     ),
     "pilots/wydot-filtered-bsm-schemaVersion3": (
         ("2017-12-05T16:33:58Z", "5B820000", 58, Role.UNKNOWN),
-        [27.98, 258.6, NAN, NAN, 0, 41.0997729, -105.1547481, 2222, 11.9, 4.9],
+        [27.98, 258.6, NAN, NAN, 0, 41.0997729, -105.1547481, 2222, 11.9, 4.9, 2.05, 0],
     ),
     "pilots/wydot-filtered-bsm-schemaVersion6": (
         ("2018-05-06T20:26:28.690Z", "CB950124", 28.589, Role.REMOTE),
-        [7.52, 82.4375, -0.6, 0, 2.29, 41.2827318, -105.5912184, 2179.1, 4.09, 1.9],
+        [7.52, 82.4375, -0.6, 0, 2.29, 41.2827318, -105.5912184, 2179.1, 4.09, 1.9, 2.45, 0],
     ),
     "uper/stol_BSM_1_j2735decode": (
         (None, "F03AD610", 38.283, Role.UNKNOWN),
-        [0, 127.5125, 0, 0, 0, 38.9557079, -77.1505975, 37, 5, 2],
+        [0, 127.5125, 0, 0, 0, 38.9557079, -77.1505975, 37, 5, 2, NAN, 0],
     ),
     "uper/stol_BSM_2_j2735decode": (
         (None, "9BBB000A", 46.864, Role.UNKNOWN),
-        [6.76, 351.35, -0.58, -2.5, -20.43, 38.9566368, -77.1492276, 40.8, 3.14, 1.59],
+        [6.76, 351.35, -0.58, -2.5, -20.43, 38.9566368, -77.1492276, 40.8, 3.14, 1.59, 0.4, 0],
     ),
 }
 
@@ -94,7 +94,9 @@ def test_a_sample_has_exactly_its_values(data, name):
     (time, *envelope), values = SAMPLES[name]
     decoded, _ = read(data / f"{name}.json")
     t = datetime.fromisoformat(time).timestamp() if time else NAN
-    np.testing.assert_array_equal(decoded.values[0], [t, *values, NAN])
+    expected = [t, *values]
+    expected.insert(FIELDS.index("hard_braking"), NAN)
+    np.testing.assert_array_equal(decoded.values[0], expected)
     assert [decoded.ids[0], decoded.sec_marks[0], decoded.roles[0]] == envelope
 
 

@@ -151,3 +151,29 @@ def test_a_tar_archive_is_not_taken_for_one_table(read, dialect):
     header = tarfile.TarInfo("a.csv").tobuf(dialect)
     with pytest.raises(UserError, match="tar archive"):
         read(gzip.compress(header + (SPMD * 3).encode()))
+
+
+def test_an_impact_is_kept_and_the_codes_beside_it_are_unavailable(read):
+    rows = "".join(f"7,1000.{n + 1},{ax}\n" for n, ax in enumerate((-180, 20.01, 20.02, 2001)))
+    assert read("DevID,EpochT,Ax\n" + rows, "ax") == [(-180,), (None,), (20.02,), (None,)]
+    assert not read.source.faults.counts
+
+
+@pytest.mark.parametrize(
+    ("name", "field"), [("Reverse", "reverse"), ("Hard braking", "hard_braking")]
+)
+def test_a_boolean_has_many_spellings_and_an_odd_one_keeps_its_row(read, name, field):
+    cells = {"true": True, " TRUE ": True, "1": True, "1.0": True, "False": False, "0": False}
+    cells |= dict.fromkeys(("", "NA", "R", "2", "0.5"))
+    rows = "".join(f"7,{1000.5 + n},{cell}\n" for n, cell in enumerate(cells))
+    assert read(f"DevID,EpochT,{name}\n{rows}", field) == [(value,) for value in cells.values()]
+    assert read.source.faults.counts == {f"{field}_unreadable": 3}
+
+
+@pytest.mark.parametrize("dtype", [pl.Boolean, pl.Int8, pl.Float32, pl.Float64, pl.String])
+def test_a_parquet_boolean_may_have_any_type(read, dtype):
+    gears = pl.Series([True, False, None]).cast(dtype)
+    table = pl.DataFrame({"sender": "7", "t": [0.1, 0.2, 0.3], "Reverse": gears})
+    table.write_parquet(saved := io.BytesIO())
+    assert read(saved.getvalue(), "reverse") == [(True,), (False,), (None,)]
+    assert not read.source.faults.counts

@@ -18,14 +18,16 @@ class Range(Struct):
     low: float
     high: float
     code: float  # one for "unavailable" that lies within the range
+    other_code: float  # its raw form, if that lies within the range too
     unavailable: Annotated[Array[float], _MAX_CODES]
 
 
-def _range(spec: FieldSpec) -> tuple[float, float, float, list[float]]:
+def _range(spec: FieldSpec) -> tuple[float, float, float, float, list[float]]:
     """Most decoders scale the "unavailable" codes like any other value, but some leave them raw."""
-    codes = [*spec.unavailable, *(code / spec.scale for code in spec.unavailable)]
-    within = next((code for code in codes if spec.low <= code <= spec.high), math.nan)
-    return spec.low, spec.high, within, codes + [math.nan] * (_MAX_CODES - len(codes))
+    codes = [*(code / spec.scale for code in spec.unavailable), *spec.unavailable]
+    within = [code for code in codes if spec.low <= code <= spec.high]
+    code, other_code = within + [math.nan] * (2 - len(within))
+    return spec.low, spec.high, code, other_code, codes + [math.nan] * (_MAX_CODES - len(codes))
 
 
 _RANGES = np.array(list(map(_range, FIELD_SPECS.values())), Range.dtype)
@@ -60,7 +62,8 @@ def _screen(values: Floats, ranges: Array[Range], bad_columns: Array[int]) -> in
         bad_column = _VALID
         for column in range(values.shape[1]):
             value, allowed = values[row, column], ranges[column]
-            if allowed.low <= value <= allowed.high and not abs(value - allowed.code) <= 1e-5:
+            is_code = abs(value - allowed.code) <= 1e-5 or value == allowed.other_code
+            if allowed.low <= value <= allowed.high and not is_code:
                 continue
             values[row, column] = math.nan
             if bad_column == _VALID and (column == 0 or not _is_unavailable(value, allowed)):

@@ -44,6 +44,18 @@ def _parse_unusual(texts: pl.Series) -> pl.Series:
     return texts.str.replace(",", ".").cast(pl.Float64, strict=False)
 
 
+def parse_booleans(cells: pl.Series) -> pl.Series:
+    """1.0 or 0.0, and null for any other cell. pandas saves 1 as 1.0 if any cell is empty."""
+    if cells.dtype == pl.Boolean:
+        return cells.cast(pl.Float64)
+    text = pl.first().cast(pl.String).str.strip_chars().str.to_lowercase()
+    is_true, is_false = (
+        text.str.contains(p) for p in (r"^(true|1([.,]0*)?)$", r"^(false|0([.,]0*)?)$")
+    )
+    value = pl.when(is_true).then(1.0).when(is_false).then(0.0)
+    return cells.to_frame().select(value.alias(cells.name)).to_series()
+
+
 def parse_names(texts: pl.Series) -> pl.Series:
     """Strip spaces and a final ".0": pandas saves vehicle 51 as 51.0 if any cell is empty."""
     name = pl.first().fill_null("").str.strip_chars().str.replace(r"^(-?\d+)[.,]0$", "$1")

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from drivenorm.bsm import BOOLEAN_FIELDS
 from drivenorm.errors import UserError
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.prefetch import map_ahead
@@ -143,7 +144,8 @@ def _read(
     content: bytes, layout: Layout, positions: dict[int, str], numbers: type[pl.DataType]
 ) -> pl.DataFrame:
     names = [positions.get(index, f"unused {index}") for index in range(layout.width)]
-    schema = {name: pl.String if name in layout.text_fields else numbers for name in names}
+    texts = {*layout.text_fields, *BOOLEAN_FIELDS}
+    schema = {name: pl.String if name in texts else numbers for name in names}
     table = pl.scan_csv(
         content,
         has_header=False,

@@ -9,13 +9,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from drivenorm.bsm import FIELDS, LABELS, MOTION_FIELDS, Batch, Categorical
+from drivenorm.bsm import BOOLEAN_FIELDS, FIELDS, LABELS, MOTION_FIELDS, Batch, Categorical
 from drivenorm.formats.containers import Member
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.ranges import screen_rows
 from drivenorm.formats.tables import parquet
 from drivenorm.formats.tables.cells import (
     is_filled,
+    parse_booleans,
     parse_names,
     parse_numbers,
     parse_times,
@@ -112,8 +113,8 @@ def clean(
         saved = frame[field]
         if (numbers := _numbers(saved, columns[field].unit, reading)) is not saved:
             frame = frame.with_columns(numbers)
-        if saved.dtype == pl.String:
-            unreadable = is_filled(saved) & frame[field].is_null()
+        if saved.dtype == pl.String or field in BOOLEAN_FIELDS:
+            unreadable = is_filled(saved.cast(pl.String)) & frame[field].is_null()
             if field in _ESSENTIAL:
                 frame = refuse(f"{field}_unreadable", unreadable)
             else:  # keep the row: `scan` may skip this column, yet must agree with `replay`
@@ -127,6 +128,8 @@ def clean(
 
 
 def _numbers(saved: pl.Series, unit: Unit, reading: Reading) -> pl.Series:
+    if saved.name in BOOLEAN_FIELDS:
+        return parse_booleans(saved)
     if saved.dtype == pl.Float64:
         return _convert(saved, unit)
     if saved.dtype == pl.Datetime:

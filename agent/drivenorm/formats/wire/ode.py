@@ -12,12 +12,23 @@ import numpy as np
 from drivenorm.bsm import FIELD_SPECS, FIELDS
 from drivenorm.formats.faults import Faults, Where
 from drivenorm.formats.wire.decoded import Decoded, Role
-from drivenorm.formats.wire.j2735.layout import BSM_ID, EVENT_BITS, HARD_BRAKING_BIT
+from drivenorm.formats.wire.j2735.layout import (
+    BSM_ID,
+    EVENT_BITS,
+    GEARS,
+    HARD_BRAKING_BIT,
+    REVERSE_GEAR,
+)
 
 Number = float | None
 
 _END_OF_LEAP_SECOND = 61_000  # ms; a higher secMark is reserved or unavailable
 _ROLES: dict[str | None, Role] = {"EV": Role.HOST, "RV": Role.REMOTE}
+_IS_REVERSE = {
+    key: code == REVERSE_GEAR
+    for code, name in enumerate(GEARS)
+    for key in (name.lower(), str(code))
+}
 
 
 class _Position(msgspec.Struct, gc=False):
@@ -29,6 +40,10 @@ class _Position(msgspec.Struct, gc=False):
 class _Size(msgspec.Struct, frozen=True, gc=False):
     length: Number = None
     width: Number = None
+
+
+class _Accuracy(msgspec.Struct, gc=False, rename="camel"):
+    semi_major: Number = None
 
 
 class _Accelerations(msgspec.Struct, frozen=True, gc=False, rename="camel"):
@@ -54,6 +69,8 @@ class CoreData(msgspec.Struct, gc=False, rename="camel"):
         "elev",
         "length",
         "width",
+        "accuracy",
+        "reverse",
     )
 
     id: str | int | None = None
@@ -66,6 +83,8 @@ class CoreData(msgspec.Struct, gc=False, rename="camel"):
     lat: Number = None
     long: Number = None
     elev: Number = None
+    accuracy: _Accuracy | str | None = None  # an empty XML element becomes an empty string
+    transmission: dict[str, Any] | str | int | None = None
 
     def place_at(self, longitude: Number, latitude: Number, elevation: Number) -> None:
         self.position = _Position(latitude, longitude, elevation)
@@ -81,7 +100,15 @@ class CoreData(msgspec.Struct, gc=False, rename="camel"):
         if is_raw == is_scaled:
             raise ValueError("cannot tell raw from scaled values")
         given = raw if is_raw else scaled
-        return is_raw, (self.speed, self.heading, *given, size.length, size.width)
+        accuracy = self.accuracy.semi_major if isinstance(self.accuracy, _Accuracy) else None
+        rest = (size.length, size.width, accuracy, self._is_in_reverse())
+        return is_raw, (self.speed, self.heading, *given, *rest)
+
+    def _is_in_reverse(self) -> bool | None:
+        """The state is a name in any style, a code, or from XML the only key of an object."""
+        state = self.transmission
+        name = next(iter(state), "") if isinstance(state, dict) else str(state)
+        return _IS_REVERSE.get(name.replace("_", "").lower())
 
 
 class _Extension(msgspec.Struct, gc=False):

@@ -7,13 +7,15 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from drivenorm.bsm import MAX_ACCELERATION, Batch
+from drivenorm.bsm import FIELD_SPECS, MAX_ACCELERATION, Batch
 from drivenorm.formats.wire.j2735.layout import (
     BSM_ID,
     COLUMNS,
     CORE,
     EVENT_BITS,
+    FORWARD_GEAR,
     HARD_BRAKING_BIT,
+    REVERSE_GEAR,
     SAFETY_EXTENSIONS_ID,
     UNUSED,
 )
@@ -23,6 +25,12 @@ Codes = NDArray[np.int64]
 BitField = tuple[int, Codes | int]  # a number of bits, and what they hold in each row
 
 _TEMPORARY_ID = re.compile("[0-9A-Fa-f]{8}")
+# J2735 gives the ends of these ranges to whatever lies beyond them.
+_SATURATING = {
+    "ax": (-MAX_ACCELERATION, MAX_ACCELERATION),
+    "ay": (-MAX_ACCELERATION, MAX_ACCELERATION),
+    "accuracy": (0.05, 12.7),
+}
 
 
 def encode(batch: Batch) -> list[bytes]:
@@ -48,8 +56,13 @@ def _table(batch: Batch) -> Floats:
     column["count"][:] = np.nan_to_num(np.rint(batch.t * 10)) % 128  # msgCnt, at 10 Hz
     # Just short of north rounds to 360, which is the code for unavailable.
     column["heading"][(column["heading"] >= 359.99375) & (column["heading"] < 360)] = 0
-    for axis in ("ax", "ay"):  # J2735 gives the ends of their range to whatever lies beyond
-        np.clip(column[axis], -MAX_ACCELERATION, MAX_ACCELERATION, out=column[axis])
+    for name, ends in _SATURATING.items():
+        values, spec = column[name], FIELD_SPECS[name]
+        for code in spec.unavailable:  # clipping would turn it into a measurement
+            values[(values == code) | (values == code / spec.scale)] = math.nan
+        np.clip(values, *ends, out=values)
+    column["gear"][column["reverse"] == 0] = FORWARD_GEAR
+    column["gear"][column["reverse"] == 1] = REVERSE_GEAR
     return table
 
 

@@ -9,8 +9,11 @@ BSM_ID = 20
 SAFETY_EXTENSIONS_ID = 0
 EVENT_BITS = 13
 HARD_BRAKING_BIT = 7
+# The transmission's states, by code. The codes after these are reserved or unavailable.
+GEARS = ("neutral", "park", "forwardGears", "reverseGears")
+FORWARD_GEAR, REVERSE_GEAR = GEARS.index("forwardGears"), GEARS.index("reverseGears")
 
-COLUMNS = (*FIELDS, "sec_mark", "id", "count")
+COLUMNS = (*FIELDS, "sec_mark", "id", "count", "gear")
 UNUSED = -1
 
 
@@ -31,7 +34,7 @@ def _field(name: str, bits: int, low: int, high: int) -> tuple[int, ...]:
 
 
 def _header(name: str, bits: int, scale: int = 1, unavailable: int = -1) -> tuple[int, ...]:
-    """A field that identifies or dates the message, and is not a column of a batch."""
+    """A field that is not a column of a batch, such as those that identify or date the message."""
     return COLUMNS.index(name), bits, 0, 2**bits - 1, scale, unavailable
 
 
@@ -48,8 +51,9 @@ CORE = np.array(
         _field("lat", 31, -900_000_000, 900_000_001),
         _field("lon", 32, -1_799_999_999, 1_800_000_001),
         _field("elev", 16, -4096, 61_439),
-        _unused(32, 2**32 - 1),  # accuracy of the position
-        _unused(3, 7),  # transmission
+        _field("accuracy", 8, 0, 255),
+        _unused(24, 2**24 - 1),  # the minor axis of the position's error, and its orientation
+        _header("gear", 3, unavailable=7),
         _field("speed", 13, 0, 8191),
         _field("heading", 15, 0, 28_800),
         _unused(8, 253),  # steering angle

@@ -16,6 +16,7 @@ from drivenorm.formats.wire.j2735.layout import (
     CORE,
     EVENT_BITS,
     HARD_BRAKING_BIT,
+    REVERSE_GEAR,
     SAFETY_EXTENSIONS_ID,
     UNUSED,
 )
@@ -26,6 +27,7 @@ FIRST_MESSAGE_ID = 18  # lower ones belonged to the editions before UPER
 LAST_MESSAGE_ID = 255
 _FIELD_COUNT = len(FIELDS)
 T, HARD_BRAKING, SEC_MARK, ID = map(COLUMNS.index, ("t", "hard_braking", "sec_mark", "id"))
+REVERSE, GEAR = map(COLUMNS.index, ("reverse", "gear"))
 
 
 class Verdict(enum.IntEnum):
@@ -98,6 +100,8 @@ def _read_bsm(data: bytes, cursor: Cursor, end: int, message: Message) -> bool:
         message.values[column] = math.nan
     if not _read_core(data, cursor, message):
         return False
+    if message.values[GEAR] <= REVERSE_GEAR:
+        message.values[REVERSE] = 1.0 if message.values[GEAR] == REVERSE_GEAR else 0.0
     if has_part_two:
         _read_part_two(data, cursor, message)
     if has_regional:
