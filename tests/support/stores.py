@@ -34,6 +34,26 @@ def impact(vehicle, t, state="cleared", **fields):
     return flag(vehicle, t, state, kind="impact", reasons=reasons, trace=trace) | facts | fields
 
 
+def conflict(vehicle, t, state="cleared", seconds=3, **fields):
+    event = flag(vehicle, t, state, type="conflict")
+    event["t"] = t + seconds * (state == "cleared")
+    del event["kind"], event["reasons"]
+    course = {"other": "0A0B0C0D", "geometry": "crossing", "ttc": 2.0, "drac": 3.0}
+    return event | course | {"near_crash": False, "pair": "7f3a"} | fields
+
+
+def crossing_path():
+    """The host brakes from 13.4 m/s for a car that crosses from the right at 8.9 m/s."""
+    offsets = [step / 5 for step in range(-10, 16)]
+    return {
+        "offset_s": offsets,
+        "speed": [13.4 - 4 * max(t, 0) for t in offsets],
+        "other_speed": [8.9] * len(offsets),
+        "x": [27 - 13.4 * t + 2 * max(t, 0) ** 2 for t in offsets],
+        "y": [18 - 8.9 * t for t in offsets],
+    }
+
+
 def trip(vehicle, start, hours, **fields):
     end = start + hours * 3600
     core = {

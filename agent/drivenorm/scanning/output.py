@@ -5,7 +5,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import IO, Any, Protocol
+from typing import IO, Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -16,14 +16,49 @@ from drivenorm.events import AnyEvent, Conflict, Flag, Risk, Trip, to_json_lines
 from drivenorm.formats.tables.writer import to_csv
 from drivenorm.kernels.structs import Records
 
+_SAME_ENCOUNTER_S = 5.0  # as in the event store, whose totals must agree with a scan's
+
+
+class _Side(NamedTuple):
+    """One vehicle's episode of a conflict."""
+
+    start: float
+    reach: float  # the other's episode is of the same encounter if it starts by then
+    vehicle: str
+
+
+def _count_encounters(sides: Iterable[_Side]) -> int:
+    """Episodes of one pair are one encounter if they overlap, directly or through a third."""
+    count = 0
+    current: list[list[_Side]] = []  # the encounters that a later episode could still join
+    for side in sorted(sides):
+        joined, apart = [side], []
+        for encounter in current:
+            lasting = [each for each in encounter if each.reach >= side.start]
+            if any(each.vehicle != side.vehicle for each in lasting):
+                joined += lasting
+                count -= 1
+            elif lasting:
+                apart.append(lasting)
+        current = [*apart, joined]
+        count += 1
+    return count
+
 
 @dataclass
 class Summary:
-    counts: Counter[str] = field(default_factory=Counter)
+    _counts: Counter[str] = field(default_factory=Counter)
+    _pairs: dict[str, dict[tuple[str, str], _Side]] = field(default_factory=dict)
     judged_s: dict[str, int] = field(default_factory=dict)  # by vehicle
 
+    @property
+    def counts(self) -> Counter[str]:
+        """An encounter that both vehicles report is one conflict."""
+        paired = sum(_count_encounters(sides.values()) for sides in self._pairs.values())
+        return self._counts + Counter(conflicts=paired)
+
     def add(self, events: Iterable[AnyEvent]) -> None:
-        counts = self.counts
+        counts = self._counts
         for event in events:
             if isinstance(event, Flag):
                 counts["flags"] += event.state == "raised"
@@ -34,12 +69,22 @@ class Summary:
                 self.judged_s[event.vehicle] = self.judged_s.get(event.vehicle, 0) + event.judged_s
             elif isinstance(event, Risk):
                 counts.update(windows=1, dangerous=event.dangerous)
+            elif isinstance(event, Conflict) and event.pair:
+                end = event.t if event.state == "cleared" else event.start
+                side = _Side(event.start, max(end, event.start + _SAME_ENCOUNTER_S), event.vehicle)
+                sides, key = (
+                    self._pairs.setdefault(event.pair, {}),
+                    (event.vehicle, event.episode_id),
+                )
+                sides[key] = max(side, sides.get(key, side))
             elif isinstance(event, Conflict):
                 counts["conflicts"] += event.state == "raised"
 
     def merge(self, other: "Summary") -> None:
         """`other` is of other vehicles."""
-        self.counts += other.counts
+        self._counts += other._counts
+        for pair, sides in other._pairs.items():
+            self._pairs.setdefault(pair, {}).update(sides)
         self.judged_s |= other.judged_s
 
 

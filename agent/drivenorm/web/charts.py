@@ -13,10 +13,11 @@ import matplotlib
 import msgspec
 import numpy as np
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from drivenorm.cloud.store.records import StoredTrace
+from drivenorm.cloud.store.records import StoredPath, StoredTrace
 from drivenorm.engine.anomaly.kpis import MPH
 from drivenorm.kernels.structs import Floats
 from drivenorm.settings import SPEED_UNITS
@@ -57,6 +58,10 @@ _MEASURES = (
     ("jy", "Jerk to the right (+) and left (−), m/s³"),
 )
 _SPEED_TICKS = {"mph": (0, 30, 60), "km/h": (0, 50, 100)}
+# Metres to the right and ahead. A path has no sizes, so every host is drawn as this car.
+_CAR = ((-0.9, -0.9, 0, 0.9, 0.9), (-2.3, 1.5, 2.3, 1.5, -2.3))
+_LEAST_VIEW_M = 16
+_FAR_M = 30  # a path is cut off beyond this, or a near miss would look like a hit
 
 
 @contextlib.contextmanager
@@ -120,6 +125,80 @@ def _trace_chart(encoded: bytes, speed_unit: str) -> Markup:
             panel.yaxis.set_major_locator(MaxNLocator(4, integer=True))
             panel.margins(x=0)
         return _svg(figure, "Acceleration and speed around the flag, against the driver's limits")
+
+
+def path_chart(path: StoredPath, speed_unit: str) -> Markup:
+    """A conflict from above, beside both vehicles' speeds."""
+    return _path_chart(msgspec.json.encode(path), speed_unit)
+
+
+@functools.lru_cache(64)
+def _path_chart(encoded: bytes, speed_unit: str) -> Markup:
+    path = msgspec.json.decode(encoded, type=StoredPath)
+    t, speed, other_speed, ahead, right = np.array(msgspec.structs.astuple(path), float)
+    with _figure(5.6, 3.3) as figure:
+        figure.set_layout_engine(None)
+        above = figure.add_axes((0.08, 0.14, 2.6 / 5.6, 2.6 / 3.3))  # square, so it is to scale
+        known = np.isfinite(t + ahead + right)
+        _draw_from_above(above, t[known], ahead[known], right[known])
+        speeds = figure.add_axes((0.64, 0.14, 0.34, 2.6 / 3.3))
+        lines = ("This vehicle", speed, BLUE, "-"), ("The other", other_speed, RED, "--")
+        for name, values, colour, style in lines:
+            shown = values / SPEED_UNITS[speed_unit]
+            marker = "o" if len(t) == 1 else ""
+            speeds.plot(
+                t, shown, style + marker, color=colour, linewidth=1.6, label=name, clip_on=False
+            )
+        speeds.axvline(0, color=MUTED, linewidth=0.8, linestyle=":")
+        top = 1.3 * max(speeds.get_ylim()[1], 1)  # with room for the legend
+        speeds.set(title=f"Speed, {speed_unit}", xlabel="Seconds from the warning", ylim=(0, top))
+        speeds.legend(loc="upper right", frameon=False, borderaxespad=0, labelspacing=0.2)
+        for axis in (above.xaxis, above.yaxis, speeds.xaxis, speeds.yaxis):
+            axis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+        return _svg(figure, "The other vehicle's path from above, and both speeds")
+
+
+def _draw_from_above(panel: Axes, t: Floats, ahead: Floats, right: Floats) -> None:
+    places = np.column_stack([right, ahead])
+    distances = np.hypot(right, ahead)
+    is_near = distances <= max(_FAR_M, 1.5 * distances.min(initial=np.inf))
+    everything = np.vstack([places[is_near], np.transpose(_CAR)])
+    low, high = everything.min(axis=0), everything.max(axis=0)
+    view = max(1.2 * (high - low).max(), _LEAST_VIEW_M)
+    across, along = ((middle - view / 2, middle + view / 2) for middle in (low + high) / 2)
+    panel.set(
+        title="From above, metres ahead", xlabel="Metres to the right", xlim=across, ylim=along
+    )
+    panel.grid(color=LINE)
+    panel.fill(*_CAR, color=BLUE)
+    if not len(t):
+        return
+    panel.plot(right, ahead, color=RED, linewidth=1.6)
+    panel.plot(*places[distances.argmin()], "o", color=RED, fillstyle="none", markersize=9)
+    # The warning's moment comes first, so that its label is never the one left out.
+    seconds = np.round(t)
+    labelled: list[Floats] = []
+    for second in sorted(set(seconds.tolist()), key=abs):
+        row = np.abs(t - second).argmin()
+        if any(np.hypot(*(places[row] - other)) < view / 7 for other in labelled):
+            continue
+        if np.abs(places[row] - (low + high) / 2).max() > 0.46 * view:
+            continue
+        labelled.append(places[row])
+        panel.plot(*places[row], "o", color=RED, markersize=4)
+        # A label goes beside the path, on the side that has more room.
+        step = places[min(row + 1, len(t) - 1)] - places[max(row - 1, 0)]
+        side = 1 if right[row] <= sum(across) / 2 + view / 4 else -1
+        is_level = abs(step[0]) > 2 * abs(step[1])
+        panel.annotate(
+            f"{round(t[row], 1) + 0:g} s".replace("-", "−"),
+            places[row],
+            (0, 11) if is_level else (8 * side, -4 if step[0] * step[1] * side > 0 else 3),
+            textcoords="offset points",
+            ha="center" if is_level else "left" if side > 0 else "right",
+            va="center",
+            fontsize=9,
+        )
 
 
 @functools.lru_cache(16)

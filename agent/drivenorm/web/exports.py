@@ -28,7 +28,7 @@ def as_csv(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Iterator[byt
         "seconds": pl.Float64,
         "delta_v": pl.Float64,
     }
-    rows = (_row(episode, zone) for episode in queries.episodes(db, scope, "earliest"))
+    rows = (_row(episode, zone) for episode in _every_episode(db, scope))
     yield "\ufeff".encode() + to_csv(pl.DataFrame(schema=schema))  # Excel needs the BOM for m/s²
     while part := list(itertools.islice(rows, _BATCH_ROWS)):
         yield to_csv(pl.DataFrame(part, schema, orient="row"), header=False)
@@ -36,7 +36,7 @@ def as_csv(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Iterator[byt
 
 def as_labels(db: sqlite3.Connection, scope: Scope) -> Iterator[bytes]:
     """The events that a review found to be real, as the CSV that `evaluate --labels` reads."""
-    real = (each for each in queries.episodes(db, scope, "earliest") if each.verdict in _REAL)
+    real = (each for each in _every_episode(db, scope) if each.verdict in _REAL)
     rows = [
         (each.record.vehicle, each.start, each.end or each.start, each.verdict) for each in real
     ]
@@ -47,7 +47,7 @@ def as_json_lines(db: sqlite3.Connection, scope: Scope) -> Iterator[bytes]:
     """Every event as it was sent, and then the verdicts."""
     for payload in queries.payloads(db, scope):
         yield msgspec.json.format(payload, indent=-1) + b"\n"
-    for each in queries.episodes(db, scope, "earliest"):
+    for each in _every_episode(db, scope):
         if each.verdict or each.note:
             about = {
                 "type": "verdict",
@@ -55,6 +55,10 @@ def as_json_lines(db: sqlite3.Connection, scope: Scope) -> Iterator[bytes]:
                 "episode_id": each.record.episode_id,
             }
             yield msgspec.json.encode(about | {"verdict": each.verdict, "note": each.note}) + b"\n"
+
+
+def _every_episode(db: sqlite3.Connection, scope: Scope) -> Iterator[StoredEpisode]:
+    return queries.episodes(db, scope, "earliest", both_sides=True)
 
 
 def _row(episode: StoredEpisode, zone: ZoneInfo) -> tuple[Any, ...]:

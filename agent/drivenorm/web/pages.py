@@ -11,7 +11,7 @@ import jinja2
 from drivenorm import __version__
 from drivenorm.clock import DAY_S
 from drivenorm.settings import SPEED_UNITS
-from drivenorm.web.charts import trace_chart
+from drivenorm.web.charts import path_chart, trace_chart
 from drivenorm.web.periods import local
 
 VERDICT_WORDS = {
@@ -51,6 +51,7 @@ class Pages:
             percent=lambda share: f"{share:.0%}",
             duration=_duration,
             chart=lambda trace: trace_chart(trace, speed_unit),
+            path_chart=lambda path: path_chart(path, speed_unit),
             speed=lambda value: f"{value / SPEED_UNITS[speed_unit]:,.0f} {speed_unit}",
             distance=lambda value: f"{value / metres:,.0f} {distance_unit}",
             in_speed_unit=lambda text: _in_unit(text, speed_unit),

@@ -116,7 +116,10 @@ class Views:
         with open_store(self._settings.state) as db:
             if not (episode := queries.episode(db, _episode_id(request))):
                 raise HTTPException(404, _NO_SUCH_EVENT)
-            return self._page("event", request, db, episode=episode, max_note=writes.MAX_NOTE)
+            others = queries.other_sides(db, episode.id)
+            return self._page(
+                "event", request, db, episode=episode, others=others, max_note=writes.MAX_NOTE
+            )
 
     async def review(self, request: Request) -> Response:
         body = b""

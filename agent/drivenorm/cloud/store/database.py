@@ -67,6 +67,18 @@ STEPS = (
     );
     CREATE TABLE facts (name TEXT PRIMARY KEY, value);
     """,
+    """
+    ALTER TABLE episodes ADD COLUMN pair TEXT;
+    ALTER TABLE episodes ADD COLUMN encounter INTEGER;
+    CREATE INDEX episodes_by_pair ON episodes (pair, max(start + 5, coalesce(end, 0)))
+        WHERE pair IS NOT NULL;
+    CREATE INDEX episodes_by_encounter ON episodes (encounter) WHERE encounter IS NOT NULL;
+    DROP INDEX episodes_by_start;
+    CREATE INDEX episodes_by_start
+        ON episodes (start, weight, type, verdict, vehicle, driver, encounter);
+    DROP INDEX episodes_by_weight;
+    CREATE INDEX episodes_by_weight ON episodes (weight, start, encounter);
+    """,
 )
 _BUSY_S = 30.0
 

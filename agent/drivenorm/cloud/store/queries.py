@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from drivenorm.clock import DAY_S
+from drivenorm.cloud.store.encounters import WORST_FIRST
 from drivenorm.cloud.store.records import StoredEvent, decode_event
 
 DROVE_ON = "drove on from "  # with an episode's id, the name of a fact
@@ -44,6 +45,25 @@ class Scope:
         vehicles = f" AND {table}.vehicle IN ({names})" * bool(names)
         return vehicles + f" AND {table}.driver = :driver" * bool(self.driver)
 
+    def once_filter(self, by: str = "''") -> str:
+        """An SQL condition that keeps one episode of each encounter, to append to a WHERE.
+
+        That is the worst among the vehicles in question. A single vehicle keeps all of its own.
+        """
+        if by == "vehicle" or len(self.vehicles) == 1:
+            return ""
+        owners = self.owner_filter("mate") + " AND mate.driver = episodes.driver" * (by == "driver")
+        if not owners:
+            return " AND (encounter IS NULL OR encounter = id)"
+        mates = f"""
+            FROM episodes AS mate INDEXED BY episodes_by_encounter
+            WHERE mate.encounter = episodes.encounter {owners}
+        """
+        return f""" AND (
+            encounter IS NULL OR NOT EXISTS (SELECT 1 {mates} AND mate.vehicle != episodes.vehicle)
+            OR id = (SELECT id {mates} ORDER BY {WORST_FIRST} LIMIT 1)
+        )"""
+
     def index(self, table: str, otherwise: str) -> str:
         """An INDEXED BY clause. Without statistics, SQLite's choice can be 1,000 times slower."""
         own = "vehicle" if self.vehicles else "driver" if self.driver else None
@@ -75,6 +95,17 @@ def episode(db: sqlite3.Connection, id_: int) -> StoredEpisode | None:
     return next(_read(db.execute(f"{_EPISODES} WHERE episodes.id = ?", [id_])), None)
 
 
+def other_sides(db: sqlite3.Connection, id_: int) -> list[StoredEpisode]:
+    """The other vehicle's episodes of the same encounter, if it is one of the fleet's."""
+    mates = """
+        SELECT mate.id FROM episodes AS own JOIN episodes AS mate USING (encounter)
+        WHERE own.id = ? AND mate.vehicle != own.vehicle
+    """
+    return list(
+        _read(db.execute(f"{_EPISODES} WHERE episodes.id IN ({mates}) ORDER BY start", [id_]))
+    )
+
+
 def episodes(
     db: sqlite3.Connection,
     scope: Scope,
@@ -83,11 +114,14 @@ def episodes(
     limit: int = -1,
     skipped: int = 0,
     unreviewed: bool = False,
+    both_sides: bool = False,
 ) -> Iterator[StoredEpisode]:
+    """An encounter between two of the scope's vehicles is listed once, unless `both_sides`."""
     by_weight = order == "worst" and scope.end - scope.start > _LONG_PERIOD_S
     index = f"INDEXED BY episodes_by_{'weight' if by_weight else 'start'}"
     where = "start >= :start AND start < :end" + scope.owner_filter("episodes")
     where += " AND verdict IS NULL AND type = 'flag'" * unreviewed
+    where += "" if both_sides else scope.once_filter()
     chosen = f"""
         SELECT id FROM episodes {scope.index("episodes", index)}
         WHERE {where} ORDER BY {_ORDERS[order]} LIMIT :limit OFFSET :skipped
@@ -127,7 +161,9 @@ def totals(
     counts = f"""
         SELECT {by}, type, verdict, count(*)
         FROM episodes {scope.index("episodes", "INDEXED BY episodes_by_start")}
-        WHERE start >= :start AND start < :end {scope.owner_filter("episodes")} GROUP BY 1, 2, 3
+        WHERE start >= :start AND start < :end {scope.owner_filter("episodes")}
+            {scope.once_filter(by)}
+        GROUP BY 1, 2, 3
     """
     for name, type_, verdict, count in db.execute(counts, scope.values):
         found[name][type_] += count

@@ -25,7 +25,7 @@ Column = Annotated[list[Value | None], Meta(max_length=2048)]
 IMPACT_WEIGHT = len(SEVERITIES)  # every other episode weighs less
 _MAX_DEPTH = 64
 _STRING = re.compile(r'"(?:[^"\\]|\\.?)*+"?', re.DOTALL)
-_CLOSE_S = 1.5  # a time to collision below this raises a conflict's severity by one step
+_CLOSE_S = 1.5  # a time to collision below this raises an ungraded conflict by one step
 
 
 class StoredReason(msgspec.Struct):
@@ -58,6 +58,18 @@ class StoredTrace(msgspec.Struct):
             raise ValueError("the trace's columns differ in length")
 
 
+class StoredPath(msgspec.Struct):
+    offset_s: Column
+    speed: Column
+    other_speed: Column
+    x: Column
+    y: Column
+
+    def __post_init__(self) -> None:
+        if len(set(map(len, msgspec.structs.astuple(self)))) > 1:
+            raise ValueError("the path's columns differ in length")
+
+
 class StoredEvent(msgspec.Struct, kw_only=True):
     type: Literal["flag", "escalation", "conflict", "trip", "risk"]
     event_id: Id
@@ -84,6 +96,8 @@ class StoredEvent(msgspec.Struct, kw_only=True):
     ttc: Value | None = None
     drac: Value | None = None
     near_crash: bool = False
+    pair: Name | None = None
+    path: StoredPath | None = None
     # Of trips:
     end: Time | None = None
     distance_m: Amount = 0
@@ -112,8 +126,9 @@ class StoredEvent(msgspec.Struct, kw_only=True):
 
     @property
     def level(self) -> Severity:
-        if self.episode_type == "flag":
+        if self.severity or self.episode_type == "flag":
             return self.severity or "low"
+        # Older releases did not grade their conflicts.
         is_close = self.ttc is not None and self.ttc < _CLOSE_S
         return SEVERITIES[self.near_crash + is_close]
 
@@ -132,7 +147,8 @@ class StoredEvent(msgspec.Struct, kw_only=True):
         know less than an escalation.
         """
         is_clear = self.state == "cleared"
-        return is_clear and not self.interrupted, self.weight, bool(self.trace), is_clear, self.t
+        has_chart = bool(self.trace or self.path)
+        return is_clear and not self.interrupted, self.weight, has_chart, is_clear, self.t
 
     @property
     def title(self) -> str:

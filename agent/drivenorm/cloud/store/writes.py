@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from drivenorm.cloud.store import impacts, writes
+from drivenorm.cloud.store import encounters, impacts, writes
 from drivenorm.cloud.store.queries import DROVE_ON
 from drivenorm.cloud.store.records import MAX_BYTES, StoredEvent, check_utf8_and_depth, decode_event
 from drivenorm.errors import UserError
@@ -21,14 +21,16 @@ _PRUNE_BATCH_ROWS = 5000
 
 # ?10 says whether this event describes the episode from now on. The two then expire together.
 _UPSERT_EPISODE = """
-    INSERT INTO episodes (vehicle, episode_id, driver, type, start, end, weight, received, event_id)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+    INSERT INTO episodes
+        (vehicle, episode_id, driver, type, start, end, weight, received, event_id, pair)
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?11)
     ON CONFLICT (vehicle, episode_id) DO UPDATE SET
-        start = min(start, ?5), end = coalesce(?6, end),
+        start = min(start, ?5), end = coalesce(?6, end), pair = coalesce(pair, ?11),
         weight = CASE WHEN ?10 THEN ?7 ELSE weight END,
         received = CASE WHEN ?10 THEN ?8 ELSE received END,
         event_id = CASE WHEN ?10 THEN ?9 ELSE event_id END
 """
+_EPISODE_ID = "SELECT id FROM episodes WHERE vehicle = ? AND episode_id = ?"
 _DESCRIPTION = """
     SELECT payload FROM episodes JOIN events USING (vehicle, event_id)
     WHERE vehicle = ? AND episode_id = ?
@@ -79,7 +81,12 @@ def _index(db: sqlite3.Connection, record: StoredEvent, now: float) -> None:
         held = db.execute(_DESCRIPTION, [vehicle, record.episode_id]).fetchone()
         wins = not held or record.precedence > decode_event(held[0]).precedence
         about = vehicle, record.episode_id, driver, record.episode_type
-        db.execute(_UPSERT_EPISODE, [*about, start, end, record.weight, now, record.event_id, wins])
+        pair = record.pair if record.type == "conflict" and record.pair else None
+        news = start, end, record.weight, now, record.event_id, wins, pair
+        db.execute(_UPSERT_EPISODE, [*about, *news])
+        if record.type == "conflict":  # its times or its weight may have changed
+            (id_,) = db.execute(_EPISODE_ID, [vehicle, record.episode_id]).fetchone()
+            encounters.join(db, [id_, *encounters.separate(db, "id = ?", [id_])])
 
 
 def save_status(
@@ -152,7 +159,10 @@ def prune(db: sqlite3.Connection, before: float) -> None:
     for table in _HISTORY_TABLES + _STATUS_TABLES:
         key = "end, vehicle, event_id" if table == "trips" else "rowid"
         old = f"SELECT {key} FROM {table} WHERE received < ? LIMIT {_PRUNE_BATCH_ROWS}"
-        db.execute(f"DELETE FROM {table} WHERE ({key}) IN ({old})", [before])
+        if table == "episodes":
+            encounters.delete(db, f"id IN ({old})", [before])
+        else:
+            db.execute(f"DELETE FROM {table} WHERE ({key}) IN ({old})", [before])
     db.execute("DELETE FROM facts WHERE name GLOB ? AND value < ?", [f"{DROVE_ON}*", before])
 
 
@@ -160,10 +170,10 @@ def erase(db: sqlite3.Connection, column: Literal["vehicle", "driver"], name: st
     """Delete a vehicle's or driver's rows, commit, and empty the WAL. Return the event count."""
     if column == "driver":  # also episodes that began under another driver and ended under this
         own = "SELECT vehicle, event_id FROM events WHERE driver = ?"
-        db.execute(f"DELETE FROM episodes WHERE (vehicle, event_id) IN ({own})", [name])
-    counts = [
-        db.execute(f"DELETE FROM {t} WHERE {column} = ?", [name]).rowcount for t in _HISTORY_TABLES
-    ]
+        encounters.delete(db, f"(vehicle, event_id) IN ({own})", [name])
+    encounters.delete(db, f"{column} = ?", [name])
+    db.execute(f"DELETE FROM trips WHERE {column} = ?", [name])
+    count = db.execute(f"DELETE FROM events WHERE {column} = ?", [name]).rowcount
     if column == "vehicle":
         for table in _STATUS_TABLES:
             db.execute(f"DELETE FROM {table} WHERE name = ?", [name])
@@ -173,7 +183,7 @@ def erase(db: sqlite3.Connection, column: Literal["vehicle", "driver"], name: st
             "the records are erased, but a running export or report keeps old copies on disk: "
             "erase again when it has finished"
         )
-    return counts[0]
+    return count
 
 
 class StoreSink:
