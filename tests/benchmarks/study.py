@@ -1,8 +1,10 @@
 import functools
 import sys
+import time
 import timeit
 
 import numpy as np
+import polars as pl
 from sklearn.metrics import average_precision_score
 
 from benchmarks import pandas_measures
@@ -14,9 +16,14 @@ from drivenorm.settings import Reading
 from drivenorm.study.cases import Cases
 from drivenorm.study.classifiers import CLASSIFIERS
 from drivenorm.study.comparison import compare
+from drivenorm.study.conflicts.inputs import Traffic
+from drivenorm.study.conflicts.search import Criteria
+from drivenorm.study.conflicts.table import list_encounters
 from drivenorm.study.measuring import measures_of
 from drivenorm.study.targets import by_events
 from drivenorm.study.tracks import read_tracks
+from study import pandas_conflicts
+from study.traffic import town
 from support.processes import COMMAND, printed
 
 WINDOW_S = 10
@@ -39,6 +46,29 @@ def measures(folder):
             for measure in (our_measures, pandas_measures.measures)
         )
         yield f"{vehicles:,} tracks, from file to table", against(*times, "pandas")
+
+
+def our_encounters(path):
+    return list_encounters(Traffic(Source([path])), Criteria())
+
+
+def encounters(folder):
+    """study conflicts on a simulated junction, in CPU time from file to table"""
+    path = folder / "town.csv"
+    for vehicles in (20, 500, 2000):
+        pl.concat(town(vehicles)).write_csv(path)
+        repeat = 3 if vehicles < 100 else 1  # the first run also loads the kernels
+        times = (
+            min(
+                timeit.Timer(functools.partial(run, path), timer=time.process_time).repeat(
+                    repeat, 1
+                )
+            )
+            for run in (our_encounters, pandas_conflicts.conflicts)
+        )
+        yield f"{vehicles * 201:,} messages", against(*times, "pandas")
+        ours = cost([*COMMAND, "study", "conflicts", path], repeat=1)
+        yield "  the whole process", f"{ours.seconds:.2f} s, {ours.megabytes:.0f} MB"
 
 
 def outcomes(folder):

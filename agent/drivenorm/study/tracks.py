@@ -33,13 +33,24 @@ class Tracks:
 
 
 def read_tracks(source: Source) -> Tracks:
-    dialect, rows = _read(source)
-    kept = _usable(rows, source.selection)
+    if not (found := read_trajectory_files(source)):
+        if not source.can_be_read_again:  # detecting the format consumed its start
+            raise UserError(
+                "only NGSIM, highD and SUMO tracks can come from a pipe: save it as a file"
+            )
+        found = Trajectories(BSM, whole(_bsm_frames(source.batches())))
+    return to_tracks(found, source.selection)
+
+
+def to_tracks(found: Trajectories, selection: Selection, also: tuple[str, ...] = ()) -> Tracks:
+    """`also` names further columns to keep."""
+    dialect, rows = found
+    kept = _usable(rows, selection)
     remarks = _remark(rows.height - kept.height, "lack a time, a speed or a position")
 
     runs = _runs(kept, dialect)
     numbers = {key: np.repeat(runs[key].to_numpy(), runs["rows"]) for key in ("road", "group")}
-    rows = kept.select(name for name in _KEPT if name in kept).rechunk()
+    rows = kept.select(name for name in _KEPT + also if name in kept).rechunk()
     rows = _in_order(rows.with_columns(**numbers))
     rows = rows.filter(_begins("group") | _begins("t"))
     remarks += _remark(kept.height - rows.height, "are duplicates")
@@ -48,7 +59,7 @@ def read_tracks(source: Source) -> Tracks:
     named = runs.unique("group", keep="first").sort("group")
     vehicles = named[rows.select(pl.col("group").filter(begins)).to_series()]
     kinds = pl.col("kind").replace(ngsim.CLASSES if dialect == "NGSIM" else {})
-    wanted = pl.col("sender").is_in(chosen) if (chosen := source.selection.vehicles) else True
+    wanted = pl.col("sender").is_in(chosen) if (chosen := selection.vehicles) else True
     vehicles = vehicles.select(
         _numbered(pl.col("sender")).alias("vehicle"), kinds.alias("class"), wanted=wanted
     )
@@ -105,7 +116,8 @@ def _face_forward(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _read(source: Source) -> Trajectories:
+def read_trajectory_files(source: Source) -> Trajectories | None:
+    """None if the files are in no dialect of trajectories, and so may be BSMs."""
     found: list[Trajectories] = []
     for member in members(source.paths):
         faults = Faults()
@@ -120,10 +132,8 @@ def _read(source: Source) -> Trajectories:
             raise UserError(f"{member.name} is not {found[0].dialect}, unlike the files before it")
         elif member.named:
             break
-    if not (found or source.can_be_read_again):  # detecting the format consumed its start
-        raise UserError("only NGSIM, highD and SUMO tracks can come from a pipe: save it as a file")
     if not found:
-        return Trajectories(BSM, whole(_bsm_frames(source.batches())))
+        return None
     if len(dialects := sorted({each.dialect for each in found})) > 1:
         raise UserError(f"{' and '.join(dialects)} files cannot be studied together")
     parts = (each.rows.with_columns(file=number) for number, each in enumerate(found))

@@ -18,6 +18,7 @@ NAMES = {
     "across": ("Local_X",),
     "ax": ("v_Acc",),
     "length": ("v_Length",),
+    "width": ("v_Width",),
     "kind": ("v_Class",),
     "lane": ("Lane_ID",),
     "direction": ("Direction",),
@@ -52,7 +53,7 @@ def with_header(head: bytes, lines: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def standardise(part: pl.DataFrame, in_si: Collection[str]) -> pl.DataFrame:
-    in_feet = {"along", "across", "speed", "ax", "length"} & set(part.columns) - set(in_si)
+    in_feet = {"along", "across", "speed", "ax", "length", "width"} & set(part.columns) - set(in_si)
     has_frames = "frame" in part and part["frame"].null_count() < part.height
     part = part.with_columns(pl.col(in_feet) * FOOT_M)
     if has_frames and "clock" in part:

@@ -65,4 +65,7 @@ def standardise(frame: pl.DataFrame) -> pl.DataFrame:
         # Metres, not the degrees of --fcd-output.geo: lay the net on the equator.
         frame = frame.with_columns(pl.col(c) - pl.mean(c) for c in _METRES_PER_DEGREE)
         frame = frame.with_columns(pl.col(c) / size for c, size in _METRES_PER_DEGREE.items())
+        frame = frame.with_columns(geographic=False)
+    else:
+        frame = frame.with_columns(geographic=True)
     return frame.with_columns(centre=0.0, length=LENGTH_M)
