@@ -89,6 +89,8 @@ def _dialect_of(header: Sequence[str]) -> str:
 
 
 def _match(header: Sequence[str]) -> dict[str, Column] | None:
+    if sum(any(map(str.isalpha, cell)) for cell in header) < 2:  # rows of data are tried too
+        return None
     name = _dialect_of(header)
     dialect = _DIALECTS[name]
     columns = _columns(header, dialect)
