@@ -9,11 +9,17 @@ from drivenorm.bsm import YEAR_2100
 from drivenorm.errors import UserError
 from drivenorm.formats.tables.columns import Column
 from drivenorm.formats.units import METRES_PER_DEGREE, PER_UNIT
+from drivenorm.kernels.structs import Floats
 
-_STEP = 10  # rows
 _SHORTEST_STEP_S = 2e-5  # shorter steps suggest that times count days, where this is 1.7 s
-_MIN_PAIRS, _MIN_CORRELATION = 100, 0.8
-_TOLERANCE = 0.08  # narrow, since a sensor's gain can be off without being in another unit
+_STRETCH_S = 2.0  # long enough to outlast a sensor's lag and a speed that is updated once a second
+_LONGEST_STEP_S = 1.5
+_MIN_EVIDENCE = 15  # independent observations: more than one stop or one crash can supply
+_SCATTER = 1.4  # a stretch agrees with the median if it is within this factor
+_TOLERANCE = 1.15  # how far the median may be from a unit's factor
+_GAIN = 1.9  # a real accelerometer can be off by this factor without being in another unit
+# Below these, in m/s, m/s² and deg/s, a ratio is mostly noise.
+_LEAST_SPEED, _LEAST_ACCELERATION, _LEAST_YAW = 3.0, 0.4, 1.0
 
 
 def check_units(frame: pl.DataFrame, columns: Mapping[str, Column]) -> None:
@@ -30,56 +36,98 @@ def check_units(frame: pl.DataFrame, columns: Mapping[str, Column]) -> None:
     if not {"speed", "sender"} <= set(frame.columns):
         return
 
-    def change(values: pl.Expr) -> pl.Expr:
-        elapsed = pl.col("t").diff(_STEP).over("sender")
-        return pl.when(elapsed.is_between(0.4, 12)).then(
-            values.diff(_STEP).over("sender") / elapsed
-        )
-
-    def ratio(field: str, estimate: pl.Expr, largest: float) -> float | None:
-        """The ratio of a field to an estimate from other columns; None unless they correlate."""
-        if not set(estimate.meta.root_names()) | {field} <= set(frame.columns):
-            return None
-        mean = pl.col(field).rolling_mean(_STEP).over("sender")
-        pairs = frame.select(a=mean, b=estimate).filter(
-            pl.col("b").abs() < largest, pl.col("a").is_finite()
-        )
-        a, b = pairs.to_numpy().T
-        if (
-            len(a) < _MIN_PAIRS
-            or not (a.std() and b.std())
-            or np.corrcoef(a, b)[0, 1] < _MIN_CORRELATION
-        ):
-            return None
-        return float(a.std() / b.std())
-
-    north, east = change(pl.col("lat")), change(pl.col("lon")) * pl.col("lat").radians().cos()
-    by_position = ratio("speed", (north**2 + east**2).sqrt() * METRES_PER_DEGREE, 80)
-    by_speed = ratio("ax", change(pl.col("speed")), 40)
-    by_heading = ratio("yaw", change(pl.col("heading")), 60)
-
+    rates = _stretches(frame)
     speeds = PER_UNIT["speed"] if "speed" in unstated else {"m/s": 1}
-    if by_position:
-        speeds = {unit: size for unit, size in speeds.items() if _near(by_position, size)} or {
-            "m/s": 1
-        }
+    travelled = np.hypot(rates["north"], rates["east"]) * METRES_PER_DEGREE
+    if by_position := _factor(rates["speed"], travelled, _LEAST_SPEED):
+        speed = _nearest(by_position, speeds) or "m/s"
+        speeds = {speed: speeds[speed]}
     accelerations = PER_UNIT["ax"] if "ax" in unstated else {"m/s2": 1}
-    for speed, per_speed in speeds.items():
-        for ax, per_ax in accelerations.items():
-            if by_speed and _near(by_speed, per_ax / per_speed) and not _near(by_speed, 1):
-                units = {"speed": speed} if per_speed != 1 else {}
-                units |= {"ax": ax, "ay": ax} if per_ax != 1 else {}
-                raise _mismatch(units, "the acceleration does not match the change of speed")
+    if units := _units_by_acceleration(rates, speeds, accelerations):
+        raise _mismatch(units, "the acceleration does not match the change of speed")
     if "m/s" not in speeds:
         raise _mismatch({"speed": next(iter(speeds))}, "the speed does not match the positions")
-    if "yaw" in unstated and by_heading and _near(by_heading, PER_UNIT["yaw"]["rad/s"]):
+    by_heading = _factor(rates["yaw"], rates["turned"], _LEAST_YAW)
+    if "yaw" in unstated and by_heading and _nearest(by_heading, PER_UNIT["yaw"]) == "rad/s":
         raise _mismatch({"yaw": "rad/s"}, "the yaw rate does not match the change of heading")
-    if "speed" in unstated and frame["speed"].is_between(70, 160).sum() > frame.height / 5:
+    fast = frame["speed"].filter(frame["speed"].is_between(70, 160))
+    # A stuck sensor's reading is one piece of evidence, however often it is repeated.
+    if "speed" in unstated and len(fast) > frame.height / 5 and fast.n_unique() >= _MIN_EVIDENCE:
         raise _mismatch({"speed": "km/h"}, "many speeds are above 70 m/s")
 
 
-def _near(ratio: float, expected: float) -> bool:
-    return abs(ratio / expected - 1) <= _TOLERANCE
+def _stretches(frame: pl.DataFrame) -> dict[str, Floats]:
+    """Means and rates of change over stretches of time, which are disjoint to be independent."""
+    absent = {"lat", "lon", "heading", "ax", "yaw"} - set(frame.columns)
+    rows = frame.with_columns(pl.lit(None, pl.Float64).alias(field) for field in absent)
+    rows = rows.unique(["sender", "t"], keep="first").sort("sender", "t")
+
+    def mean(field: str) -> pl.Expr:
+        return pl.col(field).rolling_mean(2).alias(field)
+
+    steps = rows.select(
+        "sender",
+        mean("speed"),
+        mean("ax"),
+        mean("yaw"),
+        stretch=pl.col("t") // _STRETCH_S,
+        elapsed=pl.col("t").diff().over("sender"),
+        north=pl.col("lat").diff(),
+        east=pl.col("lon").diff() * pl.col("lat").radians().cos(),
+        gained=pl.col("speed").diff(),
+        turned=(pl.col("heading").diff() + 180) % 360 - 180,
+    ).filter(pl.col("elapsed") <= _LONGEST_STEP_S)
+    stretches = (
+        steps.with_columns(pl.col("speed", "ax", "yaw") * pl.col("elapsed"))
+        .fill_null(np.nan)
+        .group_by("sender", "stretch")
+        .sum()
+        .filter(pl.col("elapsed") > _STRETCH_S / 2)
+        .select(pl.exclude("sender", "stretch") / pl.col("elapsed"))
+    )
+    return {name: stretches[name].to_numpy() for name in stretches.columns}
+
+
+def _units_by_acceleration(
+    rates: Mapping[str, Floats], speeds: Mapping[str, float], accelerations: Mapping[str, float]
+) -> dict[str, str]:
+    """The other units, if any, in which `ax` best matches the change of speed."""
+    fits = []
+    for speed, per_speed in speeds.items():
+        gained = rates["gained"] / per_speed
+        steady = rates["ax"][(np.abs(gained) < _LEAST_ACCELERATION) & np.isfinite(rates["ax"])]
+        tilt = np.median(steady) if len(steady) else 0  # a tilted sensor reads part of gravity
+        factor = _factor(rates["ax"] - tilt, gained, _LEAST_ACCELERATION)
+        if not factor or not (ax := _nearest(factor, accelerations)):
+            continue
+        # Two other units can nearly cancel. Only positions can tell that from a sensor's gain.
+        if "m/s" not in speeds or _apart(factor, per_speed) > _GAIN:
+            fits.append((_apart(factor, accelerations[ax]), speed, ax))
+    if not fits:
+        return {}
+    _, speed, ax = min(fits, key=lambda fit: fit[0])
+    units = {"speed": speed} if speed != "m/s" else {}
+    return units | ({"ax": ax, "ay": ax} if ax != "m/s2" else {})
+
+
+def _factor(values: Floats, estimates: Floats, least: float) -> float | None:
+    """The ratio that most stretches agree on. A unit holds throughout, unlike a crash or a skid."""
+    telling = np.isfinite(values) & np.isfinite(estimates) & (np.abs(estimates) >= least)
+    ratios = values[telling] / estimates[telling]
+    if len(ratios) < _MIN_EVIDENCE:
+        return None
+    median = float(np.median(ratios))
+    agreeing = ((ratios > median / _SCATTER) & (ratios < median * _SCATTER)).sum()
+    return median if agreeing >= _MIN_EVIDENCE and agreeing > len(ratios) / 2 else None
+
+
+def _nearest(factor: float, sizes: Mapping[str, float]) -> str | None:
+    unit = min(sizes, key=lambda name: _apart(factor, sizes[name]))
+    return unit if _apart(factor, sizes[unit]) <= _TOLERANCE else None
+
+
+def _apart(one: float, other: float) -> float:
+    return max(one / other, other / one)
 
 
 def _mismatch(units: Mapping[str, str], why: str) -> UserError:
