@@ -76,7 +76,7 @@ def test_a_crash_pulse_is_not_taken_for_another_unit(recorded, tmp_path):
 
 
 def test_a_drive_that_ends_in_a_crash_is_scanned(tmp_path):
-    crash(Drive(14).cruise(20), 0.28).write_csv(tmp_path / "d.csv")
+    crash(Drive(14).cruise(20), 0.28).drop("lat", "lon").write_csv(tmp_path / "d.csv")
     assert drivenorm.scan(tmp_path / "d.csv").seconds.height > 20
 
 
