@@ -184,7 +184,8 @@ def test_a_bsm_survives_the_round_trip(row, wrapper):
     assert frames.is_frame(payload)
     assert (decoded.places.tolist(), decoded.ids) == ([1], ["00A1B2C3"])
     assert decoded.sec_marks[0] == round(row[0] * 1000) % 60_000 / 1000
-    np.testing.assert_array_equal(decoded.values[0], [math.nan, *row[1:]])
+    t = 1_572_915_195 if "signed" in wrapper else math.nan
+    np.testing.assert_array_equal(decoded.values[0], [t, *row[1:]])
 
 
 def test_other_ids_are_hashed_and_the_sender_stands_in_for_none():

@@ -11,7 +11,7 @@ from drivenorm.formats.faults import Faults
 from drivenorm.formats.files import json_objects
 from drivenorm.formats.ranges import screen
 from drivenorm.formats.wire import ode
-from drivenorm.formats.wire.decoded import Role
+from drivenorm.formats.wire.decoded import NO_SEC_MARK, Role
 
 NAN = np.nan
 RAW = {"id": "0a0b0c0d", "secMark": 1500, "lat": 41, "speed": 10, "accelSet": {"long": 2}}
@@ -55,11 +55,11 @@ SAMPLES = {
         [0, 191.125, NAN, NAN, 0, 41.1642143, -104.843412, 1882.2, NAN, NAN, NAN, NAN],
     ),
     "ode/v8_expected-bsm": (
-        ("2024-12-10T17:30:48.095Z", "31325433", 25.399, Role.HOST),
+        ("2024-12-10T17:30:48.095Z", "31325433", 25.399, Role.UNKNOWN),
         ODE_8_AND_9,
     ),
     "ode/v9_expected-bsm": (
-        ("2025-06-13T20:39:37.999Z", "31325433", 25.399, Role.HOST),
+        ("2025-06-13T20:39:37.999Z", "31325433", 25.399, Role.UNKNOWN),
         ODE_8_AND_9,
     ),
     "ode/processed-bsm": (
@@ -128,7 +128,22 @@ def test_an_unavailable_value_is_nan(core, name):
 
 def test_a_leap_second_is_a_time_and_the_unavailable_code_is_not():
     decoded, _ = decode(*[{"coreData": RAW | {"secMark": mark}} for mark in (60_500, 65_535)])
-    np.testing.assert_array_equal(decoded.sec_marks, [60.5, NAN])
+    np.testing.assert_array_equal(decoded.sec_marks, [60.5, NO_SEC_MARK])
+
+
+@pytest.mark.parametrize("key", ["bsmSource", "source"])
+@pytest.mark.parametrize(
+    ("mark", "details", "role"),
+    [
+        ("EV", {"rxSource": "RSU"}, Role.UNKNOWN),
+        ("RV", {"rxSource": "RSU"}, Role.REMOTE),
+        ("EV", {"rxSource": "NA"}, Role.HOST),
+        ("EV", "", Role.HOST),
+    ],
+)
+def test_what_a_roadside_unit_forwards_is_not_the_hosts(key, mark, details, role):
+    metadata = {key: mark, "receivedMessageDetails": details}
+    assert decode({"coreData": RAW, "metadata": metadata})[0].roles.tolist() == [role]
 
 
 def test_eastern_time_follows_daylight_saving():

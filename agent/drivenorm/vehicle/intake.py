@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 import structlog
 
 from drivenorm.bsm import Batch, Categorical
@@ -18,7 +19,7 @@ from drivenorm.engine.sign_ons import SignOn
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.ranges import screen
 from drivenorm.formats.wire import messages as formats
-from drivenorm.formats.wire.decoded import Origin, name_senders
+from drivenorm.formats.wire.decoded import Decoded, Origin, name_senders
 from drivenorm.formats.wire.minutes import Minutes
 from drivenorm.mqtt.inbox import Message
 from drivenorm.mqtt.topics import Topics, subject
@@ -81,19 +82,26 @@ class Intake:
             return
         if len(decoded) < len(payloads):
             origins = [origins[place] for place in decoded.places.tolist()]
-        dated = self._minutes.dated
-        self._minutes.complete(decoded, origins, wall := self._clock.wall())
-        if self._minutes.dated > dated and not self._clock.is_synchronised():
-            self._unsynchronised_at = wall
+        senders = name_senders(decoded, origins)
+        if not np.isnan(decoded.sec_marks).all():
+            self._date(decoded, senders)
         batch = Batch(
             decoded.values,
-            Categorical.of(name_senders(decoded, origins)),
+            Categorical.of(senders),
             Categorical.of(decoded.ids),
         )
         sound = screen(batch.values, faults, lambda row: topics[decoded.places[row]])
         if batch := batch if sound is None else batch[sound]:
             self.last_bsm_at = now
             yield batch[list(map(self._holds, batch.sender.tolist()))] if self._holds else batch
+
+    def _date(self, decoded: Decoded, senders: Sequence[str]) -> None:
+        dated, wall = self._minutes.dated, self._clock.wall()
+        is_synchronised = self._clock.is_synchronised()
+        self._minutes.complete(decoded, senders, wall, trusted=is_synchronised)
+        self._minutes.date_by_arrival(decoded, senders, wall)
+        if self._minutes.dated > dated and not is_synchronised:
+            self._unsynchronised_at = wall
 
     def _is_ours(self, origin: Origin | None) -> bool:
         """Another shard's message is not even decoded, if its topic says whose it is."""

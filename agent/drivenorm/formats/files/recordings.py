@@ -12,11 +12,12 @@ from drivenorm.formats.files import frame_stream, hex_lines, json_objects, pcap
 from drivenorm.formats.ranges import screen_rows
 from drivenorm.formats.units import ITS_EPOCH
 from drivenorm.formats.wire import messages, native
-from drivenorm.formats.wire.decoded import Decoded, Origin, name_senders
+from drivenorm.formats.wire.decoded import NO_SEC_MARK, Decoded, Origin, name_senders
 from drivenorm.formats.wire.minutes import Minutes
 
 Reader = Callable[[Iterator[bytes], Faults, str], Iterator[Decoded]]
 
+UNDATED = "secMark_unavailable"
 _HEAD_BYTES = 65_536
 _MIN_COVERAGE = 0.25
 # The first line may be the end of a record, as `split` and log rotation leave it.
@@ -52,13 +53,21 @@ def to_batches(parts: Iterator[Decoded], host: str, faults: Faults, name: str) -
     """A file with no dates in it starts on 2004-01-01, so that its rows are reproducible."""
     minutes, origin = Minutes(), Origin("", host)
     for decoded in parts:
-        minutes.complete(decoded, [""] * len(decoded), ITS_EPOCH + 30)
         senders = name_senders(decoded, [origin] * len(decoded))
         if decoded.senders:
             senders = [own or other for own, other in zip(decoded.senders, senders, strict=True)]
+        minutes.complete(decoded, senders, ITS_EPOCH + 30, trusted=False)
         drivers = _labels(decoded.drivers) if decoded.drivers and any(decoded.drivers) else None
         batch = Batch(decoded.values, _labels(senders), _labels(decoded.ids), drivers)
-        yield screen_rows(batch, faults, lambda row, at=decoded.places: f"{name}:{at[row]}")  # type: ignore[misc]
+        yield _screened(batch, decoded, faults, name)
+
+
+def _screened(batch: Batch, decoded: Decoded, faults: Faults, name: str) -> Batch:
+    places = decoded.places
+    if (undated := (decoded.sec_marks == NO_SEC_MARK) & np.isnan(batch.t)).any():
+        faults.add_all(UNDATED, places[undated].tolist(), lambda place: f"{name}:{place}")
+        batch, places = batch[~undated], places[~undated]
+    return screen_rows(batch, faults, lambda row: f"{name}:{places[row]}")
 
 
 def _decode(records: list[bytes], lines: list[int], faults: Faults, name: str) -> Decoded:

@@ -115,6 +115,11 @@ class Source:
 
 
 def _why_unusable(faults: Faults) -> str:
+    if faults.counts[recordings.UNDATED] > faults.counts.total() / 2:
+        return (
+            "its messages have no time, as their secMark is unavailable: "
+            "capture them with `drivenorm record` or as pcap, which note the time of arrival"
+        )
     if faults.examples:
         return f"there is no usable row; the first fault is at {faults.examples[0]}"
     if faults.skipped:

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -14,6 +15,13 @@ from drivenorm.kernels.structs import Floats
 from drivenorm.settings import MAX_NAME_LENGTH, NEIGHBOUR, is_name
 
 MAX_PAYLOAD = 65_536
+NO_SEC_MARK = math.inf  # the message should have a secMark, but that is unavailable
+_END_OF_LEAP_SECOND = 61.0
+
+
+def usable_sec_marks(seconds: Floats) -> Floats:
+    """J2735 reserves the values past a leap second, and they mean no more than "unavailable"."""
+    return np.where((seconds >= 0) & (seconds < _END_OF_LEAP_SECOND), seconds, NO_SEC_MARK)
 
 
 class Role(enum.IntEnum):
@@ -31,7 +39,7 @@ class Decoded:
     places: NDArray[np.int64]  # in the input: an index, a line number or a byte offset
     values: Floats  # FIELDS, in native units. `t` is the envelope's time, or NaN if it has none
     ids: list[str]  # the temporary id; "" if there is none
-    sec_marks: Floats  # J2735's secMark, in seconds into the minute; NaN if `t` is already exact
+    sec_marks: Floats  # seconds into the minute, or NO_SEC_MARK; NaN if `t` is already exact
     roles: NDArray[np.int8]
     senders: list[str] | None = None  # only files of native BSMs name senders and drivers
     drivers: list[str] | None = None

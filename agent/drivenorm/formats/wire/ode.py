@@ -11,7 +11,7 @@ import numpy as np
 
 from drivenorm.bsm import FIELD_SPECS, FIELDS
 from drivenorm.formats.faults import Faults, Where
-from drivenorm.formats.wire.decoded import Decoded, Role
+from drivenorm.formats.wire.decoded import Decoded, Role, usable_sec_marks
 from drivenorm.formats.wire.j2735.layout import (
     BSM_ID,
     EVENT_BITS,
@@ -22,7 +22,6 @@ from drivenorm.formats.wire.j2735.layout import (
 
 Number = float | None
 
-_END_OF_LEAP_SECOND = 61_000  # ms; a higher secMark is reserved or unavailable
 _ROLES: dict[str | None, Role] = {"EV": Role.HOST, "RV": Role.REMOTE}
 _IS_REVERSE = {
     key: code == REVERSE_GEAR
@@ -168,13 +167,32 @@ _RAW_DIVISORS = np.array([FIELD_SPECS[name].scale for name in _FIELDS])
 _SCALED_DIVISORS = np.where(np.isin(_FIELDS, ("length", "width")), _RAW_DIVISORS, 1)
 
 
+class _Reception(msgspec.Struct, gc=False, rename="camel"):
+    rx_source: str | None = None
+
+
 class _Metadata(msgspec.Struct, gc=False, rename="camel"):
     record_generated_at: str | None = None
     ode_received_at: str | None = None
+    generated_at: str | None = None  # the names of those two in the first schemas
+    received_at: str | None = None
+    received_message_details: _Reception | str | None = None
     bsm_source: str | None = None
     source: str | None = None  # replaces bsmSource from schema 9 on
     payload_type: str | None = None
     data_type: str | None = None  # Tampa's name for payloadType
+
+    def time(self) -> float:
+        return _first_time(
+            self.record_generated_at, self.generated_at, self.ode_received_at, self.received_at
+        )
+
+    def role(self) -> Role:
+        """ODE marks all that a roadside unit forwards as `EV`, so there the mark says nothing."""
+        role = _ROLES.get(self.bsm_source or self.source, Role.UNKNOWN)
+        details = self.received_message_details
+        is_forwarded = isinstance(details, _Reception) and details.rx_source == "RSU"
+        return Role.UNKNOWN if role == Role.HOST and is_forwarded else role
 
 
 class _MessageChoice(msgspec.Struct, gc=False):
@@ -248,7 +266,11 @@ def _in_native_units(places: list[int], rows: list[_Row]) -> Decoded:
     values = np.full((len(rows), len(FIELDS)), math.nan)
     values[:, _COLUMNS] = np.array(numbers, np.float64) / divisors
     return Decoded(
-        np.array(places, np.int64), values, list(ids), np.array(sec_marks), np.array(roles, np.int8)
+        np.array(places, np.int64),
+        values,
+        list(ids),
+        usable_sec_marks(np.array(sec_marks)),
+        np.array(roles, np.int8),
     )
 
 
@@ -258,9 +280,7 @@ def _read(record: _Record) -> _Row | None:
     message = (record.payload and record.payload.data) or record.frame or record
     bsm = (message.value and message.value.bsm) or message
     if bsm.core_data:
-        t = _first_time(metadata.record_generated_at, metadata.ode_received_at)
-        role = _ROLES.get(metadata.bsm_source or metadata.source, Role.UNKNOWN)
-        return _row(bsm.core_data, t, bsm.hard_braking(), role)
+        return _row(bsm.core_data, metadata.time(), bsm.hard_braking(), metadata.role())
     if record.properties and record.properties.message_type == "BSM":
         return _read_processed(record.properties, record.geometry)
     if _is_of_another_type(record, metadata, message):
@@ -278,8 +298,7 @@ def _read_processed(properties: _Properties, point: _Point | None) -> _Row:
 def _row(core: CoreData, t: float, hard_braking: bool | None, role: Role) -> _Row:
     is_raw, numbers = core.numbers()
     temporary_id = "" if core.id is None else str(core.id).upper()
-    milliseconds = math.nan if core.sec_mark is None else core.sec_mark
-    sec_mark = milliseconds / 1000 if 0 <= milliseconds < _END_OF_LEAP_SECOND else math.nan
+    sec_mark = math.nan if core.sec_mark is None else core.sec_mark / 1000
     return _Row(is_raw, (t, *numbers, hard_braking), temporary_id, sec_mark, role)
 
 

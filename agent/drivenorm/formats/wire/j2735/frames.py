@@ -1,6 +1,5 @@
 """Decodes binary messages that arrive one to a payload."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +12,6 @@ from drivenorm.formats.wire.j2735.uper import (
     FIRST_MESSAGE_ID,
     LAST_MESSAGE_ID,
     Message,
-    T,
     Verdict,
     collect,
 )
@@ -38,10 +36,8 @@ def is_frame(head: bytes) -> bool:
 
 
 def decode(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
-    """The BSMs among the payloads, without a time. The others are counted."""
-    messages = parse(payloads)
-    messages["values"][:, T] = math.nan
-    return collect(messages, faults, where)
+    """The BSMs among the payloads, with a time only if signed. The others are counted."""
+    return collect(parse(payloads), faults, where)
 
 
 def parse(payloads: Sequence[bytes]) -> Records:

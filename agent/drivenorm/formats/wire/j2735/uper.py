@@ -8,7 +8,7 @@ import numpy as np
 
 from drivenorm.bsm import FIELDS
 from drivenorm.formats.faults import Faults, Where
-from drivenorm.formats.wire.decoded import Decoded
+from drivenorm.formats.wire.decoded import Decoded, usable_sec_marks
 from drivenorm.formats.wire.j2735.bits import Cursor, overran, skip, take, take_length
 from drivenorm.formats.wire.j2735.layout import (
     BSM_ID,
@@ -68,7 +68,7 @@ def collect(messages: Records, faults: Faults, where: Where) -> Decoded:
         places=places.copy(),
         values=values[:, : len(FIELDS)].copy(),
         ids=values[:, ID].astype(">u4").tobytes().hex(" ", 4).upper().split(),
-        sec_marks=values[:, SEC_MARK].copy(),
+        sec_marks=usable_sec_marks(values[:, SEC_MARK]),
         roles=roles.astype(np.int8),
     )
 
