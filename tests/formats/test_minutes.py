@@ -6,9 +6,9 @@ import pytest
 from drivenorm.errors import UserError
 from drivenorm.formats.files.source import Source
 from drivenorm.formats.wire.decoded import Decoded, Origin
+from drivenorm.formats.wire.minutes import Minutes
 from drivenorm.mqtt.topics import Topics
 from drivenorm.vehicle.intake import Intake
-from drivenorm.formats.wire.minutes import Minutes
 
 
 def rebuilt(minutes, marks, clock, envelope=np.nan, stream="host"):

@@ -35,8 +35,8 @@ def read(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded
         payloads = {number: payload for payload, number in numbered if payload}
         messages = frames.parse(list(payloads.values()))
         messages["place"] = list(payloads)
-        if decoded := collect(messages, faults, lambda line: f"{name}:{line}"):
-            yield decoded
+        if payloads:  # even if all are bad, so that the caller may give up
+            yield collect(messages, faults, lambda line: f"{name}:{line}")
 
 
 def _payload(line: str) -> bytes | None:

@@ -90,6 +90,9 @@ class _Splitter:
                 break
             if stop != _Stop.COMPLETE:
                 self._reject(_Stop.MALFORMED if stop == _Stop.OUT_OF_TEXT else stop)
+                if self._faults.counts.total() % _MAX_BATCH == 0:  # the caller may give up
+                    yield lines, records
+                    lines, records = [], []
         if records:
             yield lines, records
 

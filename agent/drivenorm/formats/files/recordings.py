@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from drivenorm.bsm import Batch, Categorical
+from drivenorm.errors import UserError
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.files import frame_stream, hex_lines, json_objects, pcap
 from drivenorm.formats.ranges import screen_rows
+from drivenorm.formats.tables.dialect import NoBsmsError
 from drivenorm.formats.units import ITS_EPOCH
 from drivenorm.formats.wire import messages, native
 from drivenorm.formats.wire.decoded import NO_SEC_MARK, Decoded, Origin, name_senders
@@ -19,6 +21,7 @@ Reader = Callable[[Iterator[bytes], Faults, str], Iterator[Decoded]]
 
 UNDATED = "secMark_unavailable"
 _HEAD_BYTES = 65_536
+_HOPELESS = 1000  # faults for each usable message; a small archive can hold millions
 _MIN_COVERAGE = 0.25
 # The first line may be the end of a record, as `split` and log rotation leave it.
 _JSON = re.compile(rb'(\xef\xbb\xbf|[^\0\n]*+\n)?\s*+(\[\s*+)?\{\s*+"')
@@ -52,6 +55,7 @@ def read_json(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[De
 def to_batches(parts: Iterator[Decoded], host: str, faults: Faults, name: str) -> Iterator[Batch]:
     """A file with no dates in it starts on 2004-01-01, so that its rows are reproducible."""
     minutes, origin = Minutes(), Origin("", host)
+    usable = 0
     for decoded in parts:
         senders = name_senders(decoded, [origin] * len(decoded))
         if decoded.senders:
@@ -59,7 +63,15 @@ def to_batches(parts: Iterator[Decoded], host: str, faults: Faults, name: str) -
         minutes.complete(decoded, senders, ITS_EPOCH + 30, trusted=False)
         drivers = _labels(decoded.drivers) if decoded.drivers and any(decoded.drivers) else None
         batch = Batch(decoded.values, _labels(senders), _labels(decoded.ids), drivers)
-        yield _screened(batch, decoded, faults, name)
+        batch = _screened(batch, decoded, faults, name)
+        usable += len(batch)
+        bad = faults.counts.total() - faults.counts[UNDATED]
+        if bad > _HOPELESS * (usable + faults.skipped + 100):
+            raise (UserError if usable else NoBsmsError)(
+                f"gave up after {bad:,} faults and {usable:,} usable rows; "
+                f"the first fault is at {faults.examples[0]}"
+            )
+        yield batch
 
 
 def _screened(batch: Batch, decoded: Decoded, faults: Faults, name: str) -> Batch:

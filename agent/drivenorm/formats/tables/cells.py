@@ -1,11 +1,14 @@
 """Numbers, names and times as people and spreadsheets spell them."""
 
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 import polars as pl
 
 from drivenorm.errors import UserError
 from drivenorm.settings import Reading
+
+Ambiguous = Literal["null", "earliest", "latest"]  # how to read a local time that occurs twice
 
 _BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
 _SPELLINGS = (
@@ -69,7 +72,7 @@ _SLASHED = r"^\d\d?[/-]\d\d?[/-]\d{2,4}\b"
 _MAX_RATE = 100  # rows a second from one vehicle
 
 
-def parse_times(texts: pl.Series, reading: Reading) -> pl.Series:
+def parse_times(texts: pl.Series, reading: Reading, ambiguous: Ambiguous) -> pl.Series:
     """Unix seconds for each date and time that can be read, and null for the rest."""
     spellings = [reading.time_format] if reading.time_format else _TIME_SPELLINGS
     if not reading.time_format:
@@ -86,7 +89,7 @@ def parse_times(texts: pl.Series, reading: Reading) -> pl.Series:
     for spelling in sorted(spellings, key=lambda each: _parse(first, each).null_count()):
         if seconds.null_count() == texts.null_count():
             break
-        seconds = seconds.fill_null(unix_seconds(_parse(texts, spelling), reading))
+        seconds = seconds.fill_null(unix_seconds(_parse(texts, spelling), reading, ambiguous))
     return seconds
 
 
@@ -97,11 +100,11 @@ def _parse(texts: pl.Series, spelling: str) -> pl.Series:
         raise UserError(f"setting time_format: {str(error).splitlines()[0]}") from None
 
 
-def unix_seconds(moments: pl.Series, reading: Reading) -> pl.Series:
-    """Naive times are in `time_zone`. One that daylight saving skips or repeats is null."""
+def unix_seconds(moments: pl.Series, reading: Reading, ambiguous: Ambiguous) -> pl.Series:
+    """Naive times are in `time_zone`. One that daylight saving skips is null."""
     if getattr(moments.dtype, "time_zone", None) is None:
         zone = reading.time_zone.key
-        moments = moments.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
+        moments = moments.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null")
     return pl.Series(moments.name, moments.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
 
 

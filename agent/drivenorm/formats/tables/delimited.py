@@ -17,6 +17,7 @@ from drivenorm.formats.tables.dialect import BSM_COLUMNS, Layout, Matcher, NoBsm
 from drivenorm.kernels.jit import kernel
 
 MAX_LINE = 2**20
+_MAX_BLOCK_LINES = 2**18  # parsing takes memory by the line, however short it is
 _BROKEN = b'?"'  # replaces an overlong line; the stray quote makes sure that it is rejected
 
 
@@ -54,6 +55,7 @@ def parse_table(
     """Frames with a column for each field, as numbers or as text, and the `line` number."""
     positions = dict(sorted((c.index, f) for f, c in layout.columns.items() if f in fields))
     line = layout.skipped_lines + 1
+    blocks = itertools.chain.from_iterable(map(_with_few_lines, blocks))
     for block, frame in map_ahead(lambda b: (b, _parse_at_once(b, layout, positions)), blocks):
         if frame is None:
             yield _parse_by_line(block, layout, positions, line, faults, name)
@@ -63,11 +65,22 @@ def parse_table(
             line += frame.height
 
 
+def _with_few_lines(block: bytes) -> Iterator[bytes]:
+    middle = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.find(b"\n") + 1
+    if _count(np.frombuffer(block, np.uint8), np.uint8(ord("\n"))) <= _MAX_BLOCK_LINES:
+        yield block
+    else:
+        yield from _with_few_lines(block[:middle])
+        yield from _with_few_lines(block[middle:])
+
+
 def _parse_at_once(block: bytes, layout: Layout, positions: dict[int, str]) -> pl.DataFrame | None:
     """The fast path, or None unless every line is a whole row.
 
     If polars cannot parse some number, all columns are left as text for `clean` to parse.
     """
+    if block.isspace():
+        return None
     separators = _count(np.frombuffer(block, np.uint8), np.uint8(ord(layout.separator)))
     for numbers in (pl.Float64, pl.String):
         with contextlib.suppress(pl.exceptions.PolarsError):
@@ -110,7 +123,9 @@ def _parse_by_line(
     cell = f'(?:[^"{separator}]*|"(?:[^"]|"")*")'
     whole = f"^{cell}(?:{separator}{cell}){{{layout.width - 1}}}[{separator}\\s]*$"
     lines = (
-        pl.DataFrame({"text": block.decode(errors="replace").split("\n")})
+        pl.DataFrame(
+            {"text": [""] if block.isspace() else block.decode(errors="replace").split("\n")}
+        )
         .with_row_index("line", line)
         .with_columns(text.str.strip_chars("\r\ufeff"))
         .filter(text != layout.header, text.str.contains(f'[^"{separator}\\s]'))

@@ -5,16 +5,19 @@ import functools
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
 from drivenorm.bsm import BOOLEAN_FIELDS, FIELDS, LABELS, MOTION_FIELDS, Batch, Categorical
+from drivenorm.errors import UserError
 from drivenorm.formats.containers import Member
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.ranges import screen_rows
 from drivenorm.formats.tables import parquet
 from drivenorm.formats.tables.cells import (
+    Ambiguous,
     is_filled,
     parse_booleans,
     parse_names,
@@ -26,6 +29,7 @@ from drivenorm.formats.tables.cells import (
 from drivenorm.formats.tables.columns import TEXT_FIELDS, Column, match_columns
 from drivenorm.formats.tables.delimited import open_text_table, parse_table
 from drivenorm.formats.tables.dialect import BSM_COLUMNS, NoBsmsError
+from drivenorm.formats.tables.local_time import LATER, clocks_going_back, settle_repeated_hour
 from drivenorm.formats.tables.unit_check import check_units
 from drivenorm.formats.units import Unit
 from drivenorm.settings import NEIGHBOUR, Reading
@@ -75,8 +79,8 @@ def read_table(
             frames = parse_table(lines, layout, wanted, faults, name)
         for frame in sample:
             check_units(clean(frame, columns, reading, Faults(), name), columns)
-        cleaned = (clean(frame, columns, reading, faults, name) for frame in frames)
-        for frame in spread_whole_seconds(cleaned):
+        cleaned = (clean(frame, columns, reading, faults, name, in_order=True) for frame in frames)
+        for frame in spread_whole_seconds(settle_repeated_hour(cleaned)):
             if frame.height:
                 yield _to_batch(frame, MOTION_FIELDS if motion_only else FIELDS, faults, name)
 
@@ -84,7 +88,7 @@ def read_table(
 def can_be_cut(head: bytes, reading: Reading) -> bool:
     """Whether the file is a text table that can be read in separate pieces.
 
-    One with times in whole seconds cannot, because a row's time depends on the rows around it.
+    One in whole seconds or local time cannot, because a row's time depends on the rows around it.
     """
     if head.startswith(parquet.MAGIC) or not head.endswith(b"\n"):
         return False
@@ -93,14 +97,25 @@ def can_be_cut(head: bytes, reading: Reading) -> bool:
     except NoBsmsError:
         return False
     frames = parse_table(lines, layout, ("t", "sender"), Faults(), "")
-    times = clean(next(frames), layout.columns, reading, Faults(), "")["t"]
+    if (frame := next(frames))["t"].dtype == pl.String and reading.time_zone.key != "UTC":
+        return False
+    times = clean(frame, layout.columns, reading, Faults(), "")["t"]
     return bool((times != times.floor()).any())
 
 
 def clean(
-    frame: pl.DataFrame, columns: Mapping[str, Column], reading: Reading, faults: Faults, name: str
+    frame: pl.DataFrame,
+    columns: Mapping[str, Column],
+    reading: Reading,
+    faults: Faults,
+    name: str,
+    *,
+    in_order: bool = False,
 ) -> pl.DataFrame:
-    """Convert to native units, and drop rows with no vehicle, no time or unreadable motion."""
+    """Convert to native units, and drop rows with no vehicle, no time or unreadable motion.
+
+    A local time that occurs twice is unreadable, unless the rows are `in_order`.
+    """
 
     def count(reason: str, rows: pl.Series) -> None:
         faults.add_all(reason, frame["line"].filter(rows).to_list(), lambda line: f"{name}:{line}")
@@ -113,6 +128,8 @@ def clean(
         saved = frame[field]
         if (numbers := _numbers(saved, columns[field].unit, reading)) is not saved:
             frame = frame.with_columns(numbers)
+            if in_order and field == "t" and saved.dtype in (pl.String, pl.Datetime):
+                frame = _with_repeated_hour(frame, saved, columns[field].unit, reading)
         if saved.dtype == pl.String or field in BOOLEAN_FIELDS:
             unreadable = is_filled(saved.cast(pl.String)) & frame[field].is_null()
             if field in _ESSENTIAL:
@@ -127,20 +144,41 @@ def clean(
     return frame
 
 
-def _numbers(saved: pl.Series, unit: Unit, reading: Reading) -> pl.Series:
+def _with_repeated_hour(
+    frame: pl.DataFrame, saved: pl.Series, unit: Unit, reading: Reading
+) -> pl.DataFrame:
+    """Add both readings of a local time that occurs twice, or ask for the zone that has one."""
+    if reading.time_zone.key == "UTC":
+        elsewhere = reading.model_copy(update={"time_zone": ZoneInfo("Etc/GMT+1")})
+        for row in clocks_going_back(frame):
+            if _numbers(saved[row : row + 1], unit, elsewhere)[0] != frame["t"][row]:  # no offset
+                raise UserError(
+                    f"at line {frame['line'][row]} the time goes back an hour, as daylight saving "
+                    "ends: name the zone, as in --set time_zone=America/Detroit"
+                )
+    elif frame["t"].null_count() > saved.null_count():
+        first, second = (_numbers(saved, unit, reading, way) for way in ("earliest", "latest"))
+        if (twice := first != second).any():
+            return frame.with_columns(first, pl.when(twice).then(second).alias(LATER))
+    return frame
+
+
+def _numbers(
+    saved: pl.Series, unit: Unit, reading: Reading, ambiguous: Ambiguous = "null"
+) -> pl.Series:
     if saved.name in BOOLEAN_FIELDS:
         return parse_booleans(saved)
     if saved.dtype == pl.Float64:
         return _convert(saved, unit)
     if saved.dtype == pl.Datetime:
-        return unix_seconds(saved, reading)
+        return unix_seconds(saved, reading, ambiguous)
     if saved.dtype == pl.Duration:
         return _convert(saved.dt.total_microseconds(), Unit(1e6))
     if saved.dtype != pl.String:
         return _convert(saved.cast(pl.Float64, strict=False), unit)
     numbers = _convert(parse_numbers(saved), unit)
     if saved.name in _TIMES and numbers.null_count() > saved.null_count():
-        return numbers.fill_null(parse_times(saved.str.strip_chars(), reading))
+        return numbers.fill_null(parse_times(saved.str.strip_chars(), reading, ambiguous))
     return numbers
 
 
