@@ -174,11 +174,11 @@ def test_another_release_goes_on_from_the_record_alone():
         record = checkpoint.unpack(saved.record)
         record["snapshot"][0] += 1  # as if a kernel field had been renamed
         state.history.save_checkpoint("car", saved._replace(record=checkpoint.pack(record)))
-        raised, cleared, trip = events + feed(Runner(DEFAULT, state.history), stop[-3:])
+        raised, *_, cleared, trip = events + feed(Runner(DEFAULT, state.history), stop[-3:])
         assert len(state.history.checkpoint("car").record) < 1000  # once it is parked
-    assert (raised, trip.event_id, trip.seconds) == (expected[0], expected[2].event_id, 15)
-    assert (cleared.event_id, cleared.reasons) == (expected[1].event_id, expected[1].reasons)
-    assert cleared.trace.ax[:50] == expected[1].trace.ax[:50]
+    assert (raised, trip.event_id, trip.seconds) == (expected[0], expected[-1].event_id, 15)
+    assert (cleared.event_id, cleared.reasons) == (expected[-2].event_id, expected[-2].reasons)
+    assert cleared.trace.ax[:50] == expected[-2].trace.ax[:50]
 
 
 def test_the_documented_rule_plugs_in_and_marks_a_near_crash(tmp_path):

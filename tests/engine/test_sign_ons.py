@@ -10,7 +10,7 @@ import drivenorm
 from drivenorm.bsm import Categorical
 from drivenorm.engine.runner import Runner
 from drivenorm.engine.sign_ons import SignOn, fill_blank_drivers
-from drivenorm.events import Trip
+from drivenorm.events import Escalation, Trip
 from drivenorm.formats.tables.writer import to_frame
 from drivenorm.state.profiles import view_profile
 from drivenorm_sim.driving import Drive, interleave
@@ -33,7 +33,7 @@ ANN, BO = SignOn("car", "ann"), SignOn("car", "bo")
 
 
 def drivers(events):
-    return [event.driver for event in events]
+    return [event.driver for event in events if not isinstance(event, Escalation)]
 
 
 def keyed(keys, sender="car"):
@@ -52,7 +52,7 @@ def test_a_change_of_driver_ends_the_flag_and_the_trip_of_the_last_one():
     with running(DEFAULT) as (runner, _):
         events = feed(runner, ANN, stop := emergency_stop(0), BO)
     assert drivers(events) == ["ann"] * 3
-    assert [event.t for event in events[1:]] == [stop.t[-1]] * 2
+    assert [event.t for event in events[-2:]] == [stop.t[-1]] * 2
 
 
 def test_a_key_lapses_after_a_long_stop_even_across_a_restart(tmp_path):

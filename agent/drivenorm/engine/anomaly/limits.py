@@ -135,10 +135,12 @@ def default_limits(window: RollingDays, method: Method) -> Limits:
     # Each of population, vehicle and driver is the prior of the next.
     prior = method.prior or shipped_prior()
     spread, briskness, rate = spread_of(prior), prior.mean_square_ax, POPULATION_RATE
+    prior_share = np.ones((N_BINS, len(KPIS)))
     layers = [(window.others, merged(day.table for day in window.others))] * bool(window.others)
     for days, table in (*layers, (window.own, own)):
         n, total, squares = smoothed_sums(table)
         spread = Spread(_toward(spread.mean, total, n), _toward(spread.mean_square, squares, n))
+        prior_share = _toward(prior_share, 0 * n, n)
         samples, squares_ax = town_ax_squares(table)
         briskness = (squares_ax + _PRIOR_TOWN_SAMPLES * briskness) / (samples + _PRIOR_TOWN_SAMPLES)
         rate = (sum(day.excess for day in days) + _PRIOR_S * rate) / (_driven(days) + _PRIOR_S)
@@ -146,7 +148,9 @@ def default_limits(window: RollingDays, method: Method) -> Limits:
     scale = _CLASS_SCALES[method.vehicle_class]
     floors = scale * TUNING.floors * np.ones((N_BINS, 1))
     floors[:, 6:] /= np.clip((_BINS[:, None] + 0.5) * MPH / _FULL_STEERING_SPEED, 0.25, 1)
-    limits = np.clip(spread.beyond(_DEVIATIONS), floors, _CAP * floors)
+    # The shipped prior is of cars, and must not lift a heavy vehicle's limits to their caps.
+    for_class = 1 if method.prior else 1 - (1 - scale) * prior_share
+    limits = np.clip(for_class * spread.beyond(_DEVIATIONS), floors, _CAP * floors)
 
     usual_floor = scale * _USUAL_FLOOR * (briskness / prior.mean_square_ax) ** 0.25
     usual = np.maximum(spread.beyond(_USUAL_DEVIATIONS)[:, :4], usual_floor)
