@@ -214,7 +214,7 @@ def test_on_real_events_each_reason_has_the_limit_and_the_measure_that_the_trace
     for reasons, trace in found.select("reasons", "trace").rows():
         for reason in reasons:
             kpi, value, limit = reason["kpi"], reason["value"], reason["limit"]
-            assert min(abs(drawn / limit - 1) for drawn in trace["limits"][kpi]) < 0.05
+            assert min(abs(drawn / limit - 1) for drawn in trace["limits"][kpi]) < 0.02
             assert len(trace[kpi[:2]]) == len(trace["offset_s"])
             assert (abs(value) < abs(limit)) == ("in combination" in reason["text"])
             combined += abs(value) < abs(limit)

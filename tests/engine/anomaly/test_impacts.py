@@ -10,7 +10,7 @@ from benchmarks.detection import vehicles
 from drivenorm.events import Status
 from drivenorm.formats.tables.writer import to_frame
 from drivenorm_sim.driving import Drive, Habits
-from drivenorm_sim.faults import damaged, scaled, stuck
+from drivenorm_sim.faults import damaged, noisy, scaled, stuck
 from support import scores
 from support.drives import DEFAULT, NOON, flags, judge, rows, running, ticks
 
@@ -31,6 +31,10 @@ def crash(speed, speeds, after=15, **pulses):
     return drive
 
 
+def driven(speed, ax, **pulses):
+    return crash(speed, np.maximum(speed + np.cumsum(ax) / 10, 0), ax=ax, **pulses)
+
+
 def impacts(drive, state="raised"):
     return [flag for flag in flags(judge(drive, method=DEFAULT), state) if flag.kind == "impact"]
 
@@ -46,6 +50,8 @@ def impacts(drive, state="raised"):
         (crash(0, [0], ay=[18, 12], yaw=[25, 40, 10]), "left", 3, "stood"),
         (crash(12, [12], ay=[-16, -14]), "right", 3, "drove_on"),
         (crash(14, [14], 0.1, ax=[-20]), "front", 2, "silent"),  # the power went at once
+        (crash(0, [0], ax=[-20, -20]), "front", 4, "stood"),
+        (crash(0, [0], 0.2, ax=[19, 17]), "rear", 3.6, "silent"),
         (crash(14, [math.nan], ax=[27], ay=[5]), "rear", 2.7, None),
     ],
 )
@@ -59,6 +65,20 @@ def test_a_blow_is_one_flag_within_a_second(drive, direction, delta_v, aftermath
     for field in ("ax", "ay"):
         peak = max(abs(value or 0) for value in getattr(cleared.trace, field))
         assert peak == pytest.approx(abs(drive.column(field)).max(), abs=0.3)
+
+
+@pytest.mark.parametrize(
+    "drive",
+    [
+        driven(25, ax=[-3, -6, *[-8] * 10, 11, 10, *[-8] * 10]),  # hit from behind while braking
+        damaged(crash(14, [7, 0], ax=[-20, -20]), "ax", noisy(2)),
+        crash(14, [0], ax=[-7]),  # the peak fell between two samples
+        crash(14, [14] * 12 + [0], ax=[-20, -20]),
+        crash(14, [14, 0], ax=[-19])[np.r_[: AT + 1, AT + 11 : AT + 50]],
+    ],
+)
+def test_a_blow_that_is_hard_to_see_is_an_impact(drive):
+    assert len(impacts(drive)) == 1
 
 
 @given(
@@ -88,6 +108,13 @@ def test_a_lone_spike_raises_nothing(speed, field, size):
     "drive",
     [
         struck(14, ax=[-20, -20]),
+        struck(14, ax=[-9, 5], ay=[4]),
+        struck(14, ax=[-13, 8], ay=[4]),
+        driven(20, ax=[-4, -9, -8, -3], ay=[0, 3.5, 4, 2]),
+        driven(30, ax=[-3, -6, -9, *[-9.5] * 9], ay=[0, 2, 5, 7.5, 7.5, 5, 2]),
+        driven(30, ax=[-2, -4, -6, -8, -10, -11, -12.8, -11, -10.5, -10]),
+        driven(16.3, ax=[*[-4.8] * 10, *[-11.5] * 10]),
+        damaged(struck(14, 600), "ax", noisy(3)),
         struck(14, ax=[-20], ay=[20]),
         crash(14, [0, 14], ax=[-20]),
         damaged(struck(14), "ay", stuck(-20), AT),

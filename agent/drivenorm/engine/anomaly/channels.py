@@ -181,7 +181,9 @@ def level(channel: Channel, t: float, scale: float) -> float:
 
 @helper
 def unfiltered(channel: Channel, raw: float) -> float:
-    return _corrected(channel, raw) if is_sound(channel) else math.nan
+    """A noisy channel still shows a crash."""
+    is_usable = is_sound(channel) or condition(channel) == Condition.NOISY.value
+    return _corrected(channel, raw) if is_usable else math.nan
 
 
 @helper

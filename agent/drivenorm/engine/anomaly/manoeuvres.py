@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from drivenorm.engine.anomaly.channels import MOST_GRIP
 from drivenorm.engine.anomaly.episodes import Episode
 from drivenorm.events import Aftermath, Direction, Flag
 from drivenorm.kernels.structs import Floats
@@ -12,7 +13,7 @@ from drivenorm.settings import SPEED_UNITS
 _STANDING = 0.5  # m/s
 _UNDER_WAY = 0.5  # m/s²; a manoeuvre lasts while it stays above this
 _LAG = 3  # points by which a speed may follow its acceleration
-_STOOD_S, _SILENT_S = 1.0, 3.0
+_STOOD_S, _SILENT_S, _PULSE_S = 1.0, 3.0, 0.3
 _AFTERMATHS: dict[Aftermath | None, str] = {
     "stood": ", after which the vehicle stood",
     "drove_on": ", after which the vehicle drove on",
@@ -23,6 +24,7 @@ _AFTERMATHS: dict[Aftermath | None, str] = {
 
 def describe_manoeuvre(flag: Flag, episode: Episode, unit: str) -> str:
     offset, speed, ax = _columns(flag)
+    speed[np.maximum.accumulate((abs(ax) > MOST_GRIP) & (offset > 0))] = np.nan  # after a blow
     worst = flag.reasons[0]
     at = _at(worst.speed, unit)
     if worst.kpi.startswith("ay"):
@@ -58,8 +60,10 @@ def describe_impact(flag: Flag, episode: Episode, unit: str) -> str:
     flag.delta_v, flag.direction = round(math.hypot(x, y), 1), _direction(x, y)
     if flag.state == "cleared":
         flag.aftermath = _aftermath(flag, float(episode.heard_until))
+    offset, speeds, _ = _columns(flag)
+    speed = speeds[max(np.searchsorted(offset, -_PULSE_S, "right") - 1, 0)]
     return (
-        f"Impact from the {flag.direction}{_at(flag.reasons[0].speed, unit)}"
+        f"Impact from the {flag.direction}{_at(None if math.isnan(speed) else speed, unit)}"
         f" that changed the velocity by {_number(flag.delta_v, unit)} {unit}"
         f"{_AFTERMATHS[flag.aftermath]}"
     )
@@ -74,7 +78,7 @@ def _direction(delta_vx: float, delta_vy: float) -> Direction:
 def _aftermath(flag: Flag, heard_until: float) -> Aftermath | None:
     offset, speed, _ = _columns(flag)
     last_speeds = speed[offset >= offset[-1] - _STOOD_S]
-    if offset[-1] >= _STOOD_S and (last_speeds < _STANDING).all():
+    if offset[-1] >= _STOOD_S and (last_speeds < 2 * _STANDING).all():
         return "stood"
     if flag.t - heard_until >= _SILENT_S:
         return "silent"

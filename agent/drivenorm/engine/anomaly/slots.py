@@ -24,7 +24,7 @@ RuleStates: Any = type(
 
 
 class Slot(Struct):
-    status: int  # these two as last reported
+    status: int  # these two are what the runner's listener last heard
     conditions: int
     episodes: Annotated[Array[Episode], N_RULES]
     states: RuleStates

@@ -2,7 +2,7 @@
 
 import math
 
-from drivenorm.engine.anomaly.channels import JERK_S
+from drivenorm.engine.anomaly.channels import JERK_S, is_sound
 from drivenorm.engine.anomaly.kpis import AX, AY, JX, JY, MAX_STEP_S
 from drivenorm.engine.anomaly.sensors import RAW_YAW, ROLLING, Frame
 from drivenorm.engine.anomaly.vehicle import Memory, frame_back
@@ -61,7 +61,9 @@ def keep_knocks(memory: Memory, least_turn: float, least_shake: float) -> None:
     else:
         axis, jerk, witness, least = AY, JY, RAW_YAW, least_turn
     step = step_at(memory, axis, 0)
-    is_knock = abs(step) > max(_KNOCK, abs(frame.values[jerk]) * JERK_S)
+    is_knock = is_sound(memory.sensors.ax if axis == AX else memory.sensors.ay) and abs(step) > max(
+        _KNOCK, abs(frame.values[jerk]) * JERK_S
+    )
     # Anything harder is for the impact rule, which asks for more.
     is_mild = max(raw_size(frame), raw_size(frame_back(memory, 1))) < LEAST_BLOW
     if is_knock and is_mild and has_jumped(memory, witness, 0, least):

@@ -82,7 +82,7 @@ def _add_evidence(flag: Flag, rule: Rule, note: Any, unit: str) -> None:
         worst = flag.reasons[0]
         worst.text = f"{rule.describe(flag, episode, unit)}: {_text(worst, rule, '')}"
     if flag.state == "raised" and flag.severity == "low":
-        flag.trace = None  # most flags begin so, and their clear will bring it
+        flag.trace = None  # to save mobile data; the clear carries it
 
 
 def _escalation(flag: Flag) -> events.Escalation:

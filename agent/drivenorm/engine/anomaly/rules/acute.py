@@ -36,8 +36,9 @@ def _judge(vehicle: Vehicle, state: NoState, episode: Episode, now: Motion) -> N
         memory.second.abnormal = True
         if prolong(episode, now.t, now.t + _HOLD_S, score):
             keep_out_recent(memory)
+    if episode.open:
         _name_reasons(vehicle, frame, episode, score)
-    frame.learnable &= not episode.open
+        frame.learnable = False
 
 
 @helper
@@ -63,7 +64,7 @@ def _name_reasons(vehicle: Vehicle, frame: Frame, episode: Episode, score: float
         square, peak = (value / limit) ** 2, episode.peaks[kpi]
         is_needed = score**2 - square <= 1 and square > _LEAST_SQUARE
         matters = square > 1 or is_needed or square >= _WORTH_NAMING * score**2
-        if matters and abs(value) > peak.value:
+        if (peak.value or (matters and score > 1)) and abs(value) > peak.value:
             peak.value, peak.limit, peak.speed = abs(value), limit, frame.speed
 
 

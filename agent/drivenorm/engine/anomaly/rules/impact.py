@@ -8,9 +8,9 @@ import math
 from typing import NamedTuple
 
 from drivenorm.bsm import Motion
-from drivenorm.engine.anomaly.channels import MOST_GRIP, median
+from drivenorm.engine.anomaly.channels import median
 from drivenorm.engine.anomaly.episodes import Episode, keep_worst, prolong
-from drivenorm.engine.anomaly.kpis import AX, AY, kpi_of
+from drivenorm.engine.anomaly.kpis import AX, AY, MAX_STEP_S, kpi_of
 from drivenorm.engine.anomaly.learning import keep_out_recent
 from drivenorm.engine.anomaly.manoeuvres import describe_impact
 from drivenorm.engine.anomaly.rules.rule import Rule
@@ -23,14 +23,18 @@ from drivenorm.engine.anomaly.witnesses import (
     has_jumped,
     known,
     raw_size,
+    step_at,
     usual_step,
 )
 from drivenorm.kernels.jit import helper, rare_helper
 from drivenorm.kernels.structs import Struct
 
-_LEAST_JUMP, _DISTURBED = 5.0, 3.0  # m/s² from what went before
-_LONGEST_PULSE = 3  # samples, for a peak that tyres could give
-_WAIT_S = 0.95  # for a witness; a speed from GNSS can be that late
+_PAST_GRIP = 12.5  # m/s²
+_LEAST_STEP, _LEAST_MILD_STEP = 5.0, 6.5  # m/s² in one sample; brakes and steering are slower
+_DISTURBED = 3.0  # m/s² from what went before
+_LONGEST_PULSE = 3  # samples, if its peak is within the tyres' grip
+_WAIT_FRAMES, _WAIT_S = 15, 3.0  # for a witness, since a speed from GNSS comes late
+_LEAST_DELTA_V, _SPEED_LEAP = 1.0, 4.0  # m/s; the second within one sample
 _LEAST_SPEED_CHANGE, _LEAST_TURN = 0.8, 5.0  # m/s; degrees a second in one sample
 _HIGH_PEAK, _HIGH_DELTA_V = 14.7, 2.5  # 1.5 g; m/s
 _HIGH = _HIGH_PEAK / LEAST_BLOW
@@ -38,15 +42,16 @@ _HOLD_S, _LONGEST_HOLD_S = 10.0, 30.0
 
 
 class Watch(Struct):
-    until: float  # a recent sample may be a blow
+    since: float  # the latest sample that may be a blow
 
 
 class Blow(NamedTuple):
     """The largest recent sample, with the pulse around it."""
 
     back: int  # frames since its peak
+    age: float
     peak: float
-    jump: float
+    step: float  # the largest in one sample
     is_lengthwise: bool
     samples: int  # that were disturbed on the peak's axis
     width: int  # samples at over half its height
@@ -61,12 +66,12 @@ class Blow(NamedTuple):
 def _judge_sample(vehicle: Vehicle, watch: Watch, episode: Episode, now: Motion) -> None:
     memory = vehicle.memory
     frame = frame_back(memory, 0)
-    if raw_size(frame) >= LEAST_BLOW:
-        watch.until = now.t + _WAIT_S
-    if 0 <= watch.until - now.t < 2 * _WAIT_S:
+    if _size(memory, 0) >= LEAST_BLOW:
+        watch.since = now.t
+    if 0 <= now.t - watch.since <= _WAIT_S:
         _weigh(vehicle, episode, now.t, False)
         # The acute rule must not take a blow for a swerve while its witness is still to come.
-        frame.exempt |= raw_size(frame) >= MOST_GRIP > raw_size(frame_back(memory, _LONGEST_PULSE))
+        frame.exempt |= raw_size(frame) >= _PAST_GRIP > raw_size(frame_back(memory, _LONGEST_PULSE))
     if episode.open:
         _take_over(vehicle, frame)
         is_slowing = frame_back(memory, 10).speed - frame.speed > 0.5
@@ -76,7 +81,7 @@ def _judge_sample(vehicle: Vehicle, watch: Watch, episode: Episode, now: Motion)
 
 @helper
 def _judge_silence(vehicle: Vehicle, watch: Watch, episode: Episode, last: Motion) -> None:
-    if 0 <= watch.until - last.t < 2 * _WAIT_S and not episode.open:
+    if 0 <= last.t - watch.since <= _WAIT_S and not episode.open:
         _weigh(vehicle, episode, last.t, True)
 
 
@@ -85,7 +90,7 @@ def _weigh(vehicle: Vehicle, episode: Episode, t: float, fell_silent: bool) -> N
     memory = vehicle.memory
     blow = _latest_blow(memory)
     speed_changed = abs(blow.speed_change) > max(
-        _LEAST_SPEED_CHANGE + 0.1 * blow.back, usual_step(memory, RAW_SPEED, blow.back)
+        _LEAST_SPEED_CHANGE + blow.age, usual_step(memory, RAW_SPEED, blow.back)
     )
     if not _is_impact(memory, blow, speed_changed, fell_silent):
         return
@@ -105,64 +110,78 @@ def _weigh(vehicle: Vehicle, episode: Episode, t: float, fell_silent: bool) -> N
             limit = limit_of(vehicle, frame, kpi)
             if value > min(limit, blow.peak / 1.5):
                 keep_worst(episode.peaks[kpi], value, limit, blow.speed_before)
-    memory.sensors.ax.doubt = memory.sensors.ay.doubt = 0.0  # the wild values were true
+    memory.sensors.ax.doubt = memory.sensors.ay.doubt = 0.0  # its extreme values were no fault
 
 
 @helper
 def _is_impact(memory: Memory, blow: Blow, speed_changed: bool, fell_silent: bool) -> bool:
     # One garbled message can be wrong in every channel, so a lone sample waits for the next.
-    if not blow.jump >= _LEAST_JUMP or not (blow.back or blow.samples > 1 or fell_silent):
+    if not (blow.back or blow.samples > 1 or fell_silent):
+        return False
+    axis, other = (AX, AY) if blow.is_lengthwise else (AY, AX)
+    noise = (memory.sensors.ax if blow.is_lengthwise else memory.sensors.ay).noise
+    if not blow.step > max(_LEAST_STEP, 4 * noise, 1.5 * usual_step(memory, axis, blow.back)):
+        return False
+    # A pothole shakes a vehicle back and forth, and leaves its velocity as it was.
+    if not speed_changed and math.hypot(blow.delta_vx, blow.delta_vy) < _LEAST_DELTA_V:
         return False
     turned = has_jumped(memory, RAW_YAW, blow.back, _LEAST_TURN)
-    shook = has_jumped(memory, AY if blow.is_lengthwise else AX, blow.back, _DISTURBED)
-    lasted = blow.samples > 1 and blow.is_over  # a failed sensor goes on
-    if blow.peak < MOST_GRIP:
-        is_brief = blow.is_over and blow.width <= _LONGEST_PULSE and blow.jump > 0.7 * blow.peak
-        return is_brief and (speed_changed + turned + shook + lasted >= 2)
-    was_cut_off = fell_silent and not blow.is_over and blow.speed_before > 1
-    # A blow along the vehicle that leaves its speed alone needs a second witness.
-    is_denied = abs(blow.delta_vx) > _LEAST_SPEED_CHANGE and not math.isnan(blow.speed_change)
+    shook = has_jumped(memory, other, blow.back, _DISTURBED)
+    lasted = blow.samples > 1 and blow.is_over  # a failed sensor would not return to normal
+    if blow.peak < _PAST_GRIP:
+        is_brief = blow.is_over and blow.width <= _LONGEST_PULSE and blow.step > _LEAST_MILD_STEP
+        witnesses = speed_changed + turned + shook + lasted
+        return is_brief and (speed_changed or turned) and witnesses >= 2
+    is_moving = blow.speed_before > 1.5
+    was_cut_off = fell_silent and not blow.is_over and (is_moving or blow.samples > 1)
+    # A blow along the vehicle that leaves its speed alone needs a second witness, unless it lasts
+    # while the vehicle stands on its brakes.
+    should_show = abs(blow.delta_vx) > _LEAST_DELTA_V and (is_moving or blow.samples == 1)
+    is_denied = should_show and not math.isnan(blow.speed_change)
     return speed_changed or was_cut_off or turned + shook + lasted > is_denied
 
 
 @helper
 def _latest_blow(memory: Memory) -> Blow:
     latest, back, peak = frame_back(memory, 0), 0, 0.0
-    for each in range(min(memory.frame_count, 12)):
-        frame = frame_back(memory, each)
-        if 0 <= latest.t - frame.t <= _WAIT_S and raw_size(frame) >= peak:
-            back, peak = each, raw_size(frame)
+    for each in range(min(memory.frame_count, _WAIT_FRAMES)):
+        size = _size(memory, each)
+        if 0 <= latest.t - frame_back(memory, each).t <= _WAIT_S and size >= peak:
+            back, peak = each, size
     first = back + NEAR
     before = frame_back(memory, first + 1)
     usual_ax, usual_ay = _usual(memory, AX, first + 1), _usual(memory, AY, first + 1)
     top_x, top_y = _excess(frame_back(memory, back), usual_ax, usual_ay)
     is_lengthwise, jump = abs(top_x) >= abs(top_y), math.hypot(top_x, top_y)
-    if first + 3 >= memory.frame_count:  # too little went before it
-        jump = math.nan
 
     samples = width = 0
+    largest_step = 0.0
     delta_vx = delta_vy = explained = 0.0
     for each in range(first + 1):
         frame = frame_back(memory, each)
-        step = min(frame.t - frame_back(memory, each + 1).t, _WAIT_S)
+        lasted = min(frame.t - frame_back(memory, each + 1).t, MAX_STEP_S)
         x, y = _excess(frame, usual_ax, usual_ay)
         width += math.hypot(x, y) >= jump / 2
         is_near = each >= back - NEAR
+        largest_step = max(largest_step, is_near * _step(memory, each))
         samples += is_near and abs(x if is_lengthwise else y) >= _DISTURBED
         if is_near and math.hypot(x, y) >= max(jump / 4, _DISTURBED):
-            delta_vx, delta_vy, x = delta_vx + x * step, delta_vy + y * step, 0.0
-        explained += (x + known(usual_ax)) * step
+            delta_vx, delta_vy, x = delta_vx + x * lasted, delta_vy + y * lasted, 0.0
+        explained += (x + known(usual_ax)) * lasted
     # A vehicle that stands has no speed left to lose.
     expected = max(before.raw[RAW_SPEED] + explained, 0.0)
     speed_change = latest.raw[RAW_SPEED] - expected if before.raw[RAW_SPEED] >= 0 else math.nan
+    left_x, left_y = _excess(latest, usual_ax, usual_ay)
+    is_measured = not math.isnan(latest.raw[AX if is_lengthwise else AY])
     return Blow(
         back,
+        latest.t - frame_back(memory, back).t,
         peak,
-        jump,
+        largest_step if first + 3 < memory.frame_count else 0.0,  # else too little went before
         is_lengthwise,
         samples,
         width,
-        raw_size(latest) < peak / 2 and not math.isnan(latest.raw[AX if is_lengthwise else AY]),
+        math.hypot(left_x, left_y) < jump / 2 and is_measured,
         delta_vx,
         delta_vy,
         float(before.raw[RAW_SPEED]),
@@ -180,6 +199,24 @@ def _take_over(vehicle: Vehicle, frame: Frame) -> None:
             frame.values[axis], kpi = value, kpi_of(axis, value)
             limit = limit_of(vehicle, frame, kpi)
             compare(vehicle.memory.second, kpi, abs(value), limit, frame.speed)
+
+
+@helper
+def _size(memory: Memory, back: int) -> float:
+    """How violent a frame is, in m/s². Mostly that is just its acceleration."""
+    frame, step = frame_back(memory, back), _step(memory, back)
+    if step < _LEAST_STEP:
+        return raw_size(frame)
+    x, y = _excess(frame, _usual(memory, AX, back + 2), _usual(memory, AY, back + 2))
+    reversal = 0.8 * min(step, math.hypot(x, y))  # as when a braking vehicle is hit from behind
+    # A short pulse can fall between two samples. The speed shows it, if the rest bears that out.
+    has_leapt = abs(step_at(memory, RAW_SPEED, back)) > _SPEED_LEAP and reversal > _DISTURBED
+    return max(raw_size(frame), reversal, _PAST_GRIP * has_leapt)
+
+
+@helper
+def _step(memory: Memory, back: int) -> float:
+    return math.sqrt(step_at(memory, AX, back) ** 2 + step_at(memory, AY, back) ** 2)
 
 
 @helper
