@@ -26,6 +26,7 @@ class Scenario:
     above: float = 0.0
     sizes: tuple[tuple[float, float], tuple[float, float]] = (_CAR, _CAR)
     warns_of: Geometry | None = None
+    accuracy: float = math.nan  # metres, as both units report it
 
     def batch(self, start: float, origin: Pose = Pose()) -> Batch:  # noqa: B008
         pose = beside(origin, self.east, self.north, self.heading)
@@ -36,6 +37,7 @@ class Scenario:
         other.column("elev")[:] += self.above
         for batch, (length, width) in zip((host, other), self.sizes, strict=True):
             batch.column("length")[:], batch.column("width")[:] = length, width
+            batch.column("accuracy")[:] = self.accuracy
         return interleave([host, other])
 
 
@@ -60,19 +62,33 @@ def scenarios() -> dict[str, Scenario]:
     pulling_in = steady(10, 3).swerve(1.3, 2).change_speed(0, 2.4).cruise(2)
     return {
         "crossing": Scenario(steady(14, 6), steady(14, 6), -84, 84, 90, warns_of="crossing"),
-        "head-on": Scenario(steady(20, 6), steady(20, 6), 0.3, 244, 180, warns_of="head_on"),
+        "head-on": Scenario(steady(20, 6), steady(20, 6), 0.3, 244, 180, warns_of="head_on", accuracy=0.3),
         "stopped in the lane": Scenario(steady(25, 6), steady(0, 6), 0.2, 155, warns_of="rear_end"),
         "braking leader": Scenario(
             steady(20, 6.5), steady(20, 3).change_speed(0, 7), 0, 25, warns_of="rear_end"
         ),
         "merging": Scenario(steady(15, 6), steady(15, 6), -63.6, 26.4, 45, warns_of="lane_change"),
-        "overpass": Scenario(steady(14), steady(14), -84, 84, 90, above=6),
+        "overpass": Scenario(steady(14), steady(14), -84, 84, 90, above=6, accuracy=0.3),
         "oncoming": Scenario(steady(20), steady(20), -3.5, 200, 180),
         "oncoming on a bend": opposite_on_bend(200, 4),
         "oncoming on a tight bend": opposite_on_bend(120, 4),
         "parked beside the lane": Scenario(steady(14), steady(0), 2.8, 80),
         "clears the junction first": Scenario(steady(14), steady(14), -63, 84, 90),
         "following": Scenario(steady(20), steady(20), 0, 20),
+        "slow crossing": Scenario(steady(4), steady(4), -32, 32, 90, warns_of="crossing"),
+        "stopped, half in the lane": Scenario(
+            steady(25, 6), steady(0, 6), 1.0, 155, warns_of="rear_end"
+        ),
+        "drifts into the oncoming lane": Scenario(
+            steady(17, 8), steady(17, 4.5).bend(-250, 1).cruise(2.5), -3.2, 272, 180, warns_of="head_on"
+        ),
+        "bus heads for a waiting car, then turns": Scenario(
+            steady(5, 4).bend(12, 3.8).cruise(4), steady(0, 12), 0, 42, 180, sizes=(_BUS, _CAR)
+        ),
+        "bus stops 1 m behind another": Scenario(
+            steady(10, 3).change_speed(0, 2).cruise(2), steady(0, 10), 0, 93, sizes=(_BUS, _BUS)
+        ),
+        "parked outside a bend": Scenario(steady(11, 4).bend(50, 4), steady(0), -0.8, 58, 16),
         "bus turns at a junction": Scenario(
             steady(5, 4).bend(12, 3.8).cruise(4), steady(0, 12), 16, 36.5, 270, sizes=(_BUS, _CAR)
         ),

@@ -31,6 +31,7 @@ BENCHMARKS = {
     "conflicts": conflicts.run,
     "junctions": junctions.run,
     "measures": study.measures,
+    "encounters": study.encounters,
     "outcomes": study.outcomes,
     "wheels": wheels.run,
     "review": review.run,

@@ -1,35 +1,75 @@
-import timeit
+"""Chooses the conflict rule's constants, and cross-validates that choice over places."""
 
+import functools
+import zlib
+from unittest import mock
+
+import numpy as np
 import polars as pl
 
-from benchmarks.detection import DATA, ROWS_PER_HOUR
-from support.contacts import contacts, random_bodies
-from support.processes import printed
+from drivenorm.engine.conflict import threat
+from drivenorm.engine.conflict.threat import Tuning
+from support import conflict_scores
+from support.conflict_scores import CRASHES, SETS, figures_of, rows_of, warnings_in
+from support.scores import DATA, events_of
+
+GRID = {
+    "reaction_behind": (1.1, 1.2, 1.3),
+    "reaction_across": (1.2, 1.3, 1.4),
+    "lane": (1.5, 1.7, 1.9),
+    "skew": (0.06, 0.09, 0.14),
+    "margin_in_turns": (0.25, 0.5, 0.75),
+    "swerve": (1.5, 2.0, 2.5),
+    "drift": (1.5, 2.5, 3.5),
+    "drift_m": (1.4, 1.8, 2.4),
+}
+FOLDS = 5
+# What one unit of each figure is worth.
+WEIGHTS = {
+    **dict.fromkeys(CRASHES, 1.0),
+    "rear_end": 2.0,
+    "passing": -8.0,
+    "yielding": -4.0,
+    "following": -0.04,
+    "arterials": -0.015,
+}
 
 
-def warnings(name):
-    events = printed("scan", DATA / "conflicts" / name, "--conflicts")
-    raised = [e for e in events if e["type"] == "conflict" and e["state"] == "raised"]
-    return [event for event in raised if event["vehicle"].startswith("F")]
+@functools.cache
+def tally(tuning):
+    with mock.patch.object(threat, "TUNING", tuning):
+        found = {name: warnings_in(events_of(rows_of(name), conflicts=True)) for name in SETS}
+    rows = conflict_scores.tally(found)
+    return rows.with_columns(fold=pl.Series([zlib.crc32(p.encode()) % FOLDS for p in rows["place"]]))
 
 
-def followers(name):
-    return pl.read_csv(DATA / "conflicts" / name).filter(pl.col("DevID").str.starts_with("F"))
+def fit(held_out):
+    """Coordinate ascent from the middle of the grid."""
+
+    def worth(tuning):
+        found = figures_of(tally(tuning).filter(pl.col("fold") != held_out))
+        return np.nansum([found[name] * weight for name, weight in WEIGHTS.items()])
+
+    best, previous = Tuning(**{name: values[1] for name, values in GRID.items()}), None
+    while best != previous:
+        previous = best
+        for name, values in GRID.items():
+            best = max([best, *(best._replace(**{name: value}) for value in values)], key=worth)
+    return best
 
 
 def run(folder):
-    """time to collision, and warnings on rear-end crashes and in dense traffic"""
-    bodies = random_bodies(301, spread=150, bends=True)
-    contacts(bodies)
-    seconds = min(timeit.repeat(lambda: contacts(bodies), number=200, repeat=5)) / 200
-    yield "300 pairs within 150 m, with bends and braking", f"{seconds * 1e3:.3f} ms"
+    """warnings in time and needless ones, out of fold by place, with the constants of each fold"""
     if not DATA.is_dir():
         yield "skipped", "the public data sets are not in ../shared/data"
         return
-    impacts = dict(followers("rear_end.csv.gz").group_by("DevID").agg(pl.max("EpochT")).rows())
-    early = {
-        e["vehicle"] for e in warnings("rear_end.csv.gz") if impacts[e["vehicle"]] - e["t"] >= 1.95
-    }
-    yield "crashes warned of 2 s ahead", f"{len(early) / len(impacts):.1%} of {len(impacts)}"
-    hours = followers("following.csv.gz").height / ROWS_PER_HOUR
-    yield "warnings an hour of dense traffic", f"{len(warnings('following.csv.gz')) / hours:.1f}"
+    parts = []
+    for fold in range(FOLDS):
+        tuning = fit(fold)
+        parts.append(tally(tuning).filter(fold=fold))
+        yield f"without fold {fold}", tuple(tuning)
+    yield "on all places", tuple(fit(-1))
+    yield "shipped", tuple(threat.TUNING)
+    in_sample = figures_of(tally(threat.TUNING))
+    for name, value in figures_of(pl.concat(parts)).items():
+        yield name, f"{value:.3f}; shipped, in sample: {in_sample[name]:.3f}"

@@ -3,6 +3,8 @@
 After a change that is meant, `python3 run.py accept` rewrites them.
 """
 
+from support.conflict_scores import SETS, figures_of, rows_of, tally, warnings_in
+
 import functools
 import hashlib
 import json
@@ -27,10 +29,6 @@ PUBLIC_RUNS = {
     "100-car": (scores.CLIPS, {}),
     "100-car, paper": (scores.CLIPS, {"preset": "paper"}),
     "impacts": ("impacts/drives.csv.gz", {}),
-    **{
-        name: (f"conflicts/{name}.csv.gz", {"conflicts": True})
-        for name in ("rear_end", "following", "streets", "arterials")
-    },
 }
 
 
@@ -112,6 +110,7 @@ def test_simulated_drives_give_the_reference_events(hold, name, drives, options)
 @pytest.mark.usefixtures("data")
 def test_public_data_gives_the_reference_digests_and_scores(hold):
     events = {name: scores.events_of(file, **more) for name, (file, more) in PUBLIC_RUNS.items()}
+    events |= {name: scores.events_of(rows_of(name), conflicts=True) for name in SETS}
     digests = []
     for name, found in events.items():
         digest = hashlib.sha256("".join(as_lines(found)).encode()).hexdigest()[:16]
@@ -129,7 +128,7 @@ def test_public_data_gives_the_reference_digests_and_scores(hold):
         **scores.impact_scores(events["impacts"], events["100-car"], events["spmd"]),
         "sustained alerts an hour of SPMD": scores.per_hour(sustained, events["spmd"]),
         **{f"trips flagged at {pace} times the pace": hurried(pace) for pace in (1, 1.15, 1.25)},
-        **scores.conflict_scores(events["rear_end"], events["following"]),
+        **figures_of(tally({name: warnings_in(events[name]) for name in SETS})),
     }
     hold(
         "public-data.txt", [*(f"{name}: {value:.3f}" for name, value in figures.items()), *digests]

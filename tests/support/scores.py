@@ -110,17 +110,3 @@ def share_hurried(histories, pace, habit=1.0, **options):
             starts[name] = NOON + last * DAY
     alerts = raised(events_of(pl.concat(cases), **options), kind="sustained")
     return any_between(alerts, starts, starts.values(), [np.inf] * len(starts)).mean()
-
-
-def conflict_scores(on_crashes, on_following):
-    def followers(events):
-        return events.filter(pl.col("vehicle").str.starts_with("F"))
-
-    ends = followers(on_crashes).filter(type="trip")
-    warnings = raised(on_crashes, type="conflict")
-    early = any_between(warnings, ends["vehicle"], ends["start"], ends["end"] - 1.95)
-    traffic = followers(on_following)
-    return {
-        "rear-end crashes warned of 2 s ahead": early.mean(),
-        "warnings an hour of dense traffic": per_hour(raised(traffic, type="conflict"), traffic),
-    }

@@ -1,3 +1,4 @@
+from support.meetings import conflicts
 import numpy as np
 import pytest
 
@@ -15,12 +16,6 @@ PLACES = {
 }
 
 
-def conflicts(*batches, flagged=()):
-    with running(DEFAULT, host=HOST, conflicts=True) as (runner, _):
-        runner.flagged_ids = frozenset(flagged)
-        return [event for event in feed(runner, *batches) if isinstance(event, Conflict)]
-
-
 @pytest.mark.parametrize("seed", [None, 1, 2])
 @pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize("name", scenarios())
@@ -31,7 +26,7 @@ def test_one_warning_where_one_is_due_and_none_elsewhere(name, place, seed):
     expected = [(state, scenario.warns_of) for state in ("raised", "cleared") if scenario.warns_of]
     assert [(event.state, event.geometry) for event in found] == expected
     if found:
-        assert found[0].ttc > 1.5
+        assert found[0].ttc > min(1.5, 0.95 + batch.column("speed")[0] / 12)  # time to stop short
         assert found[0].other == found[1].other
 
 

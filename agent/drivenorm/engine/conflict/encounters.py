@@ -5,30 +5,42 @@ from typing import Annotated
 
 from drivenorm.bsm import Bsm
 from drivenorm.engine.conflict.earth import Vector, between, dot, load, moved, store
-from drivenorm.engine.conflict.threat import Threat, assess
+from drivenorm.engine.conflict.grid import Grid, bucket_near, file_in_grid, remove_from_grid
+from drivenorm.engine.conflict.threat import Threat, Tuning, assess
 from drivenorm.engine.conflict.tracks import (
     STALE_S,
-    Grid,
     Track,
-    bucket_near,
-    file_in_grid,
+    age_at,
     follow,
+    follow_clock,
+    match,
     place_at,
-    remove_from_grid,
 )
-from drivenorm.kernels.jit import helper, kernel
-from drivenorm.kernels.structs import Array, Struct
+from drivenorm.kernels.jit import helper, kernel, rare_helper
+from drivenorm.kernels.structs import Array, Single, Struct
 
 HOLD_S = 3.0
 MAX_ENCOUNTERS = 8  # of one host at once
 _SAME_VEHICLE_M = 2.5
 _BRAKING, _JUST_HEARD_S = -1.0, 0.11
+_POINTS, _POINT_S = 40, 0.15
+
+
+class Point(Struct):
+    """The fields of `events.Path`, with the time in place of the offset."""
+
+    t: float
+    speed: Single
+    other_speed: Single
+    x: Single
+    y: Single
 
 
 class Encounter(Struct):
     seen: int  # messages in a row that showed a threat; 0 is a free place
     raised: bool
-    other: int  # a track, for as long as that stays the same vehicle's
+    own: int  # these two are tracks, for as long as they stay the same vehicles'
+    other: int
     place: Vector  # the other's, at `last`
     velocity: Vector
     start: float
@@ -37,6 +49,8 @@ class Encounter(Struct):
     drac: float
     geometry: int
     near_crash: bool
+    count: int
+    points: Annotated[Array[Point], _POINTS]
 
 
 class Host(Struct):
@@ -51,7 +65,13 @@ class Note(Struct):
     encounter: Encounter
 
 
-class Journal(Struct):
+class Scene(Struct):
+    """What the kernels share, beside the arrays of tracks and hosts."""
+
+    grid: Grid
+    host_t: float  # of the latest message of any host, and how long after its last that came
+    host_step: float
+    needs_twin: bool  # `watch` stopped at a second vehicle with one name
     count: int
     notes: Annotated[Array[Note], 256]
 
@@ -59,135 +79,176 @@ class Journal(Struct):
 class Row(Struct):
     """What Python knows about a message."""
 
-    track: int  # these two are negative for none
+    track: int  # the first with its name; these two are negative for none
     host: int
     abnormal: bool
 
 
 @kernel
 def watch(
-    reports: Array[Bsm],
+    bsms: Array[Bsm],
     rows: Array[Row],
     now: float,
     tracks: Array[Track],
-    grid: Grid,
     hosts: Array[Host],
-    journal: Journal,
+    scene: Scene,
+    tuning: Tuning,
 ) -> int:
-    """Returns how many messages it took before the journal was full."""
-    for i in range(len(reports)):
-        if _is_full(journal):
-            return i
+    """Returns how many messages it took before it needed Python."""
+    for i in range(len(bsms)):
         row = rows[i]
-        if row.track < 0 or not follow(tracks[row.track], reports[i]):
+        if row.track < 0:
             continue
-        track = tracks[row.track]
-        track.abnormal, track.host = row.abnormal, row.host
-        file_in_grid(grid, tracks, row.track)
+        slot = match(tracks, row.track, bsms[i])
+        scene.needs_twin = slot < 0
+        if scene.needs_twin or _is_full(scene):
+            return i
+        track, before = tracks[slot], tracks[slot].t
+        if not follow(track, bsms[i]):
+            continue
+        track.abnormal, track.host, track.family = row.abnormal, row.host, row.track
+        if row.host >= 0:
+            scene.host_t, track.skew = track.t, 0.0
+            scene.host_step = 0.1 if track.fresh else track.t - before
+        elif scene.host_t:
+            follow_clock(track, before, scene.host_t, scene.host_step)
+        file_in_grid(scene.grid, tracks, slot)
         if track.fresh:
-            _supersede(track, tracks, grid)
+            _supersede(slot, tracks, scene.grid)
         if track.ax < _BRAKING:
-            _alert_followers(row.track, tracks, grid, hosts, journal)
+            _alert_followers(slot, tracks, hosts, scene, tuning)
         if row.host >= 0:
             host = hosts[row.host]
             # A clock that is set back must not hold a warning until it has caught up.
-            _expire(host, row.host, track.t if track.t > host.t - STALE_S else math.inf, journal)
+            _expire(host, row.host, track.t if track.t > host.t - STALE_S else math.inf, scene)
             host.t, host.heard_at = track.t, now
-            _look_around(host, track, tracks, grid, journal)
-    return len(reports)
+            _look_around(host, slot, tracks, scene, tuning)
+    return len(bsms)
 
 
 @kernel
-def expire_quiet(hosts: Array[Host], first: int, last: int, now: float, journal: Journal) -> int:
-    """Let message time run on in silence. Returns the slot at which the journal was full."""
+def expire_quiet(hosts: Array[Host], first: int, last: int, now: float, scene: Scene) -> int:
+    """Let message time run on in silence. Returns the slot at which the notes were full."""
     for slot in range(first, last):
-        if _is_full(journal):
+        if _is_full(scene):
             return slot
         host = hosts[slot]
         if now - host.heard_at >= HOLD_S:
-            _expire(host, slot, host.t + (now - host.heard_at), journal)
+            _expire(host, slot, host.t + (now - host.heard_at), scene)
     return last
 
 
 @kernel
-def forget(tracks: Array[Track], grid: Grid, slots: Array[int]) -> None:
+def forget(tracks: Array[Track], scene: Scene, slots: Array[int]) -> None:
     for slot in slots:
-        remove_from_grid(grid, tracks, slot)
-        tracks[slot].known = False
+        remove_from_grid(scene.grid, tracks, slot)
+        tracks[slot].known, tracks[slot].twin, tracks[slot].skew = False, 0, 0.0
 
 
 @helper
-def _supersede(new: Track, tracks: Array[Track], grid: Grid) -> None:
-    """A vehicle that changes its id must not leave a ghost that coasts on."""
-    link = grid.heads[new.bucket - 1]
+def _supersede(slot: int, tracks: Array[Track], grid: Grid) -> None:
+    """When a vehicle changes its id or its position leaps, retire its old track."""
+    new = tracks[slot]
+    t, link = new.t - new.skew, grid.heads[new.bucket - 1]
     while link:
         old = tracks[link - 1]
-        apart = between(place_at(old, new.t), load(new.place))
-        if 0 < new.t - old.t <= STALE_S and dot(apart, apart) < _SAME_VEHICLE_M**2:
+        apart = between(place_at(old, t), load(new.place))
+        is_same = dot(apart, apart) < _SAME_VEHICLE_M**2 or old.family == new.family
+        if is_same and link - 1 != slot and 0 < age_at(old, t) <= STALE_S:
             old.superseded, new.grade = True, old.grade
         link = old.next
 
 
 @helper
-def _look_around(
-    host: Host, own: Track, tracks: Array[Track], grid: Grid, journal: Journal
-) -> None:
+def _are_two_vehicles(tracks: Array[Track], own: int, other: int) -> bool:
+    """A host's other tracks are its former ids, unless two vehicles send under one."""
+    one, two = tracks[own], tracks[other]
+    is_other = one.host != two.host or (own != other and one.family == two.family)
+    return is_other and not (one.superseded or two.superseded)
+
+
+@helper
+def _look_around(host: Host, slot: int, tracks: Array[Track], scene: Scene, tuning: Tuning) -> None:
+    own = tracks[slot]
     for corner in range(8):
-        link = grid.heads[bucket_near(load(own.place), corner)]
+        link = scene.grid.heads[bucket_near(load(own.place), corner)]
         while link:
             other = tracks[link - 1]
-            if other.host != own.host and abs(own.t - other.t) <= STALE_S and not other.superseded:
-                threat = assess(own, other)
-                if threat.patience:
-                    _face(host, own, other, link - 1, own.t, threat, journal)
+            if abs(age_at(other, own.t)) <= STALE_S and _are_two_vehicles(tracks, slot, link - 1):
+                threat = assess(own, other, tuning)
+                if threat.ttc < math.inf:
+                    _face(host, tracks, slot, link - 1, own.t, threat, scene)
             link = other.next
     for encounter in host.encounters:
-        if encounter.raised:
-            encounter.near_crash |= own.abnormal
-        elif encounter.last < own.t:
-            encounter.seen = 0
+        if encounter.seen and (encounter.own == slot or tracks[encounter.own].superseded):
+            encounter.near_crash |= encounter.raised and own.abnormal
+            _add_point(encounter, own, tracks[encounter.other])
+            if not encounter.raised and encounter.last < own.t:
+                encounter.seen = 0
 
 
 @helper
 def _alert_followers(
-    slot: int, tracks: Array[Track], grid: Grid, hosts: Array[Host], journal: Journal
+    slot: int, tracks: Array[Track], hosts: Array[Host], scene: Scene, tuning: Tuning
 ) -> None:
     """When a vehicle brakes, an urgent warning does not wait for the host's next message."""
     leader = tracks[slot]
-    link = grid.heads[leader.bucket - 1]
-    while link and not _is_full(journal):
+    t, link = leader.t - leader.skew, scene.grid.heads[leader.bucket - 1]
+    while link and not _is_full(scene):
         own = tracks[link - 1]
-        is_current = 0 <= leader.t - own.t <= _JUST_HEARD_S and not own.superseded
-        if own.host >= 0 and own.host != leader.host and is_current:
-            threat = assess(own, leader)
+        is_current = own.host >= 0 and 0 <= t - own.t <= _JUST_HEARD_S
+        if is_current and _are_two_vehicles(tracks, link - 1, slot):
+            threat = assess(own, leader, tuning)
             if threat.patience == 1:
-                _face(hosts[own.host], own, leader, slot, leader.t, threat, journal)
+                _face(hosts[own.host], tracks, link - 1, slot, t, threat, scene)
         link = own.next
 
 
-@helper
+@rare_helper
 def _face(
-    host: Host, own: Track, other: Track, slot: int, t: float, threat: Threat, journal: Journal
+    host: Host,
+    tracks: Array[Track],
+    own_slot: int,
+    other_slot: int,
+    t: float,
+    threat: Threat,
+    scene: Scene,
 ) -> None:
-    place = _encounter_with(host, other, slot, own.t)
+    own, other = tracks[own_slot], tracks[other_slot]
+    place = _encounter_with(host, other, other_slot, own.t)
     if place < 0:
         return
     encounter = host.encounters[place]
+    if encounter.raised:
+        encounter.ttc = min(encounter.ttc, threat.ttc)
+        encounter.drac = max(encounter.drac, threat.drac)
+        encounter.near_crash |= other.abnormal
+    if not threat.patience:
+        return
+    if not encounter.seen:
+        encounter.count = 0
     encounter.seen += encounter.last != own.t or not encounter.seen
-    encounter.other, encounter.last = slot, own.t
+    encounter.own, encounter.other, encounter.last = own_slot, other_slot, own.t
     store(encounter.place, place_at(other, own.t))
     store(encounter.velocity, moved((0.0, 0.0, 0.0), load(other.ahead), other.speed))
-    if encounter.raised:
-        encounter.ttc, encounter.drac = (
-            min(encounter.ttc, threat.ttc),
-            max(encounter.drac, threat.drac),
-        )
-        encounter.near_crash |= other.abnormal
-    elif encounter.seen >= threat.patience:
+    if not encounter.raised and encounter.seen >= threat.patience:
         encounter.raised, encounter.start, encounter.geometry = True, t, threat.geometry
         encounter.ttc, encounter.drac = threat.ttc, threat.drac
         encounter.near_crash = own.abnormal or other.abnormal
-        _note(journal, own.host, place, encounter)
+        _add_point(encounter, own, other)
+        _note(scene, own.host, place, encounter)
+
+
+@helper
+def _add_point(encounter: Encounter, own: Track, other: Track) -> None:
+    count = encounter.count
+    is_due = not count or own.t - encounter.points[count - 1].t > _POINT_S
+    if is_due and count < _POINTS and abs(age_at(other, own.t)) <= STALE_S:
+        point, offset = encounter.points[count], between(load(own.place), place_at(other, own.t))
+        nose = -1 if own.reversing else 1
+        point.x, point.y = nose * dot(offset, load(own.ahead)), nose * dot(offset, load(own.right))
+        point.t, point.speed, point.other_speed = own.t, own.speed, other.speed
+        encounter.count += 1
 
 
 @helper
@@ -207,23 +268,23 @@ def _encounter_with(host: Host, other: Track, slot: int, t: float) -> int:
 
 
 @helper
-def _expire(host: Host, slot: int, t: float, journal: Journal) -> None:
+def _expire(host: Host, slot: int, t: float, scene: Scene) -> None:
     for place in range(MAX_ENCOUNTERS):
         encounter = host.encounters[place]
         if encounter.seen and encounter.last + HOLD_S <= t:
             was_raised = encounter.raised
             encounter.seen, encounter.raised = 0, False
             if was_raised:
-                _note(journal, slot, place, encounter)
+                _note(scene, slot, place, encounter)
 
 
 @helper
-def _note(journal: Journal, host: int, place: int, encounter: Encounter) -> None:
-    note = journal.notes[journal.count]
-    journal.count += 1
+def _note(scene: Scene, host: int, place: int, encounter: Encounter) -> None:
+    note = scene.notes[scene.count]
+    scene.count += 1
     note.host, note.place, note.encounter = host, place, encounter
 
 
 @helper
-def _is_full(journal: Journal) -> bool:
-    return journal.count + 2 * MAX_ENCOUNTERS > len(journal.notes)
+def _is_full(scene: Scene) -> bool:
+    return scene.count + 2 * MAX_ENCOUNTERS > len(scene.notes)

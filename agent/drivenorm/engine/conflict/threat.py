@@ -1,4 +1,9 @@
-"""Whether a predicted contact deserves a warning. docs/conflicts.md gives the reasons."""
+"""Whether a neighbour deserves a warning. docs/conflicts.md gives the reasons.
+
+A warning is due when, after a reaction time, only hard braking is left to avoid a contact. What
+counts as a contact depends on how two vehicles meet, because their headings are known far better
+than their lanes: one behind the other, facing each other, or at an angle.
+"""
 
 import math
 from typing import NamedTuple
@@ -13,66 +18,247 @@ from drivenorm.engine.conflict.prediction import (
     time_to_contact,
     travel,
 )
-from drivenorm.engine.conflict.tracks import Track, place_at
-from drivenorm.kernels.jit import helper
+from drivenorm.engine.conflict.tracks import Track, age_at, place_at
+from drivenorm.kernels.jit import helper, rare_helper
 
-_HORIZON_S = 4.0
-_URGENT_S, _URGENT_DRAC, _HARD_DRAC = 2.2, 0.75, 3.0  # going the same way
-_CROSSING_S, _CROSSING_DRAC = 3.0, 1.5
-_CONVERGING_S = 1.5
-_EARLIER = 1.4  # for an abnormal neighbour
-_PATIENCE = 3  # messages in a row, where there is time to be sure
-_DOUBT = 0.15  # m/s
-_OTHER_LANE_M, _ROAD_M, _OTHER_LEVEL_M = 2.0, 8.0, 4.0
-_TIGHTEST_TURN_M, _MOST_TURN = 4.0, math.radians(20)
-_BENDING, _TIGHT = 1 / 400, 1 / 60  # curvatures
-_FACING = math.cos(math.radians(135))
-_MOST_DRAC = 50.0
+_HORIZON_S = 4.5
+_SLOWER_IF_ABNORMAL = 1.45  # the reaction time, for a neighbour that is flagged
+_HARD = 5.0  # m/s²: braking that few drivers ever use
+_BRAKING, _BRAKING_ALREADY = -2.0, -3.5
+_SLOW, _GENTLE_IMPACT = 3.0, 4.0  # m/s
+_WRONG_WAY_S, _DRIFT_S, _SIDESWIPE_S, _STEERING_S = 3.0, 2.5, 1.2, 0.8  # before contact
+_LAST_MOMENT_S = 0.6  # too late to act, so a warning only records the danger
+_ALIGNED, _ON_ONE_BEND = math.cos(math.radians(30)), math.cos(math.radians(45))
+_IN_LINE = 0.1  # radians
+_LANE_M = 3.2
+_TIGHTEST_TURN_M, _TURNING = 4.0, 1 / 100  # the second is a curvature
+_UNAVOIDABLE = 50.0  # m/s², in place of infinity
+_NONE = math.inf
+
+
+class Tuning(NamedTuple):
+    """The fitted constants. `python3 run.py bench conflicts` chooses them."""
+
+    reaction_behind: float = 1.2  # seconds
+    reaction_across: float = 1.3
+    lane: float = 1.7  # metres between two cars' centres that count as one lane, with perfect fixes
+    skew: float = 0.09  # radians between the headings of two vehicles in one lane
+    margin_in_turns: float = 0.5  # metres around a vehicle that turns across oncoming traffic
+    swerve: float = 2.0  # degrees by which a drifting vehicle has left its own course
+    drift: float = 2.5  # degrees by which it has left the road's
+    drift_m: float = 1.8  # between the two lanes, by then
+
+
+TUNING = Tuning()
 
 
 class Threat(NamedTuple):
-    patience: int  # how many messages in a row must show it; 0 is no threat
-    ttc: float
+    patience: int  # how many messages in a row must show it; 0 if no warning is due
+    ttc: float  # infinite if they are not on course to touch
     drac: float
     geometry: int
 
 
 @helper
-def assess(host: Track, other: Track) -> Threat:
-    none = Threat(0, math.inf, 0.0, 0)
-    earlier = _EARLIER if other.abnormal else 1.0
-    horizon = _HORIZON_S * earlier
+def assess(host: Track, other: Track, tuning: Tuning) -> Threat:
     offset = between(load(host.place), place_at(other, host.t))
-    distance = math.sqrt(dot(offset, offset))
-    if distance > (host.speed + other.speed + 3 * horizon) * horizon + 30:
-        return none
+    reach = (host.speed + other.speed + 3) * _HORIZON_S + host.length + other.length
+    if dot(offset, offset) > reach**2 or max(host.speed, other.speed) < 0.5:
+        return _no_threat()
     ahead, right, its_ahead = load(host.ahead), load(host.right), load(other.ahead)
-    x, y = dot(offset, ahead), dot(offset, right)
-    cos, sin = dot(its_ahead, ahead), dot(its_ahead, right)
-    a = _body(host, (0.0, 0.0, 1.0, 0.0), 0.0, cos, sin)
-    b = _body(other, (x, y, cos, sin), host.t - other.t, cos, -sin)
-    sure = time_to_contact(a, b, horizon, _DOUBT)
-    # Two that overlap already are one vehicle and its echo, or past warning.
-    if not 0 < sure <= horizon or _on_other_level(host, other, a, b, sure, distance):
-        return none
-    geometry = geometry_at(a, b, sure)
-    if geometry != Geometry.REAR_END.value and _road_explains(a, b, geometry, sure):
-        return none
-    ttc = max(min(time_to_contact(a, b, horizon, 0.0), sure), 0.01)
-    converging = geometry == Geometry.LANE_CHANGE.value and b.cos > math.cos(math.radians(30))
-    if converging and sure > _CONVERGING_S * earlier:
-        return none  # as every slip road and lane change looks, until it straightens
-    if geometry <= Geometry.LANE_CHANGE.value:
-        follower, leader = (a, b) if x * (1 + b.cos) + y * b.sin > 0 else (b, a)
-        drac = _drac_behind(follower, leader, ttc)
-        lacking = drac + min(follower.ax, 0.0) / 2  # one who brakes already has seen it
-        urgent = sure <= _URGENT_S * earlier and lacking > _URGENT_DRAC / earlier
-        due = urgent or drac > _HARD_DRAC / earlier
-        patience = 1 if urgent and geometry == Geometry.REAR_END.value else _PATIENCE
+    pose = dot(offset, ahead), dot(offset, right), dot(its_ahead, ahead), dot(its_ahead, right)
+    a = _body(host, (0.0, 0.0, 1.0, 0.0), 0.0, pose[2], pose[3])
+    b = _body(other, pose, age_at(other, host.t), pose[2], -pose[3])
+    slower = _SLOWER_IF_ABNORMAL if other.abnormal else 1.0
+    variance = host.error**2 + other.error**2
+    is_turning = _is_turning(a) or _is_turning(b)
+
+    if b.cos > _ALIGNED and _is_in_lane(a, b, variance, tuning):
+        threat = _one_behind(a, b, slower, tuning)
+    elif _is_oncoming(a, b) and not (is_turning or host.reversing or other.reversing):
+        threat = _oncoming(host, other, a, b, slower, tuning)
+    elif b.cos > _ALIGNED:
+        threat = _side_by_side(host, other, a, b, slower, tuning)
     else:
-        drac = max(_drac_to_stop(a, ttc), _drac_to_stop(b, ttc))
-        due, patience = sure <= _CROSSING_S * earlier and drac > _CROSSING_DRAC / earlier, _PATIENCE
-    return Threat(patience, ttc, min(drac, _MOST_DRAC), geometry) if due else none
+        is_backing = host.reversing != other.reversing
+        threat = _at_an_angle(a, b, variance, is_backing, slower, tuning)
+    if threat.ttc < _NONE and _on_other_level(host, other, a, b, threat.ttc):
+        return _no_threat()
+    return threat
+
+
+@helper
+def _is_in_lane(a: Body, b: Body, variance: float, tuning: Tuning) -> bool:
+    """The worse the fixes, the more nearly in line they must be.
+
+    Overtaking a vehicle that holds its speed is common, and hitting one is rare, so that needs more.
+    """
+    leader = b if _is_ahead(b) else a
+    is_stopping = leader.ax < _BRAKING or leader.speed < _SLOW
+    lane = tuning.lane + a.half_width + b.half_width - 1.8
+    lane = max(lane - 0.3 * variance, 1.0) if is_stopping else lane - 1.4 * variance
+    bend = (a.curvature + b.curvature) / 2 * b.x
+    return lane_offset(a, b, 1.0) < lane and abs(b.sin - bend) < tuning.skew
+
+
+@helper
+def _is_oncoming(a: Body, b: Body) -> bool:
+    """They face each other, or would be a lane apart on a bend that joins their headings."""
+    is_on_bend = b.cos < -_ON_ONE_BEND and abs(lane_offset(a, b, -1.0) - _LANE_M) < _LANE_M / 2
+    return b.cos < -_ALIGNED or (is_on_bend and min(a.speed, b.speed) > 10)
+
+
+@rare_helper
+def _one_behind(a: Body, b: Body, slower: float, tuning: Tuning) -> Threat:
+    follower, leader = (a, b) if _is_ahead(b) else (b, a)
+    along = math.sqrt(max(b.x**2 + b.y**2 - lane_offset(a, b, 1.0) ** 2, 0.0))
+    gap = along - a.half_length - b.half_length
+    ttc = time_to_contact(_in_line(follower, 0.0), _in_line(leader, along), _HORIZON_S, 0.0)
+    if ttc == _NONE:
+        return _no_threat()
+    needed = _braking_behind(follower, leader, gap, tuning.reaction_behind * slower)
+    is_due = (
+        gap > 0  # else it is an echo, or past warning
+        and needed > _HARD
+        and _speed_at(follower, ttc) - _speed_at(leader, ttc) > _GENTLE_IMPACT
+        and (_is_ahead(b) or ttc < _LAST_MOMENT_S * slower)  # a leader can only brace
+    )
+    drac = _braking_behind(follower, leader, gap, 0.0)
+    return Threat(int(is_due), ttc, drac, Geometry.REAR_END.value)
+
+
+@rare_helper
+def _oncoming(host: Track, other: Track, a: Body, b: Body, slower: float, tuning: Tuning) -> Threat:
+    """One that holds its line is in its lane, unless both fixes are good enough to say otherwise."""
+    distance, offset = math.sqrt(b.x**2 + b.y**2), lane_offset(a, b, -1.0)
+    ttc = max(distance - a.half_length - b.half_length, 0.0) / (a.speed + b.speed)
+    if b.x < 0 or offset > tuning.drift_m or ttc > _HORIZON_S:
+        return _no_threat()
+    turn = math.degrees(math.atan2(-b.sin, -b.cos))  # from facing each other
+    drifts = _drifts(host, other, -turn, distance, tuning) or _drifts(
+        other, host, turn, distance, tuning
+    )
+    is_due = drifts and ttc < _DRIFT_S * slower
+    if host.is_rated and other.is_rated:
+        # A bend between them could hide a lane's width, the more so the further apart they are.
+        hidden = distance * (0.001 + abs(math.radians(turn)) / 8)
+        doubt = 3 * math.sqrt(host.error**2 + other.error**2) + hidden
+        is_due |= offset + doubt < _LANE_M and offset < a.half_width + b.half_width and ttc < _WRONG_WAY_S * slower
+    return Threat(2 * (is_due and ttc > 0), ttc, _drac(a, b, ttc), Geometry.HEAD_ON.value)
+
+
+@helper
+def _drifts(track: Track, other: Track, turn: float, distance: float, tuning: Tuning) -> bool:
+    """Whether it has just turned away from the road, whose bend the other vehicle shows.
+
+    `turn` is its heading against the other's reversed, in degrees. On one road, opposite yaw rates
+    cancel.
+    """
+    off_the_road = turn - other.bend / max(other.speed, 1.0) * distance
+    way = math.copysign(1.0, off_the_road)
+    own_turn = max(track.swerve * way, (track.bend + other.bend) * way * 1.5)
+    return abs(off_the_road) > tuning.drift and own_turn > tuning.swerve and track.speed > 5
+
+
+@rare_helper
+def _side_by_side(
+    host: Track, other: Track, a: Body, b: Body, slower: float, tuning: Tuning
+) -> Threat:
+    """A slip road points at the next lane until it straightens, so only a swerve warns early."""
+    doubt = _doubt(host.error**2 + other.error**2)
+    ttc = time_to_contact(_grown(a, -doubt), _grown(b, -doubt), _SIDESWIPE_S * slower, 0.0)
+    if ttc == _NONE:
+        return _no_threat()
+    toward = math.copysign(1.0, b.y)
+    swerves = max(host.swerve * toward, -other.swerve * toward) > 2 * tuning.swerve
+    is_closing = abs(b.sin) * max(a.speed, b.speed) > 0.5
+    is_due = ttc > 0 and is_closing and (swerves or ttc < _LAST_MOMENT_S / 2)
+    return Threat(2 * is_due, ttc, _drac(a, b, ttc), geometry_at(a, b, ttc))
+
+
+@rare_helper
+def _at_an_angle(
+    a: Body, b: Body, variance: float, is_backing: bool, slower: float, tuning: Tuning
+) -> Threat:
+    """Either could give way, so a warning waits until neither can do so with ease."""
+    reaction, patience, doubt = tuning.reaction_across * slower, 3, _doubt(variance)
+    is_facing = b.cos < -_ALIGNED
+    turns_to_face = (b.curvature - a.curvature) * math.copysign(1.0, b.sin) > _TURNING
+    if is_facing and a.curvature * b.curvature > (_TURNING / 2) ** 2:
+        # Both turn the same way, and will steer to pass each other if they can.
+        if time_to_contact(_tighter(a), _tighter(b), reaction, 0.0) == _NONE:
+            return _no_threat()
+    elif abs(b.sin) > _IN_LINE and turns_to_face:
+        # One turns into the other's road, and will steer into its own lane if it can.
+        ttc = time_to_contact(a, b, _HORIZON_S, 0.0)
+        can_steer = _STEERING_S * slower < ttc < _NONE
+        if can_steer and geometry_at(a, b, ttc) == Geometry.HEAD_ON.value:
+            return _no_threat()
+    elif is_facing and min(a.speed, b.speed) > 1:
+        a, b, patience = _grown(a, tuning.margin_in_turns), _grown(b, tuning.margin_in_turns), 1
+    ttc = time_to_contact(a, b, _HORIZON_S, 0.0)
+    if ttc == _NONE:
+        return _no_threat()
+
+    own = _braking_across(a, b, ttc, reaction, doubt)
+    its = _braking_across(b, a, ttc, reaction, doubt)
+    is_due = ttc > 0 and min(own, its) > _HARD and a.ax > _BRAKING_ALREADY
+    geometry = geometry_at(a, b, ttc)
+    if is_backing and geometry == Geometry.HEAD_ON.value:
+        geometry = Geometry.REAR_END.value
+    return Threat(patience * is_due, ttc, _drac(a, b, ttc), geometry)
+
+
+@helper
+def _doubt(variance: float) -> float:
+    """The metres by which a graze may be no contact at all."""
+    return min(math.sqrt(variance) / 2, 0.8)
+
+
+@helper
+def _drac(a: Body, b: Body, ttc: float) -> float:
+    return max(_braking_to_stop(a, ttc, 0.0), _braking_to_stop(b, ttc, 0.0))
+
+
+@helper
+def _braking_across(body: Body, other: Body, ttc: float, reaction: float, doubt: float) -> float:
+    """What a vehicle needs to keep out of the other's way. One that stands in it cannot."""
+    if body.speed > 1:
+        return _braking_to_stop(body, ttc, reaction)
+    steers_past = abs(other.curvature) * travel(other, ttc) > math.radians(20)
+    if not steers_past and time_to_contact(_grown(body, -doubt), other, _HORIZON_S, 0.0) < _NONE:
+        return _UNAVOIDABLE
+    return 0.0
+
+
+@helper
+def _braking_to_stop(body: Body, ttc: float, reaction: float) -> float:
+    room = travel(body, ttc) - travel(body, reaction)
+    if not room > 0:
+        return _UNAVOIDABLE if body.speed > 0.3 else 0.0
+    return min(_speed_at(body, reaction) ** 2 / (2 * room), _UNAVOIDABLE)
+
+
+@helper
+def _braking_behind(follower: Body, leader: Body, gap: float, reaction: float) -> float:
+    """The steady deceleration, after `reaction`, that stays behind a leader who may be braking."""
+    gap += travel(leader, reaction) - travel(follower, reaction)
+    if gap <= 0:
+        return _UNAVOIDABLE
+    speed, its_speed = _speed_at(follower, reaction), _speed_at(leader, reaction)
+    closing, braking = speed - its_speed, max(-leader.ax, 0.0)
+    if braking > 0 and (closing <= 0 or 2 * gap / closing > its_speed / braking):  # it stands first
+        return min(speed**2 / (2 * gap + its_speed**2 / braking), _UNAVOIDABLE)
+    return min(braking + max(closing, 0.0) ** 2 / (2 * gap), _UNAVOIDABLE)
+
+
+@helper
+def _on_other_level(host: Track, other: Track, a: Body, b: Body, t: float) -> bool:
+    """Elevations are twice as far off as positions, and unrated ones can be 25 m apart."""
+    rise = other.elev + other.grade * travel(b, t) - host.elev - host.grade * travel(a, t)
+    is_rated = host.is_rated and other.is_rated
+    doubt = max(6 * math.sqrt(host.error**2 + other.error**2), 4.0) if is_rated else 30.0
+    return abs(rise) > doubt + 0.01 * math.sqrt(b.x**2 + b.y**2)
 
 
 @helper
@@ -86,51 +272,49 @@ def _body(track: Track, pose: Pose, age: float, to_cos: float, to_sin: float) ->
     ax = track.ax if speed > 0.1 or track.ax > 1 else 0.0  # at a standstill, mostly bias and slope
     cos, sin = cos - sin * turned, sin + cos * turned
     arc = math.inf
-    if abs(curvature) > _TIGHT:  # a turn ends in line with the road that the other one is on
+    if abs(curvature) > _TURNING:  # a turn ends in line with the other's road, or square to it
         to_go = math.atan2(to_sin * math.copysign(1.0, curvature), to_cos) % math.pi
-        arc = to_go / abs(curvature) if to_go < math.pi - 0.1 else 0.0
+        if not _IN_LINE < to_go < math.pi - 2 * _IN_LINE:  # the turn begins, or is over
+            is_over = track.bend / track.yaw > 0.75 and abs(track.bend) > 8
+            to_go = (to_go if to_go < _IN_LINE else 0.0) if is_over else math.pi / 2
+        arc = min(to_go, math.pi / 2) / abs(curvature)
     return Body(x, y, cos, sin, speed, ax, curvature, track.length / 2, track.width / 2, arc)
 
 
 @helper
-def _on_other_level(host: Track, other: Track, a: Body, b: Body, t: float, distance: float) -> bool:
-    rise = other.elev + other.grade * travel(b, t) - host.elev - host.grade * travel(a, t)
-    return abs(rise) > _OTHER_LEVEL_M + 0.01 * distance
+def _in_line(b: Body, x: float) -> Body:
+    return Body(x, 0.0, 1.0, 0.0, b.speed, b.ax, 0.0, b.half_length, b.half_width, 0.0)
 
 
 @helper
-def _road_explains(a: Body, b: Body, geometry: int, t: float) -> bool:
-    """Whether a contact comes only of foreseeing a bend or a turn wrongly."""
-    if _turns_past(a, b, t) or _turns_past(b, a, t):
-        return True
-    if geometry == Geometry.HEAD_ON.value:
-        return t > 1 and lane_offset(a, b, -1.0) > _OTHER_LANE_M
-    # Two that nearly face each other may have the whole bend still between them.
-    bending = max(abs(a.curvature), abs(b.curvature)) > _BENDING or b.cos < _FACING
-    oncoming = geometry == Geometry.CROSSING.value and a.curvature * b.curvature < _BENDING**2
-    return bending and oncoming and t > 1 and _OTHER_LANE_M < lane_offset(a, b, -1.0) < _ROAD_M
+def _grown(b: Body, metres: float) -> Body:
+    length, width = b.half_length + metres, max(b.half_width + metres, 0.1)
+    return Body(b.x, b.y, b.cos, b.sin, b.speed, b.ax, b.curvature, length, width, b.arc)
 
 
 @helper
-def _turns_past(turning: Body, waiting: Body, t: float) -> bool:
-    """In a tight turn the steering keeps changing, and a driver can see who is waiting there."""
-    tight = abs(turning.curvature) > _TIGHT
-    return tight and waiting.speed < 2 and abs(turning.curvature) * travel(turning, t) > _MOST_TURN
+def _tighter(b: Body) -> Body:
+    curvature = math.copysign(max(abs(b.curvature), 1 / 12), b.curvature)
+    arc = math.pi / 2 / abs(curvature)
+    return Body(b.x, b.y, b.cos, b.sin, b.speed, b.ax, curvature, b.half_length, b.half_width, arc)
 
 
 @helper
-def _drac_to_stop(body: Body, ttc: float) -> float:
-    return body.speed**2 / (2 * max(travel(body, ttc), 0.01))
+def _is_ahead(b: Body) -> bool:
+    return b.x * (1 + b.cos) + b.y * b.sin > 0
 
 
 @helper
-def _drac_behind(follower: Body, leader: Body, ttc: float) -> float:
-    """The steady deceleration that keeps the follower behind a leader who may be braking."""
-    along = max(follower.cos * leader.cos + follower.sin * leader.sin, 0.0)
-    gap = max(travel(follower, ttc) - along * travel(leader, ttc), 0.01)
-    speed, braking = along * leader.speed, max(-along * leader.ax, 0.0)
-    closing = follower.speed - speed
-    stands_first = braking > 0 and (closing <= 0 or 2 * gap / closing > speed / braking)
-    if stands_first:
-        return follower.speed**2 / (2 * gap + speed**2 / braking)
-    return braking + max(closing, 0.0) ** 2 / (2 * gap)
+def _is_turning(body: Body) -> bool:
+    is_under_way = abs(body.curvature) > _TURNING and abs(body.curvature) * body.arc > 0.15
+    return is_under_way and 1 < body.speed < 10
+
+
+@helper
+def _speed_at(body: Body, t: float) -> float:
+    return max(body.speed + body.ax * t, 0.0)
+
+
+@helper
+def _no_threat() -> Threat:
+    return Threat(0, _NONE, 0.0, 0)

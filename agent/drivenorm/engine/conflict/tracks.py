@@ -1,7 +1,6 @@
-"""A vehicle's latest state, smoothed over its messages, and a grid that finds those nearby."""
+"""A vehicle's latest state, smoothed over its messages, and how far that can be trusted."""
 
 import math
-from typing import Annotated
 
 from drivenorm.bsm import Bsm
 from drivenorm.engine.conflict.earth import Triple, Vector, between, dot, load, locate, moved, store
@@ -9,157 +8,224 @@ from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Struct
 
 STALE_S = 1.5
-CELL_M = 600.0  # twice the distance at which two vehicles can matter to each other
-_BUCKETS = 2**14
-_CAR_LENGTH, _CAR_WIDTH = 4.5, 1.8
-_GAIN = 0.3  # the weight of a measured position, heading or yaw rate against the predicted one
-_COURSE_DEGREES = 4.5e-5  # 5 m: the least travel from which a missing heading is worked out
-_JUMP_M, _JUMP_DEGREES = 6.0, 15.0  # a larger error of prediction is a jump, and is not smoothed
-_SPIKE = 4.0  # m/s²: a larger change of acceleration is ignored until a second message confirms it
+CAR_LENGTH, CAR_WIDTH = 4.5, 1.8
+
+_TRUST = 0.3  # in a new position, heading or yaw rate, against the one foreseen
+_METRES_PER_DEGREE = 111_200.0
+_COURSE_M = 5.0
+_JUMP_M, _JUMP_DEGREES, _SPIKE = 6.0, 15.0, 4.0
+_HARD_BRAKING = -3.9  # m/s², as J2735 defines it
+_BEND_S, _TREND_S, _SWERVE_S = 1.4, 4.0, 2.5  # the memories of those three
+# Nearby receivers share most of their error. This is the part that one has alone.
+_USUAL_ERROR_M, _WORST_GUESS_M, _ERROR_PER_JITTER = 0.6, 1.5, 5.0
+_FASTEST_REVERSE, _REVERSED_M = 8.0, 1.2
+_OTHER_VEHICLE_M = 12.0
+_LEAST_SKEW_S = 0.6  # a link's delay is less
 
 
 class Track(Struct):
     known: bool
-    fresh: bool  # the latest message started the track, or restarted it after a gap
-    superseded: bool  # a new id appeared in the same spot; cleared if this one is heard again
-    t: float
+    fresh: bool  # its latest message was its first
+    superseded: bool  # by a new id or a leap of position, until it is heard again
+    t: float  # by its own clock
+    since: float
+    lat: float  # these three as last sent
+    lon: float
+    nose: float
     place: Vector
-    ahead: Vector
+    ahead: Vector  # the way it travels, which is backward in reverse
     right: Vector
-    heading: float
-    aimless: bool  # it is standing still, and its heading has never been known
-    anchor_lat: float  # the earlier position from which a missing heading is worked out
+    heading: float  # of `ahead`
+    aimless: bool  # it stands, and has never had a heading
+    anchor_lat: float  # from where a missing heading is measured
     anchor_lon: float
+    reversing: bool
+    progress: float  # metres lately moved the way that its nose points
     speed: float
     ax: float
     raw_ax: float
-    yaw: float  # degrees a second
+    yaw: float  # these three in degrees a second
+    bend: float  # the yaw rate that the road seems to ask for
+    trend: float  # the same over a longer time
+    swerve: float  # degrees by which it has lately turned away from that trend
+    error: float  # of its position, in metres
+    is_rated: bool  # whether the unit reports that error, or we guess it
+    jitter: float  # the mean square of its position's sideways surprises
     elev: float
     grade: float
     length: float
     width: float
+    skew: float  # of its clock against the host's
+    least_lead: float  # of its time over the host's, in this second and the last
+    most_lead: float
+    last_least_lead: float
+    last_most_lead: float
     abnormal: bool
-    host: int  # its slot among the hosts, or negative if it is not a host
-    bucket: int  # its grid bucket plus one, so that 0 means none
-    next: int  # the slot of the next track in that bucket, also plus one
+    host: int  # its slot as a host, or negative
+    family: int  # the first track with the same name
+    twin: int  # the next such; these three are one more than an index, so that 0 is none
+    bucket: int
+    next: int
 
 
-class Grid(Struct):
-    heads: Annotated[Array[int], _BUCKETS]
+@helper
+def match(tracks: Array[Track], first: int, bsm: Bsm) -> int:
+    """Which of the tracks that share one name sent this; else a free one; else -1."""
+    best, free, nearest, link = -1, -1, _OTHER_VEHICLE_M, first + 1
+    while link:
+        track, step = tracks[link - 1], abs(bsm.t - tracks[link - 1].t)
+        if track.known and step <= STALE_S:
+            metres = math.hypot(*_metres_from(track.lat, track.lon, bsm))
+            turn = abs(_given(_wrapped(bsm.heading - track.nose), 0.0)) * (track.speed > 2)
+            misfit = _given(abs(metres - track.speed * step) + turn / 18, 0.0)
+            if misfit < nearest:
+                best, nearest = link - 1, misfit
+        elif free < 0:
+            free = link - 1
+        link = track.twin
+    return best if best >= 0 else free
 
 
 @helper
 def follow(track: Track, bsm: Bsm) -> bool:
-    """Update the track. False if the message is late, or lacks a position, speed or heading."""
+    """Take in a message, unless it is late or says too little, and say whether it was taken."""
     step = bsm.t - track.t
-    continues = track.known and abs(step) <= STALE_S
-    speed = _or_else(bsm.speed, track.speed if continues else math.nan)
-    if (continues and step <= 0) or math.isnan(bsm.lat + bsm.lon + speed):
+    goes_on = track.known and abs(step) <= STALE_S
+    speed = _given(bsm.speed, track.speed if goes_on else math.nan)
+    if (goes_on and step <= 0) or math.isnan(bsm.lat + bsm.lon + speed):
         return False
-    reported = _or_else(bsm.heading, _course(track, bsm))
-    turn = (reported - track.heading + 180) % 360 - 180
-    if continues:
-        measured = _or_else(bsm.yaw, _or_else(turn / step, 0.0) if speed > 2 else 0.0)
-        track.yaw += _GAIN * (measured - track.yaw)
-        predicted = measured * step
-        error = _or_else(turn - predicted, 0.0)
-        heading = track.heading + predicted + error * (_GAIN if abs(error) < _JUMP_DEGREES else 1)
-        ax = _or_else(bsm.ax, track.ax + _GAIN * ((speed - track.speed) / step - track.ax))
+    was_reversing, track.reversing = track.reversing, _is_reversing(track, bsm, goes_on)
+    reported = _given(bsm.heading + 180 * track.reversing, _course(track, bsm))
+    ax = -bsm.ax if track.reversing else bsm.ax
+    is_smooth = goes_on and track.reversing == was_reversing
+    if is_smooth:
+        heading = _follow_heading(track, bsm, reported, speed, step)
+        ax = _given(ax, track.ax + _TRUST * ((speed - track.speed) / step - track.ax))
         track.ax = ax if abs(ax - track.raw_ax) < _SPIKE else track.ax
     else:
-        heading, ax = (
-            _or_else(reported, 0.0 if speed < 0.5 else math.nan),
-            _or_else(bsm.ax, 0.0),
-        )
+        heading, ax = _given(reported, 0.0 if speed < 0.5 else math.nan), _given(ax, 0.0)
         if math.isnan(heading):
             return False
-        track.yaw, track.ax, track.grade = _or_else(bsm.yaw, 0.0), ax, 0.0
-    place, ahead, right = locate(bsm.lat, bsm.lon, heading)
-    if continues:
-        travelled = (speed + track.speed) / 2 * step
-        expected = moved(
-            moved(load(track.place), load(track.ahead), travelled / 2), ahead, travelled / 2
-        )
-        residual = between(expected, place)
-        if dot(residual, residual) < _JUMP_M**2:
-            place = moved(expected, residual, _GAIN)
-        climb = _or_else(bsm.elev - track.elev - track.grade * travelled, 0.0)
-        track.grade = min(
-            max(track.grade + climb * (travelled > 0.1) / max(travelled, 30), -0.15), 0.15
-        )
-    store(track.place, place)
-    store(track.ahead, ahead)
-    store(track.right, right)
-    track.known, track.t, track.heading, track.speed = True, bsm.t, heading % 360, speed
-    track.fresh, track.superseded = not continues, False
-    track.aimless = math.isnan(reported) and (track.aimless or not continues)
-    track.raw_ax, track.elev = ax, bsm.elev
-    track.length, track.width = _or_else(bsm.length, _CAR_LENGTH), _or_else(bsm.width, _CAR_WIDTH)
-    if track.aimless:
-        track.length = track.width
+        track.yaw = track.bend = track.trend = _given(bsm.yaw, 0.0)
+        track.since, track.ax, track.swerve, track.grade, track.jitter = bsm.t, ax, 0.0, 0.0, 0.0
+    if bsm.hard_braking > 0:
+        track.ax = min(track.ax, ax, _HARD_BRAKING)
+    _follow_place(track, bsm, heading, (speed + track.speed) / 2 * step if is_smooth else math.nan)
+    track.known, track.fresh, track.superseded = True, not goes_on, False
+    track.t, track.lat, track.lon, track.nose = bsm.t, bsm.lat, bsm.lon, bsm.heading
+    track.heading, track.speed, track.raw_ax, track.elev = heading % 360, speed, ax, bsm.elev
+    track.aimless = math.isnan(reported) and (track.aimless or not goes_on)
+    track.width = _given(bsm.width, CAR_WIDTH)
+    track.length = track.width if track.aimless else _given(bsm.length, CAR_LENGTH)
     return True
 
 
 @helper
-def _course(track: Track, bsm: Bsm) -> float:
-    """The direction of the last few metres travelled, or NaN until the vehicle has gone so far."""
-    if not math.isnan(bsm.heading):
-        return math.nan
-    north = bsm.lat - track.anchor_lat
-    east = ((bsm.lon - track.anchor_lon + 180) % 360 - 180) * math.cos(math.radians(bsm.lat))
-    degrees = math.hypot(north, east)
-    if degrees < _COURSE_DEGREES:
-        return math.nan
-    track.anchor_lat, track.anchor_lon = bsm.lat, bsm.lon
-    return math.degrees(math.atan2(east, north)) if degrees < 10 * _COURSE_DEGREES else math.nan
+def follow_clock(track: Track, before: float, host_t: float, host_step: float) -> None:
+    """Learn the skew of a neighbour whose times keep away from those of the host, as they arrive.
+
+    `before` is the time of the neighbour's previous message.
+    """
+    lead = track.t - host_t - host_step / 2
+    if track.fresh:
+        track.least_lead = track.most_lead = lead
+    if track.fresh or math.floor(track.t) != math.floor(before):
+        track.last_least_lead, track.last_most_lead = track.least_lead, track.most_lead
+        track.least_lead = track.most_lead = lead
+    track.least_lead, track.most_lead = min(track.least_lead, lead), max(track.most_lead, lead)
+    least = min(track.least_lead, track.last_least_lead)
+    most = max(track.most_lead, track.last_most_lead)
+    tolerance = _LEAST_SKEW_S + host_step / 2
+    track.skew = least if least > tolerance else most if most < -tolerance else 0.0
+
+
+@helper
+def age_at(track: Track, t: float) -> float:
+    """Of its latest message, at the host's time `t`."""
+    return t - (track.t - track.skew)
 
 
 @helper
 def place_at(track: Track, t: float) -> Triple:
-    return moved(load(track.place), load(track.ahead), track.speed * (t - track.t))
+    return moved(load(track.place), load(track.ahead), track.speed * age_at(track, t))
 
 
 @helper
-def bucket_near(place: Triple, corner: int) -> int:
-    """The hash bucket of one of the eight grid cells nearest to a place.
-
-    Together they cover everything within half a cell of it. Corner 0 is the cell that it is in.
-    """
-    key = 0
-    for axis, prime in enumerate((73_856_093, 19_349_663, 83_492_791)):
-        position = place[axis] / CELL_M
-        cell = math.floor(position)
-        if corner >> axis & 1:
-            cell += 1 if position - cell >= 0.5 else -1
-        key += cell * prime
-    return key % _BUCKETS
+def _follow_heading(track: Track, bsm: Bsm, reported: float, speed: float, step: float) -> float:
+    turn = _wrapped(reported - track.heading)
+    measured = _given(bsm.yaw, _given(turn / step, 0.0) if speed > 2 else 0.0)
+    error = _given(turn - measured * step, 0.0)
+    turn = measured * step + error * (_TRUST if abs(error) < _JUMP_DEGREES else 1)
+    age = bsm.t - track.since + step
+    track.yaw += _TRUST * (measured - track.yaw)
+    track.bend += (track.yaw - track.bend) * min(step / min(age, _BEND_S), 1)
+    track.swerve += turn - (track.trend + track.swerve / _SWERVE_S) * step
+    track.trend += (track.yaw - track.trend) * step / min(age, _TREND_S)
+    return track.heading + turn
 
 
 @helper
-def file_in_grid(grid: Grid, tracks: Array[Track], slot: int) -> None:
-    track = tracks[slot]
-    bucket = bucket_near(load(track.place), 0)
-    if bucket + 1 != track.bucket:
-        remove_from_grid(grid, tracks, slot)
-        track.bucket, track.next = bucket + 1, grid.heads[bucket]
-        grid.heads[bucket] = slot + 1
+def _follow_place(track: Track, bsm: Bsm, heading: float, travelled: float) -> None:
+    """`travelled` is NaN if the track starts here."""
+    place, ahead, right = locate(bsm.lat, bsm.lon, heading)
+    if not math.isnan(travelled):
+        halfway = moved(load(track.place), load(track.ahead), travelled / 2)
+        expected = moved(halfway, ahead, travelled / 2)
+        surprise = between(expected, place)
+        if dot(surprise, surprise) < _JUMP_M**2:
+            place = moved(expected, surprise, _TRUST)
+            track.jitter += (dot(surprise, right) ** 2 - track.jitter) / 20
+        climb = _given(bsm.elev - track.elev - track.grade * travelled, 0.0)
+        grade = track.grade + climb * (travelled > 0.1) / max(travelled, 30)
+        track.grade = min(max(grade, -0.15), 0.15)
+    store(track.place, place)
+    store(track.ahead, ahead)
+    store(track.right, right)
+    guess = min(max(_ERROR_PER_JITTER * math.sqrt(track.jitter), _USUAL_ERROR_M), _WORST_GUESS_M)
+    track.error, track.is_rated = _given(bsm.accuracy, guess), not math.isnan(bsm.accuracy)
 
 
 @helper
-def remove_from_grid(grid: Grid, tracks: Array[Track], slot: int) -> None:
-    track = tracks[slot]
-    if not track.bucket:
-        return
-    link = grid.heads[track.bucket - 1]
-    if link == slot + 1:
-        grid.heads[track.bucket - 1] = track.next
-    else:
-        while tracks[link - 1].next != slot + 1:
-            link = tracks[link - 1].next
-        tracks[link - 1].next = track.next
-    track.bucket = 0
+def _is_reversing(track: Track, bsm: Bsm, goes_on: bool) -> bool:
+    """By its gear or, where it sends none, by its positions moving against its heading."""
+    if not math.isnan(bsm.reverse):
+        return bsm.reverse > 0
+    if not (goes_on and bsm.speed < _FASTEST_REVERSE and bsm.heading >= 0):
+        track.progress = 0.0
+        return False
+    if bsm.speed > 0.3:
+        north, east = _metres_from(track.lat, track.lon, bsm)
+        nose = math.radians(bsm.heading)
+        progress = track.progress + north * math.cos(nose) + east * math.sin(nose)
+        track.progress = min(max(progress, -1.5 * _REVERSED_M), _REVERSED_M / 2)
+    return track.progress < (0 if track.reversing else -_REVERSED_M)
 
 
 @helper
-def _or_else(value: float, otherwise: float) -> float:
+def _course(track: Track, bsm: Bsm) -> float:
+    """The heading by the last few metres travelled, or NaN until there are enough."""
+    if not math.isnan(bsm.heading):
+        return math.nan
+    north, east = _metres_from(track.anchor_lat, track.anchor_lon, bsm)
+    metres = math.hypot(north, east)
+    if metres < _COURSE_M:
+        return math.nan
+    track.anchor_lat, track.anchor_lon = bsm.lat, bsm.lon
+    return math.degrees(math.atan2(east, north)) if metres < 10 * _COURSE_M else math.nan
+
+
+@helper
+def _metres_from(lat: float, lon: float, bsm: Bsm) -> tuple[float, float]:
+    """North and east."""
+    east = _wrapped(bsm.lon - lon) * math.cos(math.radians(lat))
+    return (bsm.lat - lat) * _METRES_PER_DEGREE, east * _METRES_PER_DEGREE
+
+
+@helper
+def _wrapped(degrees: float) -> float:
+    return degrees if abs(degrees) < 180 else (degrees + 180) % 360 - 180
+
+
+@helper
+def _given(value: float, otherwise: float) -> float:
     return otherwise if math.isnan(value) else value

@@ -1,5 +1,6 @@
 """Gives tracks their slots, drives the kernels, and words their notes as events."""
 
+import hashlib
 import math
 from collections.abc import Callable, Set
 from typing import get_args
@@ -8,15 +9,17 @@ import numpy as np
 
 from drivenorm import __version__, events
 from drivenorm.bsm import Batch, Bsm, Categorical
-from drivenorm.engine.conflict import encounters
-from drivenorm.engine.conflict.encounters import HOLD_S, Host, Journal, Row
-from drivenorm.engine.conflict.tracks import Grid, Track
-from drivenorm.events import Conflict, stable_id
+from drivenorm.engine.conflict import encounters, threat
+from drivenorm.engine.conflict.encounters import HOLD_S, Host, Row, Scene
+from drivenorm.engine.conflict.tracks import Track
+from drivenorm.events import SEVERITIES, Conflict, Severity, stable_id
 from drivenorm.kernels.structs import Ints, Mask, Records
 from drivenorm.settings import MAX_NAME_LENGTH
 
 MAX_TRACKS = 2**15  # heard within _FORGET_S; further ones are not followed
+_MOST_TWINS = 64  # vehicles that send under one id
 _FORGET_S = 10.0
+_CLOSE_S, _VERY_CLOSE_S = 1.5, 0.75
 _GEOMETRIES = get_args(events.Geometry)
 
 Identify = Callable[[int], tuple[str, str]]
@@ -26,26 +29,22 @@ Identify = Callable[[int], tuple[str, str]]
 class Watcher:
     def __init__(self, host_capacity: int, identify: Identify) -> None:
         self._identify = identify
-        self._tracks, self._grid = Track.zeros(MAX_TRACKS), Grid.new()
-        self._hosts, self._journal = Host.zeros(host_capacity), Journal.new()
+        self._tracks, self._hosts = Track.sparse(MAX_TRACKS), Host.sparse(host_capacity)
+        self._scene = Scene.new()
         self._reach = 0  # one past the highest host slot ever used
         self._slots: dict[tuple[str, str], int] = {}  # by sender and temporary id
+        self._twins: dict[int, list[int]] = {}  # by the slot whose name they share
         self._names: list[str] = []  # by slot
         self._free: list[int] = []
-        self._others: dict[tuple[int, int], str] = {}  # as each open warning first named them
+        self._pairs: dict[tuple[int, int], tuple[str, str]] = {}  # as open warnings named them
         self._sweep_at = 1024
         self._load_kernels()
-
-    def _load_kernels(self) -> None:
-        self._watch(np.zeros(0, Bsm.dtype), Row.zeros(0), 0.0)
-        self._expire(0, 1, 0.0)
-        self._sweep(0.0)
 
     def feed(
         self, batch: Batch, hosts: Ints, abnormal: Mask, flagged_ids: Set[str], now: float
     ) -> list[Conflict]:
         """`hosts` has each row's slot as a host, and `abnormal` whether that had a flag open."""
-        if len(self._slots) >= self._sweep_at:
+        if len(self._names) - len(self._free) >= self._sweep_at:
             self._sweep(float(np.median(batch.t)))
         ids = (batch.id or Categorical.repeat("", len(batch))).tolist()
         known = self._slots
@@ -64,56 +63,82 @@ class Watcher:
     def finish(self, host: int) -> list[Conflict]:
         return self._expire(host, host + 1, math.inf)
 
-    def _watch(self, reports: Records, rows: Records, now: float) -> list[Conflict]:
-        found, state = [], (self._tracks, self._grid, self._hosts, self._journal)
+    def _load_kernels(self) -> None:
+        self._watch(np.zeros(0, Bsm.dtype), Row.zeros(0), 0.0)
+        self._expire(0, 1, 0.0)
+        self._sweep(0.0)
+
+    def _watch(self, bsms: Records, rows: Records, now: float) -> list[Conflict]:
+        found, state = [], (self._tracks, self._hosts, self._scene, threat.TUNING)
         while True:
-            taken = encounters.watch(reports, rows, now, *state)
-            found += self._read_journal()
+            taken = encounters.watch(bsms, rows, now, *state)
+            found += self._read_notes()
             if taken == len(rows):
                 return found
-            reports, rows = reports[taken:], rows[taken:]
+            bsms, rows = bsms[taken:], rows[taken:]
+            if self._scene.needs_twin and not self._add_twin(int(rows["track"][0])):
+                rows["track"][0] = -1
 
     def _expire(self, first: int, last: int, now: float) -> list[Conflict]:
         found = []
         while first < last:
-            first = encounters.expire_quiet(self._hosts, first, last, now, self._journal)
-            found += self._read_journal()
+            first = encounters.expire_quiet(self._hosts, first, last, now, self._scene)
+            found += self._read_notes()
         return found
 
     def _admit(self, key: tuple[str, str]) -> int:
-        if len(self._slots) == MAX_TRACKS or len(key[1]) > MAX_NAME_LENGTH:
+        if len(key[1]) > MAX_NAME_LENGTH or (slot := self._new_slot(key[1] or key[0])) < 0:
             return -1
+        self._slots[key] = slot
+        return slot
+
+    def _add_twin(self, first: int) -> bool:
+        twins = self._twins.setdefault(first, [])
+        if len(twins) == _MOST_TWINS or (slot := self._new_slot(self._names[first])) < 0:
+            return False
+        self._tracks["twin"][twins[-1] if twins else first] = slot + 1
+        twins.append(slot)
+        return True
+
+    def _new_slot(self, name: str) -> int:
         if not self._free:
+            if len(self._names) == MAX_TRACKS:
+                return -1
             self._free.append(len(self._names))
             self._names.append("")
-        slot = self._slots[key] = self._free.pop()
-        self._names[slot] = key[1] or key[0]
+        self._names[slot := self._free.pop()] = name
         return slot
 
     def _sweep(self, t: float) -> None:
         """Free the slots of vehicles that have left, or have changed their id."""
-        gone = (abs(self._tracks["t"][: len(self._names)] - t) > _FORGET_S).tolist()
-        freed = [slot for slot in self._slots.values() if gone[slot]]
-        encounters.forget(self._tracks, self._grid, np.array(freed, np.int64))
-        self._slots = {key: slot for key, slot in self._slots.items() if not gone[slot]}
+        tracks = self._tracks[: len(self._names)]
+        gone = (abs(tracks["t"] - tracks["skew"] - t) > _FORGET_S).tolist()
+        freed = []
+        for key, first in list(self._slots.items()):
+            family = [first, *self._twins.get(first, ())]
+            if all(gone[slot] for slot in family):
+                freed += family
+                del self._slots[key]
+                self._twins.pop(first, None)
+        encounters.forget(self._tracks, self._scene, np.array(freed, np.int64))
         self._free += freed
-        self._sweep_at = min(max(2 * len(self._slots), 1024), MAX_TRACKS)
+        self._sweep_at = min(max(2 * (len(self._names) - len(self._free)), 1024), MAX_TRACKS)
 
-    def _read_journal(self) -> list[Conflict]:
-        if not (count := self._journal.count):
+    def _read_notes(self) -> list[Conflict]:
+        if not (count := self._scene.count):
             return []
-        self._journal.count = 0
-        return [self._event(*note) for note in np.asarray(self._journal.notes[:count])]
+        self._scene.count = 0
+        return [self._event(*note) for note in np.asarray(self._scene.notes[:count])]
 
     def _event(self, host: int, place: int, encounter: np.void) -> Conflict:
         vehicle, driver = self._identify(host)
         raised, start = bool(encounter["raised"]), float(encounter["start"])
         if raised:
-            other = self._others[host, place] = self._names[encounter["other"]]
-        else:
-            other = self._others.pop((host, place))
+            self._pairs[host, place] = self._names[encounter["own"]], self._names[encounter["other"]]
+        own, other = self._pairs[host, place] if raised else self._pairs.pop((host, place))
         state: events.State = "raised" if raised else "cleared"
         episode_id = stable_id(vehicle, f"conflict with {other}", start)
+        ttc, near_crash = float(encounter["ttc"]), bool(encounter["near_crash"])
         return Conflict(
             schema=events.SCHEMA,
             event_id=f"{episode_id}-{state}",
@@ -125,8 +150,20 @@ class Watcher:
             state=state,
             start=start,
             other=other,
-            ttc=round(float(encounter["ttc"]), 2),
+            ttc=round(ttc, 2),
             drac=round(float(encounter["drac"]), 2),
             geometry=_GEOMETRIES[encounter["geometry"]],
-            near_crash=bool(encounter["near_crash"]),
+            near_crash=near_crash,
+            severity=_severity(ttc, near_crash),
+            pair=hashlib.blake2b("\0".join(sorted([own, other])).encode(), digest_size=2).hexdigest(),
+            path=None if raised else _path(encounter["points"][: encounter["count"]], start),
         )
+
+
+def _severity(ttc: float, near_crash: bool) -> Severity:
+    return SEVERITIES[min((ttc < _CLOSE_S) + (ttc < _VERY_CLOSE_S) + near_crash, 2)]
+
+
+def _path(points: Records, start: float) -> events.Path:
+    columns = points["t"] - start, *(points[name] for name in ("speed", "other_speed", "x", "y"))
+    return events.Path(*(column.astype(float).round(2).tolist() for column in columns))

@@ -1,5 +1,7 @@
 """The user's files as scenes, in which vehicles can meet, each a stream of fixes in time order."""
 
+from drivenorm.engine.conflict.tracks import CAR_LENGTH, CAR_WIDTH
+
 import contextlib
 import shutil
 import tempfile
@@ -23,7 +25,6 @@ from drivenorm.settings import NEIGHBOUR
 from drivenorm.study.conflicts.poses import Fix
 from drivenorm.study.tracks import BSM, read_trajectory_files, to_tracks
 
-_CAR_LENGTH, _CAR_WIDTH = 4.5, 1.8
 _CHUNK_ROWS = 2**17
 _FIELDS = ("t", "speed", "heading", "lat", "lon", "elev", "length", "width", "reverse")
 
@@ -76,7 +77,7 @@ class Traffic:
             usable &= ~_echoes(batch.t, ids, anonymous)
         if not usable.all():
             batch, ids, anonymous = batch[usable], ids[usable], anonymous[usable]
-        fixes = self._sized(batch.column("length"), batch.column("width"), _CAR_LENGTH)
+        fixes = self._sized(batch.column("length"), batch.column("width"), CAR_LENGTH)
         fixes["name"][~anonymous] = self._numbers(batch.sender[~anonymous])
         fixes["name"][anonymous] = self._numbers(ids[anonymous])
         fixes["north"], fixes["east"] = batch.column("lat"), batch.column("lon")
@@ -104,7 +105,7 @@ class Traffic:
         def column(name: str) -> Floats:
             return rows[name].to_numpy() if name in rows else np.full(rows.height, np.nan)
 
-        usual = sumo.LENGTH_M if self.dialect == "SUMO" else _CAR_LENGTH
+        usual = sumo.LENGTH_M if self.dialect == "SUMO" else CAR_LENGTH
         fixes = self._sized(column("length"), column("width"), usual)
         fixes["name"] = names[rows["track"].to_numpy()]
         fixes["north"], fixes["east"] = map(column, position)
@@ -121,7 +122,7 @@ class Traffic:
         fixes["length"] = np.where(
             (length > 0) & (length < 100), length, self.length or usual_length
         )
-        fixes["width"] = np.where((width > 0) & (width < 100), width, self.width or _CAR_WIDTH)
+        fixes["width"] = np.where((width > 0) & (width < 100), width, self.width or CAR_WIDTH)
         return fixes
 
     def _numbers(self, column: Categorical) -> Indices:
