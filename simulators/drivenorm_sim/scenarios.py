@@ -62,7 +62,9 @@ def scenarios() -> dict[str, Scenario]:
     pulling_in = steady(10, 3).swerve(1.3, 2).change_speed(0, 2.4).cruise(2)
     return {
         "crossing": Scenario(steady(14, 6), steady(14, 6), -84, 84, 90, warns_of="crossing"),
-        "head-on": Scenario(steady(20, 6), steady(20, 6), 0.3, 244, 180, warns_of="head_on", accuracy=0.3),
+        "head-on": Scenario(
+            steady(20, 6), steady(20, 6), 0.3, 244, 180, warns_of="head_on", accuracy=0.3
+        ),
         "stopped in the lane": Scenario(steady(25, 6), steady(0, 6), 0.2, 155, warns_of="rear_end"),
         "braking leader": Scenario(
             steady(20, 6.5), steady(20, 3).change_speed(0, 7), 0, 25, warns_of="rear_end"
@@ -80,7 +82,12 @@ def scenarios() -> dict[str, Scenario]:
             steady(25, 6), steady(0, 6), 1.0, 155, warns_of="rear_end"
         ),
         "drifts into the oncoming lane": Scenario(
-            steady(17, 8), steady(17, 4.5).bend(-250, 1).cruise(2.5), -3.2, 272, 180, warns_of="head_on"
+            steady(17, 8),
+            steady(17, 4.5).bend(-250, 1).cruise(2.5),
+            -3.2,
+            272,
+            180,
+            warns_of="head_on",
         ),
         "bus heads for a waiting car, then turns": Scenario(
             steady(5, 4).bend(12, 3.8).cruise(4), steady(0, 12), 0, 42, 180, sizes=(_BUS, _CAR)

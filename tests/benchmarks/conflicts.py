@@ -40,7 +40,9 @@ def tally(tuning):
     with mock.patch.object(threat, "TUNING", tuning):
         found = {name: warnings_in(events_of(rows_of(name), conflicts=True)) for name in SETS}
     rows = conflict_scores.tally(found)
-    return rows.with_columns(fold=pl.Series([zlib.crc32(p.encode()) % FOLDS for p in rows["place"]]))
+    return rows.with_columns(
+        fold=pl.Series([zlib.crc32(p.encode()) % FOLDS for p in rows["place"]])
+    )
 
 
 def fit(held_out):

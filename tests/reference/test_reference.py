@@ -3,8 +3,6 @@
 After a change that is meant, `python3 run.py accept` rewrites them.
 """
 
-from support.conflict_scores import SETS, figures_of, rows_of, tally, warnings_in
-
 import functools
 import hashlib
 import json
@@ -19,6 +17,7 @@ from drivenorm_sim.driving import Habits
 from drivenorm_sim.faults import damaged, noisy, scaled, spiky, stuck
 from drivenorm_sim.scenarios import as_received, scenarios
 from support import scores
+from support.conflict_scores import SETS, figures_of, rows_of, tally, warnings_in
 from support.drives import NOON, commute, emergency_stop
 
 FOLDER = Path(__file__).parent

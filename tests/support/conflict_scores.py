@@ -65,7 +65,9 @@ def tally(warnings):
     first = {name: dict(reversed(warnings[name])) for name in SETS[:2]}
     streets, rows = tracks_of("streets"), []
     for scene, kind, impact in pl.read_csv(DATA / "conflicts/streets_scenes.csv").rows():
-        warned = {v: first["streets"][v] for v in (f"A{scene}", f"B{scene}") if v in first["streets"]}
+        warned = {
+            v: first["streets"][v] for v in (f"A{scene}", f"B{scene}") if v in first["streets"]
+        }
         if impact is None:
             count = bool(warned)
         elif kind == "drifting":
@@ -84,7 +86,9 @@ def tally(warnings):
         for vehicle, track in tracks_of(name).items():
             clip = f"{name} {track[0, 0] // 300}"
             rows.append((name, clip, warned.count(vehicle), track.shape[1] / ROWS_PER_HOUR))
-    rows = [(figure, place, float(count), float(exposure)) for figure, place, count, exposure in rows]
+    rows = [
+        (figure, place, float(count), float(exposure)) for figure, place, count, exposure in rows
+    ]
     return pl.DataFrame(rows, ["figure", "place", "count", "exposure"], orient="row")
 
 

@@ -1,12 +1,11 @@
-from support.meetings import conflicts
 import numpy as np
 import pytest
 
 from drivenorm.bsm import Batch, Categorical
-from drivenorm.events import Conflict
 from drivenorm_sim.driving import Pose, interleave
 from drivenorm_sim.scenarios import HOST, OTHER, as_received, scenarios
-from support.drives import DEFAULT, NOON, cut, feed, running, write_csv
+from support.drives import DEFAULT, NOON, cut, running, write_csv
+from support.meetings import conflicts
 from support.processes import printed
 
 PLACES = {

@@ -91,7 +91,7 @@ def assess(host: Track, other: Track, tuning: Tuning) -> Threat:
 def _is_in_lane(a: Body, b: Body, variance: float, tuning: Tuning) -> bool:
     """The worse the fixes, the more nearly in line they must be.
 
-    Overtaking a vehicle that holds its speed is common, and hitting one is rare, so that needs more.
+    A vehicle that holds its speed is often overtaken and seldom hit, so that needs more.
     """
     leader = b if _is_ahead(b) else a
     is_stopping = leader.ax < _BRAKING or leader.speed < _SLOW
@@ -129,7 +129,7 @@ def _one_behind(a: Body, b: Body, slower: float, tuning: Tuning) -> Threat:
 
 @rare_helper
 def _oncoming(host: Track, other: Track, a: Body, b: Body, slower: float, tuning: Tuning) -> Threat:
-    """One that holds its line is in its lane, unless both fixes are good enough to say otherwise."""
+    """One that holds its line is in its lane, unless two good fixes say otherwise."""
     distance, offset = math.sqrt(b.x**2 + b.y**2), lane_offset(a, b, -1.0)
     ttc = max(distance - a.half_length - b.half_length, 0.0) / (a.speed + b.speed)
     if b.x < 0 or offset > tuning.drift_m or ttc > _HORIZON_S:
@@ -143,7 +143,11 @@ def _oncoming(host: Track, other: Track, a: Body, b: Body, slower: float, tuning
         # A bend between them could hide a lane's width, the more so the further apart they are.
         hidden = distance * (0.001 + abs(math.radians(turn)) / 8)
         doubt = 3 * math.sqrt(host.error**2 + other.error**2) + hidden
-        is_due |= offset + doubt < _LANE_M and offset < a.half_width + b.half_width and ttc < _WRONG_WAY_S * slower
+        is_due |= (
+            offset + doubt < _LANE_M
+            and offset < a.half_width + b.half_width
+            and ttc < _WRONG_WAY_S * slower
+        )
     return Threat(2 * (is_due and ttc > 0), ttc, _drac(a, b, ttc), Geometry.HEAD_ON.value)
 
 

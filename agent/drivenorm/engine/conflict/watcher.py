@@ -134,7 +134,10 @@ class Watcher:
         vehicle, driver = self._identify(host)
         raised, start = bool(encounter["raised"]), float(encounter["start"])
         if raised:
-            self._pairs[host, place] = self._names[encounter["own"]], self._names[encounter["other"]]
+            self._pairs[host, place] = (
+                self._names[encounter["own"]],
+                self._names[encounter["other"]],
+            )
         own, other = self._pairs[host, place] if raised else self._pairs.pop((host, place))
         state: events.State = "raised" if raised else "cleared"
         episode_id = stable_id(vehicle, f"conflict with {other}", start)
@@ -155,7 +158,9 @@ class Watcher:
             geometry=_GEOMETRIES[encounter["geometry"]],
             near_crash=near_crash,
             severity=_severity(ttc, near_crash),
-            pair=hashlib.blake2b("\0".join(sorted([own, other])).encode(), digest_size=2).hexdigest(),
+            pair=hashlib.blake2b(
+                "\0".join(sorted([own, other])).encode(), digest_size=2
+            ).hexdigest(),
             path=None if raised else _path(encounter["points"][: encounter["count"]], start),
         )
 

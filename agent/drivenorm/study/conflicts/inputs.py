@@ -1,7 +1,5 @@
 """The user's files as scenes, in which vehicles can meet, each a stream of fixes in time order."""
 
-from drivenorm.engine.conflict.tracks import CAR_LENGTH, CAR_WIDTH
-
 import contextlib
 import shutil
 import tempfile
@@ -15,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from drivenorm.bsm import FIELD_SPECS, Batch, Categorical
+from drivenorm.engine.conflict.tracks import CAR_LENGTH, CAR_WIDTH
 from drivenorm.errors import UserError
 from drivenorm.formats.files.sorting import Progress, in_order, silently
 from drivenorm.formats.files.source import Source
