@@ -77,6 +77,15 @@ def scenarios() -> dict[str, Scenario]:
         "parked beside the lane": Scenario(steady(14), steady(0), 2.8, 80),
         "clears the junction first": Scenario(steady(14), steady(14), -63, 84, 90),
         "following": Scenario(steady(20), steady(20), 0, 20),
+        "slow leader, with poor fixes": Scenario(
+            steady(30), steady(15), 0.3, 125, warns_of="rear_end", accuracy=1.5
+        ),
+        "stopped on a bend": Scenario(
+            Drive(14).bend(100, 8), steady(0), 59.1, 91.2, 65.9, warns_of="rear_end"
+        ),
+        "crossing at a sharp angle": Scenario(
+            steady(14), steady(14), -47.3, 213.5, 155, warns_of="head_on"
+        ),
         "slow crossing": Scenario(steady(4), steady(4), -32, 32, 90, warns_of="crossing"),
         "stopped, half in the lane": Scenario(
             steady(25, 6), steady(0, 6), 1.0, 155, warns_of="rear_end"

@@ -1,17 +1,23 @@
 """Chooses the conflict rule's constants, and cross-validates that choice over places."""
 
 import functools
+import tempfile
 import zlib
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import polars as pl
 
+from drivenorm.bsm import Batch
 from drivenorm.engine.conflict import threat
 from drivenorm.engine.conflict.threat import Tuning
+from drivenorm.engine.conflict.watcher import Watcher
+from drivenorm.formats.files.source import Source
 from support import conflict_scores
-from support.conflict_scores import CRASHES, SETS, figures_of, rows_of, warnings_in
-from support.scores import DATA, events_of
+from support.conflict_scores import CRASHES, SETS, figures_of, rows_of
+from support.drives import cut
+from support.scores import DATA
 
 GRID = {
     "reaction_behind": (1.1, 1.2, 1.3),
@@ -23,7 +29,7 @@ GRID = {
     "drift": (1.5, 2.5, 3.5),
     "drift_m": (1.4, 1.8, 2.4),
 }
-FOLDS = 5
+FOLDS, ROWS = 5, 8192
 # What one unit of each figure is worth.
 WEIGHTS = {
     **dict.fromkeys(CRASHES, 1.0),
@@ -36,9 +42,26 @@ WEIGHTS = {
 
 
 @functools.cache
+def batch_of(name):
+    with tempfile.TemporaryDirectory() as folder:
+        rows_of(name).write_csv(path := Path(folder, "rows.csv"))
+        batch = Batch.concat(list(Source([path]).batches()))
+    return batch[np.argsort(batch.t, kind="stable")]
+
+
+def warnings(batch):
+    """Without the anomaly detector, whose flags would bring a few warnings forward."""
+    names, found = batch.sender.names, []
+    watcher = Watcher(len(names), lambda slot: (names[slot], ""))
+    for part in cut(batch, range(ROWS, len(batch), ROWS)):
+        found += watcher.feed(part, part.sender.codes, np.zeros(len(part), bool), set(), 0.0)
+    return [(event.vehicle, event.t) for event in found if event.state == "raised"]
+
+
+@functools.cache
 def tally(tuning):
     with mock.patch.object(threat, "TUNING", tuning):
-        found = {name: warnings_in(events_of(rows_of(name), conflicts=True)) for name in SETS}
+        found = {name: warnings(batch_of(name)) for name in SETS}
     rows = conflict_scores.tally(found)
     return rows.with_columns(
         fold=pl.Series([zlib.crc32(p.encode()) % FOLDS for p in rows["place"]])

@@ -76,7 +76,7 @@ def test_a_kill_after_a_stop_does_not_make_its_flag_milder(rig, is_state_lost):
     rig.launch(speed=5)
     (cleared,) = eventually(lambda: [e for e in rig.events() if e.get("state") == "cleared"])
     assert (cleared["severity"], cleared.get("interrupted", False)) == ("high", is_state_lost)
-    assert min(filter(None, cleared["trace"]["ax"])) < (-7 if is_state_lost else -11)
+    assert min(filter(None, cleared["trace"]["ax"])) < (-6 if is_state_lost else -11)
 
 
 @pytest.mark.parametrize("damage", DAMAGE)

@@ -5,7 +5,7 @@ import pytest
 
 import drivenorm
 from drivenorm.bsm import Batch, Categorical
-from drivenorm_sim.driving import Drive
+from drivenorm_sim.driving import Drive, interleave
 from drivenorm_sim.scenarios import OTHER, Scenario, scenarios
 from support.drives import NOON
 from support.meetings import conflicts
@@ -30,7 +30,7 @@ def test_a_car_is_warned_of_if_it_reverses_into_the_host_and_not_if_away(with_ge
     assert conflicts(backing(0, with_gear)) == []
 
 
-@pytest.mark.parametrize("skew", [-60, -1.6, 0.9, 5])
+@pytest.mark.parametrize("skew", [-60, -1.6, -0.5, 0.5, 5])
 @pytest.mark.parametrize("name", ["crossing", "braking leader", "clears the junction first"])
 def test_a_neighbours_clock_changes_no_warning(name, skew):
     batch = scenarios()[name].batch(NOON)
@@ -46,6 +46,20 @@ def test_two_neighbours_with_one_id_are_two_vehicles():
     both = Batch(values, Categorical.of(senders.tolist()), Categorical.repeat("0000", len(values)))
     found = conflicts(both[np.argsort(both.t, kind="stable")])
     assert [event.t for event in found] == [event.t for event in conflicts(danger)]
+
+
+def test_two_standing_neighbours_with_one_id_are_told_apart_a_lane_from_each_other():
+    danger = scenarios()["stopped in the lane"].batch(NOON)
+    beside = Scenario(Drive(0).cruise(6), Drive(0).cruise(6), 3.7, 155).batch(NOON + 0.03)
+    both = interleave([danger, beside[is_other(beside)]])
+    both = Batch(both.values, both.sender, Categorical.repeat("0000", len(both)))
+    assert [event.t for event in conflicts(both)] == [event.t for event in conflicts(danger)]
+
+
+def test_a_host_that_reverses_slowly_into_the_car_behind_is_warned():
+    batch = Scenario(Drive(3).cruise(5), Drive(0).cruise(5), 0, 20, 180).batch(NOON)
+    batch.column("heading")[:], batch.column("reverse")[:] = 180, ~is_other(batch)
+    assert [event.geometry for event in conflicts(batch)] == ["rear_end"] * 2
 
 
 def test_unrated_elevations_20_m_apart_hide_no_crash():

@@ -31,7 +31,8 @@ _LAST_MOMENT_S = 0.6  # too late to act, so a warning only records the danger
 _ALIGNED, _ON_ONE_BEND = math.cos(math.radians(30)), math.cos(math.radians(45))
 _IN_LINE = 0.1  # radians
 _LANE_M = 3.2
-_TIGHTEST_TURN_M, _TURNING = 4.0, 1 / 100  # the second is a curvature
+_TIGHTEST_TURN_M = 4.0
+_BENDING, _TURNING = 1 / 1000, 1 / 100  # curvatures
 _UNAVOIDABLE = 50.0  # m/s², in place of infinity
 _NONE = math.inf
 
@@ -71,17 +72,17 @@ def assess(host: Track, other: Track, tuning: Tuning) -> Threat:
     b = _body(other, pose, age_at(other, host.t), pose[2], -pose[3])
     slower = _SLOWER_IF_ABNORMAL if other.abnormal else 1.0
     variance = host.error**2 + other.error**2
-    is_turning = _is_turning(a) or _is_turning(b)
 
-    if b.cos > _ALIGNED and _is_in_lane(a, b, variance, tuning):
+    if host.reversing != other.reversing:
+        threat = _at_an_angle(a, b, variance, True, slower, tuning)
+    elif b.cos > _ALIGNED and _is_in_lane(a, b, variance, tuning):
         threat = _one_behind(a, b, slower, tuning)
-    elif _is_oncoming(a, b) and not (is_turning or host.reversing or other.reversing):
-        threat = _oncoming(host, other, a, b, slower, tuning)
     elif b.cos > _ALIGNED:
         threat = _side_by_side(host, other, a, b, slower, tuning)
+    elif _is_oncoming(a, b) and not (_is_turning(a) or _is_turning(b)):
+        threat = _oncoming(host, other, a, b, slower, tuning)
     else:
-        is_backing = host.reversing != other.reversing
-        threat = _at_an_angle(a, b, variance, is_backing, slower, tuning)
+        threat = _at_an_angle(a, b, variance, False, slower, tuning)
     if threat.ttc < _NONE and _on_other_level(host, other, a, b, threat.ttc):
         return _no_threat()
     return threat
@@ -93,19 +94,31 @@ def _is_in_lane(a: Body, b: Body, variance: float, tuning: Tuning) -> bool:
 
     A vehicle that holds its speed is often overtaken and seldom hit, so that needs more.
     """
-    leader = b if _is_ahead(b) else a
-    is_stopping = leader.ax < _BRAKING or leader.speed < _SLOW
+    follower, leader = (a, b) if _is_ahead(b) else (b, a)
     lane = tuning.lane + a.half_width + b.half_width - 1.8
-    lane = max(lane - 0.3 * variance, 1.0) if is_stopping else lane - 1.4 * variance
-    bend = (a.curvature + b.curvature) / 2 * b.x
-    return lane_offset(a, b, 1.0) < lane and abs(b.sin - bend) < tuning.skew
+    if leader.ax < _BRAKING or leader.speed < _SLOW:
+        lane = max(lane - 0.3 * variance, 1.0)
+    else:
+        lane = max(
+            lane - 1.4 * variance, min((follower.speed - leader.speed - _GENTLE_IMPACT) / 15, 1.0)
+        )
+    if lane_offset(a, b, 1.0) >= lane:
+        return False
+    if leader.speed > 1:
+        return abs(b.sin - (a.curvature + b.curvature) / 2 * b.x) < tuning.skew
+    # One that stands shows no curvature, and may have stopped askew.
+    is_aligned = abs(b.sin - follower.curvature * b.x) < tuning.skew
+    return is_aligned or time_to_contact(a, b, _HORIZON_S, 0.0) < _NONE
 
 
 @helper
 def _is_oncoming(a: Body, b: Body) -> bool:
-    """They face each other, or would be a lane apart on a bend that joins their headings."""
-    is_on_bend = b.cos < -_ON_ONE_BEND and abs(lane_offset(a, b, -1.0) - _LANE_M) < _LANE_M / 2
-    return b.cos < -_ALIGNED or (is_on_bend and min(a.speed, b.speed) > 10)
+    """They face each other, or a bend in the road can explain why they do not."""
+    is_lane_apart = abs(lane_offset(a, b, -1.0) - _LANE_M) < _LANE_M / 2
+    if b.cos > -_ALIGNED:
+        return b.cos < -_ON_ONE_BEND and is_lane_apart and min(a.speed, b.speed) > 10
+    is_bending = max(abs(a.curvature), abs(b.curvature)) > _BENDING
+    return abs(b.sin) < 2 * _IN_LINE or is_bending or is_lane_apart
 
 
 @rare_helper
@@ -169,15 +182,17 @@ def _side_by_side(
     host: Track, other: Track, a: Body, b: Body, slower: float, tuning: Tuning
 ) -> Threat:
     """A slip road points at the next lane until it straightens, so only a swerve warns early."""
-    doubt = _doubt(host.error**2 + other.error**2)
-    ttc = time_to_contact(_grown(a, -doubt), _grown(b, -doubt), _SIDESWIPE_S * slower, 0.0)
+    ttc = time_to_contact(a, b, _SIDESWIPE_S * slower, 0.0)
     if ttc == _NONE:
         return _no_threat()
-    toward = math.copysign(1.0, b.y)
-    swerves = max(host.swerve * toward, -other.swerve * toward) > 2 * tuning.swerve
+    doubt, toward = _doubt(host.error**2 + other.error**2), math.copysign(1.0, b.y)
+    swerves = max(host.swerve * toward, -other.swerve * toward) > tuning.swerve
+    within = _SIDESWIPE_S * slower if swerves else _LAST_MOMENT_S / 2
     is_closing = abs(b.sin) * max(a.speed, b.speed) > 0.5
-    is_due = ttc > 0 and is_closing and (swerves or ttc < _LAST_MOMENT_S / 2)
-    return Threat(2 * is_due, ttc, _drac(a, b, ttc), geometry_at(a, b, ttc))
+    is_sure = time_to_contact(_grown(a, -doubt), _grown(b, -doubt), within, 0.0) < _NONE
+    is_touching = ttc < _LAST_MOMENT_S / 4
+    patience = (1 if is_touching else 2 * is_sure) * (is_closing and ttc > 0)
+    return Threat(patience, ttc, _drac(a, b, ttc), geometry_at(a, b, ttc))
 
 
 @rare_helper
@@ -198,7 +213,8 @@ def _at_an_angle(
         can_steer = _STEERING_S * slower < ttc < _NONE
         if can_steer and geometry_at(a, b, ttc) == Geometry.HEAD_ON.value:
             return _no_threat()
-    elif is_facing and min(a.speed, b.speed) > 1:
+    elif is_facing and min(a.speed, b.speed) > 1 and max(a.speed, b.speed) > 8:
+        # A turn across oncoming traffic shows late. A slower car may be about to turn as well.
         a, b, patience = _grown(a, tuning.margin_in_turns), _grown(b, tuning.margin_in_turns), 1
     ttc = time_to_contact(a, b, _HORIZON_S, 0.0)
     if ttc == _NONE:
@@ -311,7 +327,7 @@ def _is_ahead(b: Body) -> bool:
 @helper
 def _is_turning(body: Body) -> bool:
     is_under_way = abs(body.curvature) > _TURNING and abs(body.curvature) * body.arc > 0.15
-    return is_under_way and 1 < body.speed < 10
+    return is_under_way and 1 < body.speed < (14 if abs(body.curvature) > 3 * _TURNING else 10)
 
 
 @helper

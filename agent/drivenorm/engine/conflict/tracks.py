@@ -20,7 +20,8 @@ _BEND_S, _TREND_S, _SWERVE_S = 1.4, 4.0, 2.5  # the memories of those three
 _USUAL_ERROR_M, _WORST_GUESS_M, _ERROR_PER_JITTER = 0.6, 1.5, 5.0
 _FASTEST_REVERSE, _REVERSED_M = 8.0, 1.2
 _OTHER_VEHICLE_M = 12.0
-_LEAST_SKEW_S = 0.6  # a link's delay is less
+_TOO_SOON_S = 0.07  # for one vehicle's next message
+_LEAST_SKEW_S = 0.3  # less may be a link's delay
 
 
 class Track(Struct):
@@ -73,11 +74,9 @@ def match(tracks: Array[Track], first: int, bsm: Bsm) -> int:
     """Which of the tracks that share one name sent this; else a free one; else -1."""
     best, free, nearest, link = -1, -1, _OTHER_VEHICLE_M, first + 1
     while link:
-        track, step = tracks[link - 1], abs(bsm.t - tracks[link - 1].t)
-        if track.known and step <= STALE_S:
-            metres = math.hypot(*_metres_from(track.lat, track.lon, bsm))
-            turn = abs(_given(_wrapped(bsm.heading - track.nose), 0.0)) * (track.speed > 2)
-            misfit = _given(abs(metres - track.speed * step) + turn / 18, 0.0)
+        track = tracks[link - 1]
+        if track.known and abs(bsm.t - track.t) <= STALE_S:
+            misfit = _misfit(track, bsm)
             if misfit < nearest:
                 best, nearest = link - 1, misfit
         elif free < 0:
@@ -148,6 +147,19 @@ def age_at(track: Track, t: float) -> float:
 @helper
 def place_at(track: Track, t: float) -> Triple:
     return moved(load(track.place), load(track.ahead), track.speed * age_at(track, t))
+
+
+@helper
+def _misfit(track: Track, bsm: Bsm) -> float:
+    """The metres between a message and where the track would be. Infinite if it is another's."""
+    step, heading = bsm.t - track.t, math.radians(track.heading)
+    north, east = _metres_from(track.lat, track.lon, bsm)
+    along = north * math.cos(heading) + east * math.sin(heading) - track.speed * step
+    across = east * math.cos(heading) - north * math.sin(heading)
+    if abs(step) < _TOO_SOON_S and (abs(across) > 2 or abs(along) > 3 + track.speed / 3):
+        return math.inf
+    turn = abs(_given(_wrapped(bsm.heading - track.nose), 0.0)) * (track.speed > 2)
+    return _given(math.hypot(along, across) + turn / 18, 0.0)
 
 
 @helper

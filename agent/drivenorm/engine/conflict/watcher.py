@@ -158,11 +158,15 @@ class Watcher:
             geometry=_GEOMETRIES[encounter["geometry"]],
             near_crash=near_crash,
             severity=_severity(ttc, near_crash),
-            pair=hashlib.blake2b(
-                "\0".join(sorted([own, other])).encode(), digest_size=2
-            ).hexdigest(),
+            pair=_pair(own, other),
             path=None if raised else _path(encounter["points"][: encounter["count"]], start),
         )
+
+
+def _pair(own: str, other: str) -> str:
+    """Two vehicles with one id, such as all zeros, cannot be told from any other two."""
+    names = "\0".join(sorted([own, other])).encode()
+    return "" if own == other else hashlib.blake2b(names, digest_size=2).hexdigest()
 
 
 def _severity(ttc: float, near_crash: bool) -> Severity:
