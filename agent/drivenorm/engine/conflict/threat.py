@@ -40,14 +40,14 @@ _NONE = math.inf
 class Tuning(NamedTuple):
     """The fitted constants. `python3 run.py bench conflicts` chooses them."""
 
-    reaction_behind: float = 1.2  # seconds
-    reaction_across: float = 1.3
+    reaction_behind: float = 1.1  # seconds
+    reaction_across: float = 1.4
     lane: float = 1.7  # metres between two cars' centres that count as one lane, with perfect fixes
-    skew: float = 0.09  # radians between the headings of two vehicles in one lane
+    skew: float = 0.06  # radians between the headings of two vehicles in one lane
     margin_in_turns: float = 0.5  # metres around a vehicle that turns across oncoming traffic
     swerve: float = 2.0  # degrees by which a drifting vehicle has left its own course
-    drift: float = 2.5  # degrees by which it has left the road's
-    drift_m: float = 1.8  # between the two lanes, by then
+    drift: float = 1.5  # degrees by which it has left the road's
+    drift_m: float = 1.4  # between the two lanes, by then
 
 
 TUNING = Tuning()
@@ -190,9 +190,9 @@ def _side_by_side(
     within = _SIDESWIPE_S * slower if swerves else _LAST_MOMENT_S / 2
     is_closing = abs(b.sin) * max(a.speed, b.speed) > 0.5
     is_sure = time_to_contact(_grown(a, -doubt), _grown(b, -doubt), within, 0.0) < _NONE
-    is_touching = ttc < _LAST_MOMENT_S / 4
-    patience = (1 if is_touching else 2 * is_sure) * (is_closing and ttc > 0)
-    return Threat(patience, ttc, _drac(a, b, ttc), geometry_at(a, b, ttc))
+    return Threat(
+        2 * (is_sure and is_closing and ttc > 0), ttc, _drac(a, b, ttc), geometry_at(a, b, ttc)
+    )
 
 
 @rare_helper
