@@ -22,18 +22,19 @@ from support.scores import DATA
 GRID = {
     "reaction_behind": (1.1, 1.2, 1.3),
     "reaction_across": (1.2, 1.3, 1.4),
-    "lane": (1.5, 1.7, 1.9),
-    "skew": (0.06, 0.09, 0.14),
+    "lane": (1.7, 1.9, 2.1),
+    "skew": (0.04, 0.06, 0.09),
     "margin_in_turns": (0.25, 0.5, 0.75),
     "swerve": (1.5, 2.0, 2.5),
     "drift": (1.5, 2.5, 3.5),
     "drift_m": (1.4, 1.8, 2.4),
 }
 FOLDS, ROWS = 5, 8192
+SEEDS = range(3)  # of the position errors; one draw alone moves a figure by several points
 # What one unit of each figure is worth.
 WEIGHTS = {
     **dict.fromkeys(CRASHES, 1.0),
-    "rear_end": 2.0,
+    "rear_end": 2.5,
     "passing": -8.0,
     "yielding": -4.0,
     "following": -0.04,
@@ -42,9 +43,9 @@ WEIGHTS = {
 
 
 @functools.cache
-def batch_of(name):
+def batch_of(name, seed):
     with tempfile.TemporaryDirectory() as folder:
-        rows_of(name).write_csv(path := Path(folder, "rows.csv"))
+        rows_of(name, seed).write_csv(path := Path(folder, "rows.csv"))
         batch = Batch.concat(list(Source([path]).batches()))
     return batch[np.argsort(batch.t, kind="stable")]
 
@@ -61,8 +62,9 @@ def warnings(batch):
 @functools.cache
 def tally(tuning):
     with mock.patch.object(threat, "TUNING", tuning):
-        found = {name: warnings(batch_of(name)) for name in SETS}
-    rows = conflict_scores.tally(found)
+        streets = {"streets": warnings(batch_of("streets", 0))}
+        draws = [{name: warnings(batch_of(name, seed)) for name in SETS[1:]} for seed in SEEDS]
+    rows = pl.concat(conflict_scores.tally(streets | found) for found in draws)
     return rows.with_columns(
         fold=pl.Series([zlib.crc32(p.encode()) % FOLDS for p in rows["place"]])
     )

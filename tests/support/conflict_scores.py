@@ -16,13 +16,13 @@ _PLACE_M = 300
 
 
 @functools.cache
-def rows_of(name):
+def rows_of(name, seed=0):
     """All but the streets have perfect positions, so each vehicle gets a steady error of 0.5 m."""
     rows = pl.read_csv(DATA / "conflicts" / f"{name}.csv.gz", infer_schema_length=None)
     if name == "streets":
         return rows
     _, codes = np.unique(rows["DevID"].to_numpy(), return_inverse=True)
-    errors = np.random.default_rng(1).normal(0, 0.5 / METRES_PER_DEGREE, (2, codes.max() + 1))
+    errors = np.random.default_rng(seed).normal(0, 0.5 / METRES_PER_DEGREE, (2, codes.max() + 1))
     north, east = errors[:, codes]
     east /= np.cos(np.radians(rows["Latitude"].to_numpy()))
     return rows.with_columns(pl.col("Latitude") + north, pl.col("Longitude") + east)

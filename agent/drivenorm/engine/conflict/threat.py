@@ -40,10 +40,10 @@ _NONE = math.inf
 class Tuning(NamedTuple):
     """The fitted constants. `python3 run.py bench conflicts` chooses them."""
 
-    reaction_behind: float = 1.1  # seconds
+    reaction_behind: float = 1.2  # seconds
     reaction_across: float = 1.4
-    lane: float = 1.7  # metres between two cars' centres that count as one lane, with perfect fixes
-    skew: float = 0.06  # radians between the headings of two vehicles in one lane
+    lane: float = 1.9  # metres between two cars' centres that count as one lane, with perfect fixes
+    skew: float = 0.04  # radians between the headings of two vehicles in one lane
     margin_in_turns: float = 0.5  # metres around a vehicle that turns across oncoming traffic
     swerve: float = 2.0  # degrees by which a drifting vehicle has left its own course
     drift: float = 1.5  # degrees by which it has left the road's
