@@ -71,6 +71,8 @@ class Motion(Struct):
     ax: float
     ay: float
     yaw: float
+    lat: float  # these two only bear witness to the speed
+    lon: float
 
 
 FIELDS = tuple(inspect.get_annotations(Bsm))

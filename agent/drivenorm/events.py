@@ -21,6 +21,17 @@ class Status(enum.StrEnum):
     NORMAL = "normal"
     ABNORMAL = "abnormal"
     SENSOR_FAULT = "sensor_fault"
+    NOT_JUDGED = "not_judged"
+
+
+HINDRANCES = {
+    "low_rate": "Under 1.4 messages a second hide brief manoeuvres, and under 0.5 hide all. "
+    "Have the unit forward every BSM.",
+    "bad_times": "The messages' times stand still or go back. Check the unit's clock.",
+    "no_values": "The messages hold no motion that has a limit. Check the unit's sensors.",
+    "no_position": "Conflicts are not watched. Have the unit send its position and heading.",
+}
+"""Why a vehicle is judged in part or not at all, and what to do."""
 
 
 class VehicleStatus(msgspec.Struct, omit_defaults=True):
@@ -28,6 +39,7 @@ class VehicleStatus(msgspec.Struct, omit_defaults=True):
     status: Status
     progress: float | None = None  # of learning, while that lasts
     sensor_fault: dict[str, str] = {}  # the condition of each channel that is not simply healthy
+    reason: str | None = None  # a key of HINDRANCES
 
 
 class Reason(msgspec.Struct, gc=False):

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _LOG_EVERY_S = 10.0
 _MOST_NAMED = 10
+_MOSTLY = 0.9  # a few seconds at each start and gap are never judged
 
 tell = functools.partial(print, file=sys.stderr)
 
@@ -56,7 +57,7 @@ def tell_faults(source: "Source") -> None:
         tell(f"Skipped {faults.skipped:,} messages of other types than the BSM.")
     if faults.counts:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in faults.counts.most_common())
-        tell(f"Faults in the input, left out: {counts}. The first:", *faults.examples, sep="\n  ")
+        tell(f"Faults in the input: {counts}. The first:", *faults.examples, sep="\n  ")
 
 
 def tell_summary(summary: "Summary") -> None:
@@ -71,8 +72,17 @@ def tell_summary(summary: "Summary") -> None:
     if counts["windows"]:
         tell(f"The model finds {counts['dangerous']:,} of {counts['windows']:,} windows dangerous.")
     if unjudged := [name for name, own in summary.judged_s.items() if not own]:
-        names = ", ".join(map(repr, unjudged[:_MOST_NAMED]))
-        more = f" and {len(unjudged) - _MOST_NAMED:,} more" * (len(unjudged) > _MOST_NAMED)
-        tell(f"Not judged at all, so not known to be normal: {names}{more}.")
-    if judged < seconds:
-        tell("Judging needs a healthy sensor and, under --preset paper, limits from earlier days.")
+        tell(f"Not judged at all, so not known to be normal: {_some(map(repr, unjudged))}.")
+    if faulty := (+summary.fault_s).most_common():
+        tell(f"Sensor faults: {_some(f'{name!r} for {count:,} s' for name, count in faulty)}.")
+    if judged < _MOSTLY * seconds:
+        tell(
+            "Judging needs a message at least every 2 s, with a speed or an acceleration. "
+            "--preset paper also needs limits from earlier days."
+        )
+
+
+def _some(texts: Iterable[str]) -> str:
+    texts = list(texts)
+    more = f" and {len(texts) - _MOST_NAMED:,} more" * (len(texts) > _MOST_NAMED)
+    return ", ".join(texts[:_MOST_NAMED]) + more

@@ -31,6 +31,7 @@ _REFRESH_S = 0.25
 _SHOWN_VEHICLES, _SHOWN_EVENTS = 10, 6
 _STYLES = {  # in order of urgency
     Status.ABNORMAL: "bold white on red",
+    Status.NOT_JUDGED: "bold yellow",
     Status.SENSOR_FAULT: "bold yellow",
     Status.LEARNING: "cyan",
     Status.NORMAL: "green",

@@ -103,7 +103,11 @@ class Runner:
     def status(self, vehicle: str, now: float) -> VehicleStatus:
         if vehicle not in self._detector.slots:
             return VehicleStatus(vehicle, Status.NO_DATA)
-        return self._detector.status(vehicle, now)
+        status = self._detector.status(vehicle, now)
+        is_heard, slot = status.status != Status.NO_DATA, self._detector.slots[vehicle]
+        if is_heard and self._watcher and not self._watcher.has_placed(slot, now):
+            status.reason = status.reason or "no_position"
+        return status
 
     def is_standing(self, vehicle: str) -> bool | None:
         """As of its latest message; None before the first."""

@@ -50,6 +50,7 @@ class Summary:
     _counts: Counter[str] = field(default_factory=Counter)
     _pairs: dict[str, dict[tuple[str, str], _Side]] = field(default_factory=dict)
     judged_s: dict[str, int] = field(default_factory=dict)  # by vehicle
+    fault_s: Counter[str] = field(default_factory=Counter)
 
     @property
     def counts(self) -> Counter[str]:
@@ -67,6 +68,7 @@ class Summary:
                     seconds=event.seconds, judged=event.judged_s, abnormal=event.abnormal_s
                 )
                 self.judged_s[event.vehicle] = self.judged_s.get(event.vehicle, 0) + event.judged_s
+                self.fault_s[event.vehicle] += event.fault_s or 0
             elif isinstance(event, Risk):
                 counts.update(windows=1, dangerous=event.dangerous)
             elif isinstance(event, Conflict) and event.pair:
@@ -86,6 +88,7 @@ class Summary:
         for pair, sides in other._pairs.items():
             self._pairs.setdefault(pair, {}).update(sides)
         self.judged_s |= other.judged_s
+        self.fault_s += other.fault_s
 
 
 def seconds_frame(vehicles: list[str], seconds: Records) -> pl.DataFrame:

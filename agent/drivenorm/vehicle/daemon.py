@@ -149,4 +149,5 @@ class Daemon:
             host = runner.status(self._host, self._backlog.caught_up_to(now))
             report.status, report.progress = host.status, host.progress
             report.sensor_fault = host.sensor_fault or msgspec.UNSET
+            report.reason = host.reason or msgspec.UNSET
         return report

@@ -16,6 +16,7 @@ from drivenorm.bsm import Batch
 from drivenorm.clock import Clock
 from drivenorm.engine.runner import Runner
 from drivenorm.errors import UserError
+from drivenorm.events import HINDRANCES, Status
 from drivenorm.formats.wire.messages import format_of, load_kernels
 from drivenorm.mqtt.broker import Broker, LinkError, cloud_broker, local_broker
 from drivenorm.mqtt.embedded import own_broker
@@ -195,6 +196,12 @@ def _check_streams(
             else Finding("warn", "host", fact, advice)
         )
     statuses = [runner.status(vehicle, time.monotonic()) for vehicle in runner.vehicles]
+    for each in [each for each in statuses if each.reason][:10]:
+        fact = f"{each.vehicle} is {each.status}: {each.reason}"
+        is_blind = each.status == Status.NOT_JUDGED
+        yield Finding(
+            "fail" if is_blind else "warn", "judging", fact, HINDRANCES[each.reason or ""]
+        )
     faults = [(each.vehicle, *fault) for each in statuses for fault in each.sensor_fault.items()]
     for vehicle, channel, condition in faults[:10]:
         yield Finding(

@@ -12,7 +12,7 @@ from drivenorm.clock import DAY_S
 from drivenorm.cloud import aftermath
 from drivenorm.cloud.store import impacts, queries
 from drivenorm.cloud.store.queries import StoredEpisode
-from drivenorm.events import Status, VehicleStatus
+from drivenorm.events import HINDRANCES, Status, VehicleStatus
 from drivenorm.mqtt.health import Health
 from drivenorm.vehicle.health import CLOUD_EVERY_S
 
@@ -22,6 +22,7 @@ CONDITIONS = {  # in order of urgency
     **aftermath.CONDITIONS,
     "abnormal": "Flagged now",
     "lost": "Lost while moving",
+    "not_judged": "Not judged",
     "sensor_fault": "Sensor fault",
     "silent": "Silent",
     "learning": "Learning",
@@ -123,6 +124,8 @@ def _problems(status: VehicleStatus, health: Health | None) -> Iterator[str]:
         status.sensor_fault if status.status == Status.SENSOR_FAULT else faults
     ).items():
         yield f"{name} sensor {how}"[:80]
+    if reason := status.reason or (health and health.reason):
+        yield HINDRANCES.get(reason, reason[:80])
     if health:
         yield from ["cannot save"] * bool(health.storage_fault)
         yield from ["events lost"] * (health.outbox_full or health.events_lost > 0)

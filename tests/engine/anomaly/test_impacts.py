@@ -28,6 +28,7 @@ def struck(speed, after=15, **pulses):
 def crash(speed, speeds, after=15, **pulses):
     drive = struck(speed, after, **pulses)
     drive.column("speed")[AT:] = np.pad(speeds, (0, len(drive)), "edge")[: len(drive) - AT]
+    drive.column("lat")[AT:] = np.nan  # or the positions would drive on
     return drive
 
 

@@ -62,6 +62,11 @@ POINTS: Paths = {
     **_unmoved("offset", "speed", "limits"),
     **{name: f"values.{place}" for place, name in enumerate(("ax", "ay", "jx", "jy"))},
 }
+_POSITIONS = [
+    owner + axis
+    for owner in ("previous.", "sequence.held.", "sensors.odometer.", "sensors.odometer.last_")
+    for axis in ("lat", "lon")
+]
 _PLACES = {kind: place for place, rule in enumerate(RULES) for kind in rule.kinds}
 _LAYOUT = zlib.crc32(str([Memory.dtype.descr, RuleStates.dtype.descr]).encode())
 
@@ -83,7 +88,7 @@ def record_of(slot: Records) -> bytes:
     fields = read_fields(memory, MEMORY) | read_fields(slot["states"], STATES)
     record = {"version": VERSION, "memory": fields, "episodes": episodes}
     if memory["trip"]["open"] or memory["sequence"]["holding"]:
-        record["snapshot"] = _LAYOUT, memory.tobytes(), slot["states"].tobytes()
+        record["snapshot"] = _LAYOUT, _without_positions(memory).tobytes(), slot["states"].tobytes()
     return pack(record)
 
 
@@ -118,6 +123,13 @@ def pack(record: Mapping[str, Any]) -> bytes:
 
 def unpack(packed: bytes) -> dict[str, Any]:
     return dict(msgpack.unpackb(zlib.decompress(packed)))
+
+
+def _without_positions(memory: Records) -> Records:
+    copy = memory.copy()
+    for path in _POSITIONS:
+        _field(copy, path)[...] = np.nan
+    return copy
 
 
 def _write_fields(struct: Records, paths: Paths, values: Mapping[str, Any]) -> None:

@@ -118,8 +118,8 @@ class Detector:
         return self._profiles[slot].name, self._profiles[slot].driver
 
     def status(self, name: str, now: float) -> VehicleStatus:
-        code = kernels.status_of(self._array, self.slots[name], now)
-        return wording.status_of(self._profile(name), code)
+        codes = kernels.status_of(self._array, self.slots[name], now)
+        return wording.status_of(self._profile(name), *codes)
 
     def status_changes(self, now: float) -> list[VehicleStatus]:
         """The statuses that differ from the last call's. A vehicle starts as `no_data`."""

@@ -5,6 +5,14 @@ import math
 from collections.abc import Callable
 
 from drivenorm.bsm import Motion
+from drivenorm.engine.anomaly.coverage import (
+    Hindrance,
+    hindrance,
+    is_blind,
+    note_heard,
+    note_judged,
+    note_step,
+)
 from drivenorm.engine.anomaly.journal import Happening, Journal, is_full, note, note_second
 from drivenorm.engine.anomaly.seconds import TRIP_GAP_S, begin_second, begin_trip, count, travel
 from drivenorm.engine.anomaly.sequence import Arrival, Sample, Samples, admit, release
@@ -39,6 +47,7 @@ class StatusCode(enum.IntEnum):
     NORMAL = 2
     ABNORMAL = 3
     SENSOR_FAULT = 4
+    NOT_JUDGED = 5
 
 
 @kernel
@@ -56,6 +65,7 @@ def sequence(
             return i
         if places[i] >= 0:
             vehicle = slots[places[i]].vehicle
+            note_heard(vehicle.coverage, now - vehicle.heard_at)
             vehicle.heard_at = now
             before = out.count
             admit(vehicle.memory.sequence, places[i], rows[i], out)
@@ -94,6 +104,8 @@ def judging_loop(judge: Callable[[Slot, Sample], bool]) -> JudgeBlock:
                 memory.previous.t, memory.doubted_until = math.nan, t + _DOUBTED_S
             if judge(slot, sample):
                 follow_episodes(slot, journal)
+                if memory.second.judged:
+                    note_judged(vehicle.coverage)
             if sample.arrival != Arrival.LATE:
                 memory.previous = sample.motion
             if sample.row < len(abnormal):
@@ -134,17 +146,18 @@ def end_trip(slots: Array[Slot], place: int, journal: Journal) -> None:
 
 
 @kernel
-def status_of(slots: Array[Slot], place: int, now: float) -> int:
+def status_of(slots: Array[Slot], place: int, now: float) -> tuple[int, int]:
+    """A `StatusCode` and a `Hindrance`."""
     return _status(slots[place].vehicle, now)
 
 
 @kernel
 def update_statuses(slots: Array[Slot], last: int, now: float, changed: Array[int]) -> int:
-    """List the slots whose status or sensors have changed, and return how many."""
+    """List the slots whose status, hindrance or sensors have changed, and return how many."""
     total = 0
     for place in range(last):
         slot = slots[place]
-        status, conditions = _status(slot.vehicle, now), 0
+        status, conditions = _status(slot.vehicle, now)
         for condition in slot.vehicle.memory.sensors.conditions:
             conditions = 8 * conditions + condition
         if slot.vehicle.present and (status != slot.status or conditions != slot.conditions):
@@ -155,14 +168,19 @@ def update_statuses(slots: Array[Slot], last: int, now: float, changed: Array[in
 
 
 @helper
-def _status(vehicle: Vehicle, now: float) -> int:
+def _status(vehicle: Vehicle, now: float) -> tuple[int, int]:
+    blind, cause = is_blind(vehicle.coverage), hindrance(vehicle.coverage)
     if vehicle.open_episodes:
-        return StatusCode.ABNORMAL.value
-    if now - vehicle.heard_at >= QUIET_S or not vehicle.span.open:
-        return StatusCode.NO_DATA.value
+        return StatusCode.ABNORMAL.value, cause
+    if now - vehicle.heard_at >= QUIET_S or not (vehicle.span.open or blind):
+        return StatusCode.NO_DATA.value, Hindrance.NONE.value
     if vehicle.memory.sensors.fault:
-        return StatusCode.SENSOR_FAULT.value
-    return StatusCode.NORMAL.value if vehicle.mature else StatusCode.LEARNING.value
+        return StatusCode.SENSOR_FAULT.value, cause
+    if cause == Hindrance.NO_VALUES.value and not vehicle.mature:  # the paper's first day
+        return StatusCode.LEARNING.value, Hindrance.NONE.value
+    if blind:
+        return StatusCode.NOT_JUDGED.value, cause
+    return StatusCode.NORMAL.value if vehicle.mature else StatusCode.LEARNING.value, cause
 
 
 @helper
@@ -212,6 +230,7 @@ def _advance(vehicle: Vehicle, sample: Sample, journal: Journal) -> None:
     elif t >= memory.second.start + 1:
         _end_second(memory, journal)
         begin_second(memory.second, t, not vehicle.mature)
+    note_step(vehicle.coverage, t - memory.trip.end)
     travel(memory.trip, t, speed)
     memory.is_silent = False
     if not math.isnan(speed):

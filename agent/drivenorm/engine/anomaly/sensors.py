@@ -16,6 +16,8 @@ from drivenorm.engine.anomaly.channels import (
     unfiltered,
 )
 from drivenorm.engine.anomaly.kpis import AX, AY, JX, JY
+from drivenorm.engine.anomaly.odometer import Odometer, follow_position
+from drivenorm.engine.anomaly.sparse import Sparse, estimate
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Single, Struct
 
@@ -25,6 +27,7 @@ DOUBLED_S = 0.07  # a sample this soon after the last is the same one again
 _SECOND = 10  # samples
 _TRACK = 32
 ROLLING = 3.0  # m/s; below it, heading and the direction of travel are in doubt
+_FASTEST_REVERSE = 7.0
 _TIGHTEST_TURN_M = 4.0
 _SPEED_STUCK_S = 10.0
 _LARGEST_WOBBLE = 6.0  # m/s; more is a spike, which the filter removes
@@ -66,6 +69,8 @@ class Sensors(Struct):
     ax: Channel
     ay: Channel
     yaw: Channel
+    odometer: Odometer
+    last: Sparse
     lateral_from_yaw: bool
     conditions: Annotated[Array[int], len(CHANNELS)]
     fault: bool
@@ -76,6 +81,7 @@ def sense(sensors: Sensors, motion: Motion, frame: Frame) -> None:
     t = motion.t
     step = t - sensors.t if 0 < t - sensors.t <= channels.GAP_S else 0.1
     sensors.t = t
+    follow_position(sensors.odometer, motion)
     _follow_speed(sensors, motion, step)
     _follow_track(sensors, motion)
     per_degree = _per_degree(sensors)
@@ -111,6 +117,17 @@ def sense(sensors: Sensors, motion: Motion, frame: Frame) -> None:
         _fill(frame, AY, JY, sensors.yaw, turning, per_degree)
     else:
         _fill(frame, AY, JY, sensors.ay, sideways, 1.0)
+    _fill_if_sparse(sensors, motion, frame)
+
+
+@helper
+def _fill_if_sparse(sensors: Sensors, motion: Motion, frame: Frame) -> None:
+    turning = unfiltered(sensors.yaw, frame.raw[RAW_YAW]) * _per_degree(sensors)
+    ax, ay = estimate(sensors.last, motion, frame.raw[AX], _either(frame.raw[AY], turning))
+    if math.isnan(frame.values[AX]) and not math.isnan(sensors.speed + ax):
+        frame.values[AX], frame.learnable = ax, False
+    if math.isnan(frame.values[AY]) and sensors.speed > ROLLING and not math.isnan(ay):
+        frame.values[AY], frame.learnable = ay, False
 
 
 @helper
@@ -133,7 +150,7 @@ def steady_accelerations(sensors: Sensors) -> tuple[float, float]:
 @helper
 def end_second(sensors: Sensors) -> None:
     """Calibrate each channel against its witness, and update their conditions."""
-    if sensors.speed > ROLLING:
+    if sensors.speed > ROLLING and not _may_be_reversing(sensors):
         per_degree = _per_degree(sensors)
         trusted = is_sound(sensors.yaw) and sensors.yaw.doubt < 0.5
         turning = channels.second_mean(sensors.yaw, per_degree) if trusted else math.nan
@@ -157,6 +174,13 @@ def end_second(sensors: Sensors) -> None:
     # Most units have no lateral accelerometer. That is no fault while the yaw rate stands in.
     broken = max(speed, ax, ay, yaw) > Condition.UNAVAILABLE.value
     sensors.fault = broken or max(speed, ax, min(ay, yaw)) == Condition.UNAVAILABLE.value
+
+
+@helper
+def _may_be_reversing(sensors: Sensors) -> bool:
+    """Speed has no sign, so in reverse a sound `ax` opposes it as a reversed sensor would."""
+    opposes = channels.second_mean(sensors.ax, 1.0) * sensors.track_ax < -0.5
+    return opposes and sensors.speed < _FASTEST_REVERSE
 
 
 @helper
@@ -189,7 +213,7 @@ def _speed_condition(sensors: Sensors) -> int:
     if sensors.speed_missing_s > MISSING_S:
         return Condition.UNAVAILABLE.value
     stuck = sensors.speed_contradicted_s > _SPEED_STUCK_S
-    return Condition.STUCK.value if stuck else Condition.HEALTHY.value
+    return Condition.STUCK.value if stuck else sensors.odometer.condition
 
 
 @helper

@@ -46,7 +46,7 @@ class Sequence(Struct):
     since: float  # the start of the present trip
     resent: int
     checksums: Annotated[Array[Single], RING]  # of the messages at `times`
-    behind: int  # messages in a row that were neither newer nor repeats
+    behind: int  # messages in a row that were older, and no repeats
     holding: bool
     held: Motion
 
@@ -54,7 +54,7 @@ class Sequence(Struct):
 @helper
 def admit(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None:
     """Append up to two samples: one that was held back, and this one."""
-    if sequence.count and motion.t <= sequence.latest:
+    if sequence.count and motion.t < sequence.latest:
         sequence.behind += not _repeats(sequence, motion)
     if sequence.count and sequence.since <= motion.t < sequence.latest - LATE_S:
         sequence.resent += 1

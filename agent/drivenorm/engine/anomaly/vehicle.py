@@ -4,6 +4,7 @@ import math
 from typing import Annotated
 
 from drivenorm.bsm import Motion
+from drivenorm.engine.anomaly.coverage import Coverage
 from drivenorm.engine.anomaly.kpis import JX, N_BINS, N_KPIS, speed_bin
 from drivenorm.engine.anomaly.seconds import Second, Trip
 from drivenorm.engine.anomaly.sensors import Frame, Sensors
@@ -61,6 +62,7 @@ class Span(Struct):
 class Vehicle(Struct):
     present: bool
     heard_at: float  # on the runner's clock
+    coverage: Coverage
     open_episodes: int
     mature: bool  # whether the limits rest on enough of its own history
     history_s: float  # of driving behind the limits

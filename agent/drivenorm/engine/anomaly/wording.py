@@ -8,6 +8,7 @@ from typing import Any
 
 from drivenorm import __version__, events
 from drivenorm.engine.anomaly.channels import Condition
+from drivenorm.engine.anomaly.coverage import Hindrance
 from drivenorm.engine.anomaly.journal import Happening
 from drivenorm.engine.anomaly.kernels import StatusCode
 from drivenorm.engine.anomaly.kpis import JX, JY, KPIS, SIGNS
@@ -61,7 +62,7 @@ def events_of(
         yield _escalation(flag) if happening == _ESCALATED else flag
 
 
-def status_of(profile: Profile, code: int) -> VehicleStatus:
+def status_of(profile: Profile, code: int, hindrance: int) -> VehicleStatus:
     status, vehicle = Status[StatusCode(code).name], profile.vehicle
     conditions = zip(CHANNELS, vehicle.memory.sensors.conditions, strict=True)
     return VehicleStatus(
@@ -69,6 +70,7 @@ def status_of(profile: Profile, code: int) -> VehicleStatus:
         status,
         progress=None if vehicle.mature or status == Status.NO_DATA else profile.progress,
         sensor_fault={name: Condition(code).name.lower() for name, code in conditions if code},
+        reason=Hindrance(hindrance).name.lower() if hindrance else None,
     )
 
 

@@ -18,7 +18,7 @@ from drivenorm.settings import MAX_NAME_LENGTH
 
 MAX_TRACKS = 2**15  # heard within _FORGET_S; further ones are not followed
 _MOST_TWINS = 64  # vehicles that send under one id
-_FORGET_S = 10.0
+_FORGET_S, _UNPLACED_S = 10.0, 5.0
 _CLOSE_S, _VERY_CLOSE_S = 1.5, 0.75
 _GEOMETRIES = get_args(events.Geometry)
 
@@ -56,6 +56,10 @@ class Watcher:
             rows["abnormal"] |= (hosts < 0) & np.array([id_ in flagged_ids for id_ in ids], bool)
         self._reach = max(self._reach, int(hosts.max(initial=-1)) + 1)
         return self._watch(np.ascontiguousarray(batch.values).view(Bsm.dtype)[:, 0], rows, now)
+
+    def has_placed(self, host: int, now: float) -> bool:
+        """Whether that host has lately sent a position, a speed and a heading."""
+        return bool(now - self._hosts["heard_at"][host] < _UNPLACED_S)
 
     def expire(self, now: float) -> list[Conflict]:
         return self._expire(0, self._reach, now)

@@ -1,0 +1,49 @@
+"""Holds the reported speed against the distance that the positions cover."""
+
+import math
+
+from drivenorm.bsm import Motion
+from drivenorm.engine.anomaly.channels import Condition
+from drivenorm.kernels.jit import helper
+from drivenorm.kernels.structs import Struct
+
+_METRES_PER_DEGREE = 111_200.0
+_LEG_S, _LONGEST_LEG_S = 2.0, 5.0
+_SLOWEST, _FASTEST = 3.0, 90.0  # m/s; outside them, positions wander or leap
+_LEAST_RATIO, _MOST_RATIO = 0.25, 1.8  # miles an hour give 2.2
+_LEGS = 3  # in a row, to condemn the speed or to clear it
+
+
+class Odometer(Struct):
+    """One leg of about two seconds."""
+
+    t: float  # these three where it began
+    lat: float
+    lon: float
+    last_lat: float
+    last_lon: float
+    total: float  # of the reported speeds
+    count: int
+    against: int  # legs that contradicted the speed, less those that bore it out
+    condition: int
+
+
+@helper
+def follow_position(leg: Odometer, now: Motion) -> None:
+    leg.total, leg.count = leg.total + now.speed, leg.count + 1
+    is_new_fix = now.lat != leg.last_lat or now.lon != leg.last_lon
+    leg.last_lat, leg.last_lon = now.lat, now.lon
+    elapsed = now.t - leg.t
+    if not is_new_fix or 0 <= elapsed < _LEG_S:
+        return
+    east = (now.lon - leg.lon) * math.cos(math.radians(now.lat))
+    speed = math.hypot(now.lat - leg.lat, east) * _METRES_PER_DEGREE / elapsed
+    ratio = leg.total / leg.count / speed
+    if _SLOWEST < speed < _FASTEST and elapsed < _LONGEST_LEG_S and not math.isnan(ratio):
+        agrees = _LEAST_RATIO < ratio < _MOST_RATIO
+        leg.against = max(leg.against - 1, 0) if agrees else min(leg.against + 1, _LEGS)
+        if leg.against == _LEGS:
+            leg.condition = Condition.IMPLAUSIBLE.value if ratio else Condition.STUCK.value
+        elif not leg.against:
+            leg.condition = Condition.HEALTHY.value
+    leg.t, leg.lat, leg.lon, leg.total, leg.count = now.t, now.lat, now.lon, 0.0, 0
