@@ -123,9 +123,9 @@ def sense(sensors: Sensors, motion: Motion, frame: Frame) -> None:
 @helper
 def _fill_if_sparse(sensors: Sensors, motion: Motion, frame: Frame) -> None:
     turning = unfiltered(sensors.yaw, frame.raw[RAW_YAW]) * _per_degree(sensors)
-    ax, ay = estimate(sensors.last, motion, frame.raw[AX], _either(frame.raw[AY], turning))
+    ax, ay, jx = estimate(sensors.last, motion, frame.raw[AX], _either(frame.raw[AY], turning))
     if math.isnan(frame.values[AX]) and not math.isnan(sensors.speed + ax):
-        frame.values[AX], frame.learnable = ax, False
+        frame.values[AX], frame.values[JX], frame.learnable = ax, jx, False
     if math.isnan(frame.values[AY]) and sensors.speed > ROLLING and not math.isnan(ay):
         frame.values[AY], frame.learnable = ay, False
 

@@ -7,7 +7,7 @@ last one's, and what the change of speed or heading between them implies.
 import math
 
 from drivenorm.bsm import Motion
-from drivenorm.engine.anomaly.channels import GAP_S, MOST_GRIP, median
+from drivenorm.engine.anomaly.channels import GAP_S, JERK_S, MOST_GRIP, median
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Struct
 
@@ -23,14 +23,20 @@ class Sparse(Struct):
     heading: float
     forward: float
     sideways: float
+    ax: float  # as estimated
     slope: float  # of the speed, into it
     step: float
     until: float  # the feed counts as sparse
 
 
 @helper
-def estimate(last: Sparse, now: Motion, forward: float, sideways: float) -> tuple[float, float]:
-    """Takes the unfiltered readings. NaN unless the feed is sparse, as opposed to one gap."""
+def estimate(
+    last: Sparse, now: Motion, forward: float, sideways: float
+) -> tuple[float, float, float]:
+    """From unfiltered readings: ax, ay, and the least jerk that explains the change in ax.
+
+    All are NaN unless the feed is sparse, as opposed to having one gap.
+    """
     step, ax, ay, slope = now.t - last.t, math.nan, math.nan, math.nan
     if step > GAP_S / 3 and last.step > GAP_S / 3:
         last.until = now.t + _LASTS_S
@@ -43,7 +49,8 @@ def estimate(last: Sparse, now: Motion, forward: float, sideways: float) -> tupl
         ay = _agreed(sideways, last.sideways, now.speed * turn / step)
     last.t, last.speed, last.heading, last.step = now.t, now.speed, now.heading, step
     last.forward, last.sideways, last.slope = forward, sideways, slope
-    return ax, ay
+    jx, last.ax = (ax - last.ax) / max(step, JERK_S), ax
+    return ax, ay, jx
 
 
 @helper
