@@ -23,6 +23,7 @@ from drivenorm.kernels.jit import helper, rare_helper
 
 _HORIZON_S = 4.5
 _SLOWER_IF_ABNORMAL = 1.45  # the reaction time, for a neighbour that is flagged
+_SLOWER_IN_LINE = 1.15  # less, since a leader is mostly flagged for braking that is foreseen anyway
 _HARD = 5.0  # m/s²: braking that few drivers ever use
 _BRAKING, _BRAKING_ALREADY = -2.0, -3.5
 _SLOW, _GENTLE_IMPACT = 3.0, 4.0  # m/s
@@ -76,9 +77,9 @@ def assess(host: Track, other: Track, tuning: Tuning) -> Threat:
     if host.reversing != other.reversing:
         threat = _at_an_angle(a, b, variance, True, slower, tuning)
     elif b.cos > _ALIGNED and _is_in_lane(a, b, variance, tuning):
-        threat = _one_behind(a, b, slower, tuning)
+        threat = _one_behind(a, b, _SLOWER_IN_LINE if other.abnormal else 1.0, tuning)
     elif b.cos > _ALIGNED:
-        threat = _side_by_side(host, other, a, b, slower, tuning)
+        threat = _side_by_side(host, other, a, b, tuning)
     elif _is_oncoming(a, b) and not (_is_turning(a) or _is_turning(b)):
         threat = _oncoming(host, other, a, b, slower, tuning)
     else:
@@ -178,16 +179,14 @@ def _drifts(track: Track, other: Track, turn: float, distance: float, tuning: Tu
 
 
 @rare_helper
-def _side_by_side(
-    host: Track, other: Track, a: Body, b: Body, slower: float, tuning: Tuning
-) -> Threat:
+def _side_by_side(host: Track, other: Track, a: Body, b: Body, tuning: Tuning) -> Threat:
     """A slip road points at the next lane until it straightens, so only a swerve warns early."""
-    ttc = time_to_contact(a, b, _SIDESWIPE_S * slower, 0.0)
+    ttc = time_to_contact(a, b, _SIDESWIPE_S, 0.0)
     if ttc == _NONE:
         return _no_threat()
     doubt, toward = _doubt(host.error**2 + other.error**2), math.copysign(1.0, b.y)
     swerves = max(host.swerve * toward, -other.swerve * toward) > tuning.swerve
-    within = _SIDESWIPE_S * slower if swerves else _LAST_MOMENT_S / 2
+    within = _SIDESWIPE_S if swerves else _LAST_MOMENT_S / 2
     is_closing = abs(b.sin) * max(a.speed, b.speed) > 0.5
     is_sure = time_to_contact(_grown(a, -doubt), _grown(b, -doubt), within, 0.0) < _NONE
     return Threat(
