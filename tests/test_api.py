@@ -26,7 +26,7 @@ def test_the_documented_examples_run(spmd, monkeypatch, capsys):
     monkeypatch.chdir(spmd.parent)
     page = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), {})
-    assert "high Hard braking from 4" in capsys.readouterr().out
+    assert "medium Hard braking from 39 mph" in capsys.readouterr().out
 
 
 def test_a_file_and_each_kind_of_frame_give_the_commands_results(tmp_path):

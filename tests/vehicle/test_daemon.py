@@ -160,6 +160,15 @@ def test_a_drivers_key_stands_in_events_and_a_sensor_fault_in_health(seeded, bro
     assert client.health(lambda health: "sensor_fault" in health)["sensor_fault"] == {"ay": "stuck"}
 
 
+def test_health_says_why_a_host_is_not_judged(broker, spawn):
+    client = broker.client()
+    spawn("run", "--vehicle", "car", "--broker", broker.url)
+    client.health()
+    client.drive(emergency_stop(3)[::25])
+    health = client.health(lambda health: health["status"] == "not_judged")
+    assert health["reason"] == "low_rate"
+
+
 def test_a_second_daemon_on_the_same_state_is_refused(broker, spawn):
     spawn("run", "--fleet", "--broker", broker.url)
     broker.client().health()
