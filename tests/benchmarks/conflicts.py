@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 import polars as pl
 
+from benchmarks.fitting import ascend
 from drivenorm.bsm import Batch
 from drivenorm.engine.conflict import threat
 from drivenorm.engine.conflict.threat import Tuning
@@ -71,18 +72,11 @@ def tally(tuning):
 
 
 def fit(held_out):
-    """Coordinate ascent from the middle of the grid."""
-
     def worth(tuning):
         found = figures_of(tally(tuning).filter(pl.col("fold") != held_out))
         return np.nansum([found[name] * weight for name, weight in WEIGHTS.items()])
 
-    best, previous = Tuning(**{name: values[1] for name, values in GRID.items()}), None
-    while best != previous:
-        previous = best
-        for name, values in GRID.items():
-            best = max([best, *(best._replace(**{name: value}) for value in values)], key=worth)
-    return best
+    return ascend(Tuning, GRID, worth)
 
 
 def run(folder):

@@ -1,7 +1,6 @@
 """Scores the default detector on the public data sets in ../shared/data."""
 
 import functools
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -17,9 +16,7 @@ from drivenorm.state.database import scratch_state
 from drivenorm.state.history import FrozenHistory
 from drivenorm.state.profiles import derive_prior
 from support.drives import NOON, PAPER, cut, flags
-
-DATA = Path(__file__).parents[3] / "shared" / "data"
-ROWS_PER_HOUR = 36_000
+from support.scores import DATA, ROWS_PER_HOUR
 
 
 @functools.cache

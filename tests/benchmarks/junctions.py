@@ -9,12 +9,12 @@ import polars as pl
 
 from drivenorm.cli.bench import TABLE_START
 from support.processes import drivenorm, printed
+from support.scores import ROWS_PER_HOUR
 from support.sumo import scenario
 
 SECONDS = 1800
 NOISES_M = (0, 0.5, 1.5)
 SEVERE_TTC_S, SEVERE_DRAC = 1.5, 3.4
-ROWS_PER_HOUR = 36_000
 EARLIEST_S, LATEST_S = 5.0, 0.5  # how long before and after SUMO's worst moment a warning counts
 
 OPTIONS = {

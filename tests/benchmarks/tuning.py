@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.detection import vehicles
+from benchmarks.fitting import ascend
 from drivenorm.engine.anomaly import limits
 from drivenorm.engine.anomaly.limits import Tuning
 from drivenorm.engine.runner import Runner
@@ -80,17 +81,10 @@ def figures(rows):
 
 
 def fit(is_training):
-    """Coordinate ascent from the middle of the grid."""
-
     def worth(tuning):
         return figures(tallies(tuning)[1][is_training]) @ list(FIGURES.values())
 
-    best, previous = Tuning(**{name: values[1] for name, values in GRID.items()}), None
-    while best != previous:
-        previous = best
-        for name, values in GRID.items():
-            best = max([best, *(best._replace(**{name: value}) for value in values)], key=worth)
-    return best
+    return ascend(Tuning, GRID, worth)
 
 
 def run(folder):
