@@ -27,4 +27,4 @@ def _body(r):
 @numba.njit
 def contacts(bodies):
     host = _body(bodies[0])
-    return np.array([time_to_contact(host, _body(row), 4.0, 0.0) for row in bodies[1:]])
+    return np.array([time_to_contact(host, _body(row), 4.0) for row in bodies[1:]])

@@ -62,8 +62,8 @@ def pose_at(body: Body, t: float) -> Pose:
 
 
 @helper
-def time_to_contact(a: Body, b: Body, horizon: float, doubt: float) -> float:
-    """Infinite if there is none by `horizon`. Each side draws in by `doubt` metres a second."""
+def time_to_contact(a: Body, b: Body, horizon: float) -> float:
+    """Infinite if there is none by `horizon`."""
     reach = math.sqrt(a.half_length**2 + a.half_width**2) + math.sqrt(
         b.half_length**2 + b.half_width**2
     )
@@ -77,7 +77,7 @@ def time_to_contact(a: Body, b: Body, horizon: float, doubt: float) -> float:
             break
         next_first, next_second = pose_at(a, end), pose_at(b, end)
         if not leaps:
-            share = _sweep(a, b, first, second, next_first, next_second, doubt * t)
+            share = _sweep(a, b, first, second, next_first, next_second)
             if share <= 1:
                 contact = t + share * _STEP_S
                 return contact if contact <= horizon else math.inf
@@ -86,13 +86,13 @@ def time_to_contact(a: Body, b: Body, horizon: float, doubt: float) -> float:
 
 
 @helper
-def _sweep(a: Body, b: Body, a0: Pose, b0: Pose, a1: Pose, b1: Pose, inset: float) -> float:
+def _sweep(a: Body, b: Body, a0: Pose, b0: Pose, a1: Pose, b1: Pose) -> float:
     """The share of a step at which they touch, by separating axes. Exact if they go straight."""
     x, y = b0[0] - a0[0], b0[1] - a0[1]
     dx, dy = b1[0] - a1[0] - x, b1[1] - a1[1] - y
     a_cos, a_sin, b_cos, b_sin = a0[2], a0[3], b0[2], b0[3]
     along, across = abs(a_cos * b_cos + a_sin * b_sin), abs(a_cos * b_sin - a_sin * b_cos)
-    a_width, b_width = max(a.half_width - inset, 0.2), max(b.half_width - inset, 0.2)
+    a_width, b_width = max(a.half_width, 0.2), max(b.half_width, 0.2)
     enters, leaves = 0.0, 1.0
     for axis_x, axis_y, extent in (
         (a_cos, a_sin, a.half_length + b.half_length * along + b_width * across),

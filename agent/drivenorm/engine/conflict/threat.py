@@ -18,7 +18,7 @@ from drivenorm.engine.conflict.prediction import (
     time_to_contact,
     travel,
 )
-from drivenorm.engine.conflict.tracks import Track, age_at, place_at
+from drivenorm.engine.conflict.tracks import CAR_WIDTH, Track, age_at, place_at
 from drivenorm.kernels.jit import helper, rare_helper
 
 _HORIZON_S = 4.5
@@ -96,7 +96,7 @@ def _is_in_lane(a: Body, b: Body, variance: float, tuning: Tuning) -> bool:
     A vehicle that holds its speed is often overtaken and seldom hit, so that needs more.
     """
     follower, leader = (a, b) if _is_ahead(b) else (b, a)
-    lane = tuning.lane + a.half_width + b.half_width - 1.8
+    lane = tuning.lane + a.half_width + b.half_width - CAR_WIDTH
     if leader.ax < _BRAKING or leader.speed < _SLOW:
         lane = max(lane - 0.3 * variance, 1.0)
     else:
@@ -109,7 +109,7 @@ def _is_in_lane(a: Body, b: Body, variance: float, tuning: Tuning) -> bool:
         return abs(b.sin - (a.curvature + b.curvature) / 2 * b.x) < tuning.skew
     # One that stands shows no curvature, and may have stopped askew.
     is_aligned = abs(b.sin - follower.curvature * b.x) < tuning.skew
-    return is_aligned or time_to_contact(a, b, _HORIZON_S, 0.0) < _NONE
+    return is_aligned or time_to_contact(a, b, _HORIZON_S) < _NONE
 
 
 @helper
@@ -127,7 +127,7 @@ def _one_behind(a: Body, b: Body, slower: float, tuning: Tuning) -> Threat:
     follower, leader = (a, b) if _is_ahead(b) else (b, a)
     along = math.sqrt(max(b.x**2 + b.y**2 - lane_offset(a, b, 1.0) ** 2, 0.0))
     gap = along - a.half_length - b.half_length
-    ttc = time_to_contact(_in_line(follower, 0.0), _in_line(leader, along), _HORIZON_S, 0.0)
+    ttc = time_to_contact(_in_line(follower, 0.0), _in_line(leader, along), _HORIZON_S)
     if ttc == _NONE:
         return _no_threat()
     needed = _braking_behind(follower, leader, gap, tuning.reaction_behind * slower)
@@ -181,14 +181,14 @@ def _drifts(track: Track, other: Track, turn: float, distance: float, tuning: Tu
 @rare_helper
 def _side_by_side(host: Track, other: Track, a: Body, b: Body, tuning: Tuning) -> Threat:
     """A slip road points at the next lane until it straightens, so only a swerve warns early."""
-    ttc = time_to_contact(a, b, _SIDESWIPE_S, 0.0)
+    ttc = time_to_contact(a, b, _SIDESWIPE_S)
     if ttc == _NONE:
         return _no_threat()
     doubt, toward = _doubt(host.error**2 + other.error**2), math.copysign(1.0, b.y)
     swerves = max(host.swerve * toward, -other.swerve * toward) > tuning.swerve
     within = _SIDESWIPE_S if swerves else _LAST_MOMENT_S / 2
     is_closing = abs(b.sin) * max(a.speed, b.speed) > 0.5
-    is_sure = time_to_contact(_grown(a, -doubt), _grown(b, -doubt), within, 0.0) < _NONE
+    is_sure = time_to_contact(_grown(a, -doubt), _grown(b, -doubt), within) < _NONE
     return Threat(
         2 * (is_sure and is_closing and ttc > 0), ttc, _drac(a, b, ttc), geometry_at(a, b, ttc)
     )
@@ -204,18 +204,18 @@ def _at_an_angle(
     turns_to_face = (b.curvature - a.curvature) * math.copysign(1.0, b.sin) > _TURNING
     if is_facing and a.curvature * b.curvature > (_TURNING / 2) ** 2:
         # Both turn the same way, and will steer to pass each other if they can.
-        if time_to_contact(_tighter(a), _tighter(b), reaction, 0.0) == _NONE:
+        if time_to_contact(_tighter(a), _tighter(b), reaction) == _NONE:
             return _no_threat()
     elif abs(b.sin) > _IN_LINE and turns_to_face:
         # One turns into the other's road, and will steer into its own lane if it can.
-        ttc = time_to_contact(a, b, _HORIZON_S, 0.0)
+        ttc = time_to_contact(a, b, _HORIZON_S)
         can_steer = _STEERING_S * slower < ttc < _NONE
         if can_steer and geometry_at(a, b, ttc) == Geometry.HEAD_ON.value:
             return _no_threat()
     elif is_facing and min(a.speed, b.speed) > 1 and max(a.speed, b.speed) > 8:
         # A turn across oncoming traffic shows late. A slower car may be about to turn as well.
         a, b, patience = _grown(a, tuning.margin_in_turns), _grown(b, tuning.margin_in_turns), 1
-    ttc = time_to_contact(a, b, _HORIZON_S, 0.0)
+    ttc = time_to_contact(a, b, _HORIZON_S)
     if ttc == _NONE:
         return _no_threat()
 
@@ -245,7 +245,7 @@ def _braking_across(body: Body, other: Body, ttc: float, reaction: float, doubt:
     if body.speed > 1:
         return _braking_to_stop(body, ttc, reaction)
     steers_past = abs(other.curvature) * travel(other, ttc) > math.radians(20)
-    if not steers_past and time_to_contact(_grown(body, -doubt), other, _HORIZON_S, 0.0) < _NONE:
+    if not steers_past and time_to_contact(_grown(body, -doubt), other, _HORIZON_S) < _NONE:
         return _UNAVOIDABLE
     return 0.0
 

@@ -99,7 +99,7 @@ def _contact(
     """
     first = _body(a, a, a_shift, a_move / _ONE_SWEEP_S)
     second = _body(b, a, b_shift, b_move / _ONE_SWEEP_S)
-    return time_to_contact(first, second, _ONE_SWEEP_S, 0.0) / _ONE_SWEEP_S
+    return time_to_contact(first, second, _ONE_SWEEP_S) / _ONE_SWEEP_S
 
 
 @helper
