@@ -29,6 +29,8 @@ HINDRANCES = {
     "Have the unit forward every BSM.",
     "bad_times": "The messages' times stand still or go back. Check the unit's clock.",
     "no_values": "The messages hold no motion that has a limit. Check the unit's sensors.",
+    "two_senders": "Two senders share this name, or its position leaps about. "
+    "Give each vehicle a name or topic of its own.",
     "no_position": "Conflicts are not watched. Have the unit send its position and heading.",
 }
 """Why a vehicle is judged in part or not at all, and what to do."""

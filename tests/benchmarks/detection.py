@@ -15,8 +15,16 @@ from drivenorm.settings import Method
 from drivenorm.state.database import scratch_state
 from drivenorm.state.history import FrozenHistory
 from drivenorm.state.profiles import derive_prior
-from support.drives import NOON, PAPER, cut, flags
+from support.drives import NOON, PAPER, congested, cut, flags, in_bursts, in_whole_seconds
 from support.scores import DATA, ROWS_PER_HOUR
+
+POOR_FEEDS = {
+    "whole seconds": in_whole_seconds,
+    "bursts": in_bursts,
+    "one message in three": lambda batch: batch[::3],
+    "dense traffic": congested,
+    "one message in ten": lambda batch: batch[::10],
+}
 
 
 @functools.cache
@@ -54,11 +62,12 @@ def cleared(batch, method, personal=True):
         return flags([event for events in runner.scan([batch]) for event in events], "cleared")
 
 
-def acute(method, personal=True):
+def acute(method, personal=True, feed=lambda batch: batch):
     """By least severity: recall, crash recall, and alerts an hour before events and in SPMD."""
     labels = pl.read_csv(DATA / "100car/events.csv")
-    on_clips = {n: cleared(b, method, personal) for n, b in vehicles("100car/clips.csv.gz").items()}
-    ordinary = [flag for batch in spmd().values() for flag in cleared(batch, method, personal)]
+    clips = vehicles("100car/clips.csv.gz")
+    on_clips = {name: cleared(feed(batch), method, personal) for name, batch in clips.items()}
+    ordinary = [f for batch in spmd().values() for f in cleared(feed(batch), method, personal)]
     calm_hours = (labels["start"] - 3 - labels["clip_start"]).clip(0).sum() / 3600
     hours = sum(map(len, spmd().values())) / ROWS_PER_HOUR
     for rank in range(len(SEVERITIES) if method.preset == "default" else 1):
@@ -126,6 +135,8 @@ def run(folder):
         yield f"acute, at least {severity}", row(*figures)
     yield "acute, prior only", row(*next(acute(Method(), personal=False)))
     yield "the published rule", row(*next(acute(PAPER)))
+    for name, feed in POOR_FEEDS.items():
+        yield name, row(*next(acute(Method(), feed=feed)))
     for sensitivity in range(1, 6):
         yield (
             f"sensitivity {sensitivity}, acute",

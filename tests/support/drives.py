@@ -77,3 +77,25 @@ def flags(events, state=None):
 
 def cut(batch, places):
     return [batch[a:b] for a, b in itertools.pairwise([0, *sorted(places), len(batch)])]
+
+
+def changed(batch, **columns):
+    batch = Batch(batch.values.copy(), batch.sender)
+    for name, value in columns.items():
+        batch.column(name)[:] = value
+    return batch
+
+
+def congested(batch):
+    """One message in six, and all of them while it brakes past 0.4 g, as in SAE J2945/1."""
+    return batch[(np.arange(len(batch)) % 6 == 0) | (batch.column("ax") < -3.92)]
+
+
+def in_whole_seconds(batch):
+    return changed(batch, t=np.floor(batch.t))
+
+
+def in_bursts(batch, every=1.0):
+    """Stamped on arrival, by a link that delivers what it has gathered every so many seconds."""
+    arrival = np.ceil(batch.t / every) * every
+    return changed(batch, t=arrival + (batch.t - arrival) / 100)

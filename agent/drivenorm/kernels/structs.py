@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 T = TypeVar("T")
 Records = NDArray[Any]
 Single = Annotated[float, np.float32]
+Short = Annotated[int, np.int16]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int32]
@@ -82,8 +83,9 @@ def _attribute(name: str, hint: Any) -> property:
 
 
 def _layout(hint: Any) -> np.dtype[Any]:
-    if hint == Single:
-        return np.dtype(np.float32)
+    if hint in (Single, Short):
+        narrow: type[np.generic] = get_args(hint)[1]
+        return np.dtype(narrow)
     if get_origin(hint) is Annotated:
         array, *shape = get_args(hint)
         return np.dtype((_layout(*get_args(array)), tuple(shape)))

@@ -5,10 +5,20 @@ import zlib
 import numpy as np
 import pytest
 
-from drivenorm.bsm import Batch
+from drivenorm.bsm import Batch, Categorical
 from drivenorm.events import HINDRANCES, Status
 from drivenorm_sim.driving import Drive
-from support.drives import DEFAULT, NOON, flags, judge, running
+from support.drives import (
+    DEFAULT,
+    NOON,
+    changed,
+    congested,
+    flags,
+    in_bursts,
+    in_whole_seconds,
+    judge,
+    running,
+)
 
 STOP_AT = 40
 
@@ -18,20 +28,16 @@ def hard_stop(seed=0):
     return drive.batch("car", NOON)
 
 
-def changed(batch, **columns):
-    batch = Batch(batch.values.copy(), batch.sender)
-    for name, value in columns.items():
-        batch.column(name)[:] = value
-    return batch
-
-
-def congested(batch):
-    """One message in six, and all of them while it brakes past 0.4 g, as in SAE J2945/1."""
-    return batch[(np.arange(len(batch)) % 6 == 0) | (batch.column("ax") < -3.92)]
-
-
 def set_back(batch, seconds):
     return changed(batch, t=batch.t - seconds * (batch.t > NOON + STOP_AT - 3))
+
+
+def with_another(batch, clock_offset):
+    """The messages of a second vehicle, 200 m away, in turn with these and under the same name."""
+    other = Drive(9, seed=99).cruise(len(batch) / 10 + 1).batch("car", NOON)[: len(batch)]
+    other = changed(other, t=batch.t + clock_offset, lon=other.column("lon") + 0.0025)
+    values = np.stack([batch.values, other.values], axis=1).reshape(2 * len(batch), -1)
+    return Batch(values, Categorical.repeat("car", len(values)))
 
 
 JUDGED = {
@@ -39,13 +45,14 @@ JUDGED = {
     "3 Hz": lambda batch: batch[::3],
     "1 Hz": lambda batch: batch[::10],
     "1 Hz, speed alone": lambda batch: changed(batch[::10], ax=np.nan, ay=np.nan, yaw=np.nan),
-    "whole seconds": lambda batch: changed(batch, t=np.floor(batch.t)),
-    "bursts": lambda batch: changed(batch, t=np.ceil(batch.t) + (batch.t - np.ceil(batch.t)) / 100),
+    "whole seconds": in_whole_seconds,
+    "bursts": in_bursts,
 }
 SAID = {
     "0.4 Hz": (lambda batch: batch[::25], "low_rate"),
     "frozen times": (lambda batch: changed(batch, t=NOON), "bad_times"),
-    "set back": (lambda batch: set_back(batch, 30), "bad_times"),
+    "two senders": (lambda batch: with_another(batch, 0.05), "two_senders"),
+    "two senders, clocks apart": (lambda batch: with_another(batch, -20), "two_senders"),
     "zeros": (lambda batch: changed(batch, speed=0, ax=0, ay=0, yaw=0), "stuck"),
     "km/h": (lambda batch: changed(batch, speed=batch.column("speed") * 3.6), "implausible"),
     "mph": (lambda batch: changed(batch, speed=batch.column("speed") * 2.237), "implausible"),
@@ -81,14 +88,74 @@ def test_one_spike_in_a_sparse_feed_raises_nothing(column):
 def test_a_feed_that_cannot_be_judged_says_why_within_10_s(name):
     degrade, cause = SAID[name]
     batch = degrade(hard_stop())
-    begins = STOP_AT - 3 if name == "set back" else 0
     now, status = next(
         (now, status)
         for now, status in statuses(batch, np.linspace(0, len(hard_stop()) / 10, len(batch)))
         if status.status in (Status.NOT_JUDGED, Status.SENSOR_FAULT)
     )
-    assert begins < now < begins + 10
+    assert now < 10
     assert cause == (status.reason or status.sensor_fault["speed"])
+
+
+@pytest.mark.parametrize("seconds", [1, 4, 6, 10, 30, 39, 60, 3600])
+def test_a_stop_is_flagged_3_s_after_the_clock_steps_back(seconds):
+    (flag,) = flags(judge(set_back(hard_stop(), seconds), method=DEFAULT), "raised")
+    assert flag.reasons[0].value < 0
+
+
+@pytest.mark.parametrize("degrade", [in_whole_seconds, in_bursts])
+def test_messages_that_share_a_time_are_judged_as_at_10_hz(degrade):
+    swerve = Drive(15, seed=3).cruise(20).swerve(6).cruise(10).batch("car", NOON)
+    expected, found = (flags(judge(b, method=DEFAULT), "raised") for b in (swerve, degrade(swerve)))
+    assert [flag.reasons[0].kpi for flag in found] == [expected[0].reasons[0].kpi]
+
+
+def _thinned(batch, random):
+    return batch[:: random.integers(2, 40)]
+
+
+def _lossy(batch, random):
+    return batch[random.random(len(batch)) > random.uniform(0.1, 0.6)]
+
+
+def _without_sensors(batch, random):
+    """Two at most: with no speed, `ax` or position, a moving vehicle looks like a parked one."""
+    names = random.choice(["speed", "ax", "ay", "yaw", "heading", "lat"], 2)
+    return changed(batch, **dict.fromkeys(names, random.choice([0, np.nan])))
+
+
+TIMING = [
+    _thinned,
+    _lossy,
+    lambda batch, random: congested(batch),
+    lambda batch, random: in_whole_seconds(batch),
+    lambda batch, random: in_bursts(batch, random.uniform(0.2, 2)),
+    lambda batch, random: set_back(batch, random.uniform(1, 90)),
+    lambda batch, random: with_another(batch, random.uniform(-30, 30)),
+    lambda batch, random: changed(batch, t=np.minimum(batch.t, NOON + random.uniform(0, 40))),
+]
+VALUES = [
+    _without_sensors,
+    lambda batch, random: batch,
+    lambda batch, random: changed(batch, ax=-batch.column("ax")),
+    lambda batch, random: changed(batch, speed=0, ax=0, ay=0, yaw=0),
+    lambda batch, random: changed(batch, speed=batch.column("speed") * 2.237),
+]
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_a_hard_stop_is_flagged_or_the_status_says_why_not(seed):
+    random = np.random.default_rng(seed)
+    sound = hard_stop(seed % 10)
+    batch = TIMING[seed % len(TIMING)](VALUES[seed % len(VALUES)](sound, random), random)
+    arrivals = np.linspace(0, len(sound) / 10, len(batch))
+    during = [status for now, status in statuses(batch, arrivals) if 0 < now - STOP_AT < 12]
+    is_said = any(
+        status.status in (Status.NOT_JUDGED, Status.SENSOR_FAULT)
+        and (status.reason in HINDRANCES or status.sensor_fault)
+        for status in during
+    )
+    assert is_said or any(status.status == Status.ABNORMAL for status in during)
 
 
 def test_a_sound_feed_has_no_reason_and_a_slow_one_names_its_rate():

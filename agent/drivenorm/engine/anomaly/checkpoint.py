@@ -64,7 +64,10 @@ POINTS: Paths = {
 }
 _POSITIONS = [
     owner + axis
-    for owner in ("previous.", "sequence.held.", "sensors.odometer.", "sensors.odometer.last_")
+    for owner in (
+        *("previous.", "sequence.held.", "sequence.incoming.", "sequence.senders."),
+        *("sensors.odometer.", "sensors.odometer.last_"),
+    )
     for axis in ("lat", "lon")
 ]
 _PLACES = {kind: place for place, rule in enumerate(RULES) for kind in rule.kinds}

@@ -15,6 +15,7 @@ class Hindrance(enum.IntEnum):
     LOW_RATE = 1
     BAD_TIMES = 2
     NO_VALUES = 3
+    TWO_SENDERS = 4
 
 
 class Coverage(Struct):

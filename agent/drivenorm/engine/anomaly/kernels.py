@@ -170,11 +170,14 @@ def update_statuses(slots: Array[Slot], last: int, now: float, changed: Array[in
 @helper
 def _status(vehicle: Vehicle, now: float) -> tuple[int, int]:
     blind, cause = is_blind(vehicle.coverage), hindrance(vehicle.coverage)
+    mixed = vehicle.memory.sequence.senders.mixed
+    if mixed:
+        blind, cause = True, Hindrance.TWO_SENDERS.value
     if vehicle.open_episodes:
         return StatusCode.ABNORMAL.value, cause
     if now - vehicle.heard_at >= QUIET_S or not (vehicle.span.open or blind):
         return StatusCode.NO_DATA.value, Hindrance.NONE.value
-    if vehicle.memory.sensors.fault:
+    if vehicle.memory.sensors.fault and not mixed:
         return StatusCode.SENSOR_FAULT.value, cause
     if cause == Hindrance.NO_VALUES.value and not vehicle.mature:  # the paper's first day
         return StatusCode.LEARNING.value, Hindrance.NONE.value

@@ -9,7 +9,7 @@ from drivenorm.kernels.structs import Struct
 
 _METRES_PER_DEGREE = 111_200.0
 _LEG_S, _LONGEST_LEG_S = 2.0, 5.0
-_SLOWEST, _FASTEST = 3.0, 90.0  # m/s; outside them, positions wander or leap
+_SLOWEST, FASTEST = 3.0, 90.0  # m/s; outside them, positions wander or leap
 _LEAST_RATIO, _MOST_RATIO = 0.25, 1.8  # miles an hour give 2.2
 _LEGS = 3  # in a row, to condemn the speed or to clear it
 
@@ -29,6 +29,13 @@ class Odometer(Struct):
 
 
 @helper
+def metres_between(lat: float, lon: float, now: Motion) -> float:
+    """Good to a percent nearby. It costs a fraction of the conflict engine's exact geometry."""
+    east = (now.lon - lon) * math.cos(math.radians(now.lat))
+    return math.sqrt((now.lat - lat) ** 2 + east**2) * _METRES_PER_DEGREE
+
+
+@helper
 def follow_position(leg: Odometer, now: Motion) -> None:
     leg.total, leg.count = leg.total + now.speed, leg.count + 1
     is_new_fix = now.lat != leg.last_lat or now.lon != leg.last_lon
@@ -36,10 +43,9 @@ def follow_position(leg: Odometer, now: Motion) -> None:
     elapsed = now.t - leg.t
     if not is_new_fix or 0 <= elapsed < _LEG_S:
         return
-    east = (now.lon - leg.lon) * math.cos(math.radians(now.lat))
-    speed = math.hypot(now.lat - leg.lat, east) * _METRES_PER_DEGREE / elapsed
+    speed = metres_between(leg.lat, leg.lon, now) / elapsed
     ratio = leg.total / leg.count / speed
-    if _SLOWEST < speed < _FASTEST and elapsed < _LONGEST_LEG_S and not math.isnan(ratio):
+    if _SLOWEST < speed < FASTEST and elapsed < _LONGEST_LEG_S and not math.isnan(ratio):
         agrees = _LEAST_RATIO < ratio < _MOST_RATIO
         leg.against = max(leg.against - 1, 0) if agrees else min(leg.against + 1, _LEGS)
         if leg.against == _LEGS:

@@ -42,7 +42,7 @@ def _default_loop(slot: Slot, sample: Sample) -> bool:
     """Condition the sample, judge it, and learn what was not flagged."""
     vehicle, now = slot.vehicle, sample.motion
     memory, sensors = vehicle.memory, vehicle.memory.sensors
-    if sample.arrival == Arrival.LATE or 0 <= now.t - sensors.t < DOUBLED_S:
+    if sample.arrival == Arrival.LATE or sample.mixed or 0 <= now.t - sensors.t < DOUBLED_S:
         return False
     if memory.trip.start == now.t:
         keep_out_recent(memory)

@@ -123,11 +123,13 @@ def sense(sensors: Sensors, motion: Motion, frame: Frame) -> None:
 @helper
 def _fill_if_sparse(sensors: Sensors, motion: Motion, frame: Frame) -> None:
     turning = unfiltered(sensors.yaw, frame.raw[RAW_YAW]) * _per_degree(sensors)
-    ax, ay, jx = estimate(sensors.last, motion, frame.raw[AX], _either(frame.raw[AY], turning))
-    if math.isnan(frame.values[AX]) and not math.isnan(sensors.speed + ax):
+    ax, ay, jx, jy = estimate(sensors.last, motion, frame.raw[AX], frame.raw[AY], turning)
+    may_be_stuck = not is_lively(sensors.ax, motion.t) and abs(ax) > abs(frame.values[AX])
+    if (math.isnan(frame.values[AX]) or may_be_stuck) and not math.isnan(sensors.speed + ax):
         frame.values[AX], frame.values[JX], frame.learnable = ax, jx, False
     if math.isnan(frame.values[AY]) and sensors.speed > ROLLING and not math.isnan(ay):
-        frame.values[AY], frame.learnable = ay, False
+        frame.values[AY], frame.values[JY], frame.learnable = ay, jy, False
+        sensors.lateral_from_yaw = math.isnan(frame.raw[AY])
 
 
 @helper

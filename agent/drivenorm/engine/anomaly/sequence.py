@@ -5,9 +5,11 @@ import math
 from typing import Annotated
 
 from drivenorm.bsm import Motion
+from drivenorm.engine.anomaly.bursts import Bursts, spread
 from drivenorm.engine.anomaly.seconds import TRIP_GAP_S
+from drivenorm.engine.anomaly.senders import Senders, is_suspect, note_arrival
 from drivenorm.kernels.jit import helper
-from drivenorm.kernels.structs import Array, Single, Struct
+from drivenorm.kernels.structs import Array, Short, Struct
 
 LATE_S = 5.0  # further back than this, a message is not late: its clock has jumped
 LEAP_S = 2.0  # further ahead than this, a message waits for the next to confirm it
@@ -15,6 +17,8 @@ IMPLAUSIBLE_S = 366 * 86_400.0  # further away than this, a message is never bel
 RESENT = 100  # this many messages from earlier in the trip are taken for repeats, and dropped
 RING = 64
 _SET_BACK = 4  # this many out of order in a row mean that the clock was set back
+_TENTHS = 1024  # of a second, for which it is known what was said
+_LAPS, _DIGESTS = 127, 251  # a mark holds one of each
 
 
 class Arrival(enum.IntEnum):
@@ -28,6 +32,7 @@ class Sample(Struct):
     slot: int
     row: int  # in its batch; a held sample takes the row of the message that released it
     arrival: int
+    mixed: bool  # with another sender's
     motion: Motion
 
 
@@ -43,19 +48,37 @@ class Sequence(Struct):
     count: int
     latest: float
     times: Annotated[Array[float], RING]  # a ring buffer, in order of arrival
+    marks: Annotated[Array[Short], _TENTHS]  # of the first message in each tenth of a second
+    last_digest: int
     since: float  # the start of the present trip
     resent: int
-    checksums: Annotated[Array[Single], RING]  # of the messages at `times`
     behind: int  # messages in a row that were older, and no repeats
+    overlaps: int  # tenths of a second in a row for which something else had been said
+    overlapped: int  # the last of them
     holding: bool
     held: Motion
+    incoming: Motion
+    bursts: Bursts
+    senders: Senders
 
 
 @helper
-def admit(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None:
+def admit(sequence: Sequence, slot: int, message: Motion, out: Samples) -> None:
     """Append up to two samples: one that was held back, and this one."""
-    if sequence.count and motion.t < sequence.latest:
-        sequence.behind += not _repeats(sequence, motion)
+    digest = _digest(message)
+    sequence.incoming = message
+    motion = sequence.incoming
+    motion.t = spread(sequence.bursts, message.t, digest == sequence.last_digest)
+    sequence.last_digest = digest
+    is_behind = sequence.count > 0 and motion.t < sequence.latest
+    overlaps = _follow_overlaps(sequence, motion.t, digest, is_behind)
+    confirms = sequence.holding and _confirms(sequence, motion.t)
+    follows_stray = sequence.holding and not confirms
+    note_arrival(sequence.senders, motion, motion.t - sequence.latest, overlaps, follows_stray)
+    if sequence.overlaps >= _SET_BACK and not is_suspect(sequence.senders):
+        sequence.holding = False
+        _append(sequence, slot, motion, True, out)
+        return
     if sequence.count and sequence.since <= motion.t < sequence.latest - LATE_S:
         sequence.resent += 1
         if sequence.resent <= RESENT:
@@ -65,14 +88,14 @@ def admit(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None:
     if sequence.holding:
         if motion.t == sequence.held.t:
             return
-        if _confirms(sequence, motion.t):
-            _append(sequence, slot, sequence.held, out)
+        if confirms:
+            _append(sequence, slot, sequence.held, False, out)
         sequence.holding = False
     if not sequence.count or not -LATE_S <= motion.t - sequence.latest <= LEAP_S:
         sequence.held = motion
         sequence.holding = True
     elif motion.t > sequence.latest or not _seen(sequence, motion.t):
-        _append(sequence, slot, motion, out)
+        _append(sequence, slot, motion, False, out)
 
 
 @helper
@@ -81,10 +104,51 @@ def release(sequence: Sequence, slot: int, silence: float, out: Samples) -> None
     if sequence.holding and not (
         sequence.count and _is_implausible(sequence.held.t, sequence.latest)
     ):
-        _append(sequence, slot, sequence.held, out)
+        _append(sequence, slot, sequence.held, False, out)
         sequence.holding = False
     if silence >= TRIP_GAP_S:
         sequence.since = sequence.latest
+
+
+@helper
+def _follow_overlaps(sequence: Sequence, t: float, digest: int, is_behind: bool) -> bool:
+    """Whether it is out of order, and neither a repeat nor merely late.
+
+    A message that was sent again says what was said before. After a clock's step back, it does not.
+    """
+    if not is_behind:
+        sequence.overlaps = 0
+        return False
+    tenth = _tenth(t)
+    before, mark = sequence.marks[tenth % _TENTHS], _mark(tenth, digest)
+    if before == mark:
+        sequence.overlaps = 0
+        return False
+    sequence.behind += 1
+    is_taken = before // _DIGESTS == mark // _DIGESTS
+    if is_taken and tenth != sequence.overlapped:
+        sequence.overlaps, sequence.overlapped = sequence.overlaps + 1, tenth
+    return is_taken or t < sequence.latest - LATE_S
+
+
+@helper
+def _tenth(t: float) -> int:
+    return int(t * 10 + 0.25)  # rounding may leave a time just short of its tenth
+
+
+@helper
+def _digest(motion: Motion) -> int:
+    """A little of what a message says: enough to tell it from another, and no more."""
+    total = 0.0
+    for value in (motion.speed, 3 * motion.ax, 7 * motion.yaw, 1e4 * motion.lat, 1e4 * motion.lon):
+        total += 0.0 if math.isnan(value) else value
+    return int(total * 1000) % _DIGESTS
+
+
+@helper
+def _mark(tenth: int, digest: int) -> int:
+    """The lap of the ring, which is never 0, with the digest."""
+    return (tenth // _TENTHS % _LAPS + 1) * _DIGESTS + digest
 
 
 @helper
@@ -112,36 +176,25 @@ def _seen(sequence: Sequence, t: float) -> bool:
 
 
 @helper
-def _repeats(sequence: Sequence, motion: Motion) -> bool:
-    for i in range(min(sequence.count, RING)):
-        if sequence.times[i] == motion.t:
-            return not abs(sequence.checksums[i] - _checksum(motion)) > 1e-3
-    return False
-
-
-@helper
-def _checksum(motion: Motion) -> float:
-    return motion.speed + (0.0 if math.isnan(motion.ax) else motion.ax)
-
-
-@helper
-def _append(sequence: Sequence, slot: int, motion: Motion, out: Samples) -> None:
+def _append(sequence: Sequence, slot: int, motion: Motion, rewinds: bool, out: Samples) -> None:
     sample = out.items[out.count]
     out.count += 1
-    sample.slot = slot
+    sample.slot, sample.mixed = slot, sequence.senders.mixed
     sample.motion = motion
     if not sequence.count or motion.t > sequence.latest:
         stepped = sequence.behind >= _SET_BACK
         sample.arrival, sequence.behind = Arrival.CAUGHT_UP if stepped else Arrival.IN_ORDER, 0
-    elif motion.t >= sequence.latest - LATE_S:
+    elif motion.t >= sequence.latest - LATE_S and not rewinds:
         sample.arrival = Arrival.LATE
     else:
         sample.arrival = Arrival.REWOUND
-        sequence.count = sequence.behind = 0
+        sequence.count = sequence.behind = sequence.overlaps = sequence.resent = 0
+    tenth = _tenth(motion.t)
+    if not sequence.count or tenth > _tenth(sequence.latest):
+        sequence.marks[tenth % _TENTHS] = _mark(tenth, _digest(motion))
     if not sequence.count or motion.t >= sequence.latest + TRIP_GAP_S:
         sequence.since = motion.t
     if sample.arrival != Arrival.LATE:
         sequence.latest = motion.t
     sequence.times[sequence.count % RING] = motion.t
-    sequence.checksums[sequence.count % RING] = _checksum(motion)
     sequence.count += 1

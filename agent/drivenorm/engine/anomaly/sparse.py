@@ -1,7 +1,7 @@
 """Accelerations from a feed whose messages are too far apart for the filters.
 
 Each is the median of three estimates, which no single spike survives: this sample's reading, the
-last one's, and what the change of speed or heading between them implies.
+last one's, and what another sensor implies.
 """
 
 import math
@@ -23,7 +23,8 @@ class Sparse(Struct):
     heading: float
     forward: float
     sideways: float
-    ax: float  # as estimated
+    ax: float  # these two as estimated
+    ay: float
     slope: float  # of the speed, into it
     step: float
     until: float  # the feed counts as sparse
@@ -31,26 +32,34 @@ class Sparse(Struct):
 
 @helper
 def estimate(
-    last: Sparse, now: Motion, forward: float, sideways: float
-) -> tuple[float, float, float]:
-    """From unfiltered readings: ax, ay, and the least jerk that explains the change in ax.
+    last: Sparse, now: Motion, forward: float, sideways: float, turning: float
+) -> tuple[float, float, float, float]:
+    """ax, ay, jx and jy from unfiltered readings. `turning` is speed times yaw rate.
 
     All are NaN unless the feed is sparse, as opposed to having one gap.
     """
     step, ax, ay, slope = now.t - last.t, math.nan, math.nan, math.nan
+    if math.isnan(sideways):
+        sideways, turning = turning, math.nan
     if step > GAP_S / 3 and last.step > GAP_S / 3:
         last.until = now.t + _LASTS_S
     if 0 < step <= _LONGEST_STEP_S and 0 < last.until - now.t <= _LASTS_S:
         slope = (now.speed - last.speed) / step
         ax = _agreed(forward, last.forward, slope)
-        if math.isnan(forward):  # one lone step in the speed is a glitch
-            ax = _agreed(0.0, 2 * last.slope, slope)
-        turn = math.radians((now.heading - last.heading + 180) % 360 - 180)
-        ay = _agreed(sideways, last.sideways, now.speed * turn / step)
+        by_speed = _agreed(0.0, 2 * last.slope, slope)  # one lone step in the speed is a glitch
+        if math.isnan(forward) or (forward == last.forward and abs(by_speed) > abs(ax)):
+            ax = by_speed  # the sensor is absent, or may be stuck
+        if math.isnan(turning):
+            turn = math.radians((now.heading - last.heading + 180) % 360 - 180)
+            turning = now.speed * turn / step
+        ay = _agreed(sideways, last.sideways, turning)
     last.t, last.speed, last.heading, last.step = now.t, now.speed, now.heading, step
     last.forward, last.sideways, last.slope = forward, sideways, slope
-    jx, last.ax = (ax - last.ax) / max(step, JERK_S), ax
-    return ax, ay, jx
+    # The change took anything from JERK_S to the whole step, so their geometric mean is taken.
+    duration = math.sqrt(max(step, JERK_S) * JERK_S)
+    jx, jy = (ax - last.ax) / duration, (ay - last.ay) / duration
+    last.ax, last.ay = ax, ay
+    return ax, ay, jx, jy
 
 
 @helper
