@@ -24,7 +24,7 @@ from drivenorm.formats.files.source import Selection, Source
 from drivenorm.formats.wire import native
 from drivenorm.scanning.frames import FrameSink, table_frame
 from drivenorm.scanning.scanner import Scanner
-from drivenorm.settings import check_settings
+from drivenorm.settings import check_settings, normal_name
 from drivenorm.state.database import open_state, scratch_state
 from drivenorm.state.history import SharedHistory
 
@@ -57,7 +57,8 @@ def scan(
         raise UserError("choose what to scan with `vehicles`, not `vehicle`")
     given, sink = check_settings(settings), FrameSink(seconds)
     scanner = Scanner(given, read_live_model(given.risk_model), conflicts, given.max_vehicles)
-    chosen = frozenset(map(str, [vehicles] if isinstance(vehicles, str | int) else vehicles))
+    names = [vehicles] if isinstance(vehicles, str | int) else vehicles
+    chosen = frozenset(normal_name(str(name)) for name in names)
     opening = open_state(Path(state), given) if state else scratch_state(given)
     with _as_files(data) as paths, opening as store:
         source = Source(paths, Selection(chosen), given)
@@ -160,7 +161,7 @@ class Stream:
         return self._runner.tick(self._clock.now())
 
     def status(self, vehicle: str) -> VehicleStatus:
-        return self._runner.status(vehicle, self._clock.now())
+        return self._runner.status(normal_name(vehicle), self._clock.now())
 
     def finish(self) -> list[AnyEvent]:
         """The input has ended: clear what is open, and end the trips."""

@@ -1,6 +1,7 @@
 """Every setting, and where settings come from: flags, then the environment, then a YAML file."""
 
 import re
+import unicodedata
 import zlib
 from collections.abc import Mapping
 from ipaddress import IPv4Address
@@ -62,6 +63,11 @@ def is_name(text: str) -> bool:
     return 0 < len(text) <= MAX_NAME_LENGTH and text.isprintable() and not set(text) & set("/+#")
 
 
+def normal_name(text: str) -> str:
+    """One spelling for a name whose accents may be stored with their letters or apart."""
+    return unicodedata.normalize("NFC", text)
+
+
 def check_name(text: str) -> str:
     if not is_name(text):
         raise ValueError(f"use 1 to {MAX_NAME_LENGTH} printable characters, without / + or #")
@@ -71,7 +77,7 @@ def check_name(text: str) -> str:
 def _check_host(text: str) -> str:
     if text == NEIGHBOUR:
         raise ValueError(f"{NEIGHBOUR!r} stands for unknown neighbours; use another name")
-    return text
+    return normal_name(text)
 
 
 def _check_prefix(text: str) -> str:
@@ -151,7 +157,7 @@ class Reading(BaseModel):
     units: dict[str, str] = {}
     time_format: str | None = None
     time_zone: ZoneInfo = ZoneInfo("UTC")
-    host_name: Name = "host"
+    host_name: Annotated[Name, AfterValidator(normal_name)] = "host"
 
     @field_validator("columns", "units")
     @classmethod

@@ -112,7 +112,7 @@ def test_doctor_finds_the_format_the_host_and_a_dead_sensor(host_topic, broker, 
     report = doctor.out.read_text()
     assert "formats: uper" in report
     if host_topic == "unit/tx":
-        assert (doctor.returncode, "ay of car is stuck" in report) == (0, True)
+        assert (doctor.returncode, "ay sensor stuck" in report) == (0, True)
     else:
         assert (doctor.returncode, "no stream is the host's; there are 'unit/tx'" in report) == (
             1,

@@ -112,7 +112,9 @@ class SelectionFlags:
 
     @property
     def vehicles(self) -> frozenset[str]:
-        return frozenset(self.vehicle or [])
+        from drivenorm.settings import normal_name
+
+        return frozenset(map(normal_name, self.vehicle or []))
 
     def span(self, zone: datetime.tzinfo = datetime.UTC) -> tuple[float, float]:
         first = (

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from drivenorm.cli import options
-from drivenorm.cli.progress import tell
+from drivenorm.cli.progress import counted, tell
 from drivenorm.cli.registration import add_commands
 from drivenorm.errors import UserError
 
@@ -19,8 +19,17 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Show and manage threshold tables.", no_args_is_help=True)
 
-Vehicle = Annotated[str, Argument(metavar="ID")]
-Driver = Annotated[str | None, Option(metavar="KEY", help="Only this driver's table.")]
+
+def _normal(name: str | None) -> str | None:
+    from drivenorm.settings import normal_name
+
+    return name and normal_name(name)
+
+
+Vehicle = Annotated[str, Argument(metavar="ID", callback=_normal)]
+Driver = Annotated[
+    str | None, Option(metavar="KEY", callback=_normal, help="Only this driver's table.")
+]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")]
 
 
@@ -90,7 +99,9 @@ def prior(
     with _reading(flags) as store:
         derived = derive_prior(store, source)
     _write(derived.model_dump_json(), out)
-    tell(f"A prior from {derived.vehicles} vehicles and {derived.hours} hours of driving.")
+    tell(
+        f"A prior from {counted(derived.vehicles, 'vehicle')} and {derived.hours} hours of driving."
+    )
 
 
 def import_(
@@ -130,7 +141,7 @@ def gather(
         target = stack.enter_context(open_state(settings.state, first.method, keep_method=True))
         count = gather(origins, target, settings.shard.holds if settings.shard else bool)
         target.commit()
-    tell(f"Copied {count:,} vehicles.")
+    tell(f"Copied {counted(count, 'vehicle')}.")
 
 
 def reset(

@@ -49,37 +49,52 @@ def tell_faults(source: "Source") -> None:
     faults = source.faults
     if source.passed_over:
         tell(
-            f"Passed over {len(source.passed_over):,} files:",
+            f"Passed over {counted(len(source.passed_over), 'file')}:",
             *source.passed_over[:_MOST_NAMED],
             sep="\n  ",
         )
     if faults.skipped:
-        tell(f"Skipped {faults.skipped:,} messages of other types than the BSM.")
+        tell(f"Skipped {counted(faults.skipped, 'message')} of other types than the BSM.")
     if faults.counts:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in faults.counts.most_common())
         tell(f"Faults in the input: {counts}. The first:", *faults.examples, sep="\n  ")
 
 
-def tell_summary(summary: "Summary") -> None:
+def tell_summary(summary: "Summary", needs_history: bool) -> None:
     counts = summary.counts
     seconds, judged = counts["seconds"], counts["judged"]
-    conflicts = f"; {counts['conflicts']:,} conflicts" * bool(counts["conflicts"])
+    conflicts = f"; {counted(counts['conflicts'], 'conflict')}" * bool(counts["conflicts"])
     tell(
-        f"{len(summary.judged_s):,} vehicles, {seconds:,} seconds: {judged:,} judged, "
+        f"{counted(len(summary.judged_s), 'vehicle')}, {counted(seconds, 'second')}: "
+        f"{judged:,} judged, "
         f"{seconds - judged:,} not judged, {counts['abnormal']:,} abnormal; "
-        f"{counts['flags']:,} flags{conflicts}"
+        f"{counted(counts['flags'], 'flag')}{conflicts}"
     )
     if counts["windows"]:
         tell(f"The model finds {counts['dangerous']:,} of {counts['windows']:,} windows dangerous.")
     if unjudged := [name for name, own in summary.judged_s.items() if not own]:
         tell(f"Not judged at all, so not known to be normal: {_some(map(repr, unjudged))}.")
     if faulty := (+summary.fault_s).most_common():
-        tell(f"Sensor faults: {_some(f'{name!r} for {count:,} s' for name, count in faulty)}.")
-    if judged < _MOSTLY * seconds:
-        tell(
-            "Judging needs a message at least every 2 s, with a speed or an acceleration. "
-            "--preset paper also needs limits from earlier days."
+        spells = _some(f"{name!r} for {count:,} s" for name, count in faulty)
+        tell(f"Sensor faults: {spells}. --seconds FILE shows when.")
+    for problem, vehicles in sorted(summary.problems.items()):
+        tell(f"{problem.cause} in {_some(map(repr, sorted(vehicles)))}: {problem.advice}")
+    explained = set().union(*summary.problems.values())
+    if unexplained := [
+        name
+        for name, own in summary.judged_s.items()
+        if own < _MOSTLY * (own + summary.unjudged_s[name]) and name not in explained
+    ]:
+        advice = (
+            "--preset paper needs limits from earlier days. Scan those too, or give their --state."
+            if needs_history
+            else "Judging takes a moment to begin after each gap. Give longer unbroken stretches."
         )
+        tell(f"Under {_MOSTLY:.0%} judged in {_some(map(repr, unexplained))}: {advice}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _some(texts: Iterable[str]) -> str:

@@ -72,7 +72,7 @@ def scan(
         )
         store.commit()
     tell_faults(source)
-    tell_summary(output.summary)
+    tell_summary(output.summary, needs_history=settings.preset == "paper")
     for absent in sorted(source.selection.vehicles - output.summary.judged_s.keys()):
         tell(f"There is no message of {absent!r}.")
 

@@ -29,11 +29,11 @@ TICK_S = 0.5
 _IGNORED, _NO_ROOM = -1, -2  # in place of a slot
 _MOST_EVICTIONS, _MOST_SAVED_IN_EPISODES = 200, 20  # in one tick, so that no call takes long
 _MOST_KEYS = 200_000
-_ROWS_PER_TICK = 2048  # of a recording
+_ROWS_PER_TICK, _ROWS_PER_STATUS = 2048, 8192  # of a recording, with conflicts and without
 
 
 class Listener:
-    """Hears what becomes of each vehicle on a live feed. This one ignores it."""
+    """Hears what becomes of each vehicle. This one ignores it."""
 
     def status_changed(self, status: VehicleStatus) -> None:
         pass
@@ -73,6 +73,7 @@ class Runner:
         self._next_tick = -math.inf
         self._topic_keys: dict[str, str] = {}  # the last key from each vehicle's topic
         self._keyed_by_rows: set[str] = set()
+        self._unplaced: set[int] = set()  # the hosts' slots, when statuses were last reported
         self._is_recording = False
         self._days_ended: set[int] = set()  # the days of the vehicles that have left memory
         self._prune_at: int | None = None
@@ -103,11 +104,8 @@ class Runner:
     def status(self, vehicle: str, now: float) -> VehicleStatus:
         if vehicle not in self._detector.slots:
             return VehicleStatus(vehicle, Status.NO_DATA)
-        status = self._detector.status(vehicle, now)
-        is_heard, slot = status.status != Status.NO_DATA, self._detector.slots[vehicle]
-        if is_heard and self._watcher and not self._watcher.has_placed(slot, now):
-            status.reason = status.reason or "no_position"
-        return status
+        unplaced = self._watcher.unplaced(now) if self._watcher else set()
+        return self._with_position(self._detector.status(vehicle, now), unplaced)
 
     def is_standing(self, vehicle: str) -> bool | None:
         """As of its latest message; None before the first."""
@@ -153,7 +151,10 @@ class Runner:
             yield self.finish()
             return
         for _, own in itertools.groupby(batches, lambda batch: batch.sender.first):
-            yield from (self._judge(batch, 0.0) for batch in fill_blank_drivers(own))
+            for batch in fill_blank_drivers(own):
+                for first in range(0, len(batch), _ROWS_PER_STATUS):
+                    yield self._judge(batch[first : first + _ROWS_PER_STATUS], 0.0)
+                    self._report_statuses(0.0)
             yield self.finish()
 
     def finish(self) -> list[AnyEvent]:
@@ -212,6 +213,7 @@ class Runner:
             if self.dropped:
                 raise UserError("too many vehicles drive at once: raise the setting max_vehicles")
             events += self._expire(now)
+            self._report_statuses(now)
             for vehicle in self._detector.idle(now):
                 self._evict(vehicle)
         return events
@@ -257,8 +259,23 @@ class Runner:
             self._next_tick = -math.inf  # its status has probably changed
         return events
 
+    def _with_position(self, status: VehicleStatus, unplaced: set[int]) -> VehicleStatus:
+        if status.status != Status.NO_DATA and self._detector.slots[status.vehicle] in unplaced:
+            status.reason = status.reason or "no_position"
+        return status
+
+    def _status_changes(self, now: float) -> list[VehicleStatus]:
+        changes = {change.vehicle: change for change in self._detector.status_changes(now)}
+        if self._watcher:
+            before, self._unplaced = self._unplaced, self._watcher.unplaced(now)
+            if changed := before ^ self._unplaced:
+                for vehicle in self._detector.reporting():
+                    if self._detector.slots[vehicle] in changed:
+                        changes[vehicle] = self._detector.status(vehicle, now)
+        return [self._with_position(change, self._unplaced) for change in changes.values()]
+
     def _report_statuses(self, now: float) -> None:
-        for change in self._detector.status_changes(now):
+        for change in self._status_changes(now):
             self._listener.status_changed(change)
             if change.status == Status.NO_DATA:  # the ignition may be about to cut our power
                 self._schedule.save_once(change.vehicle)

@@ -23,6 +23,7 @@ class Health(msgspec.Struct, kw_only=True):
     standing: bool | None = None
     sensor_fault: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
     reason: str | msgspec.UnsetType = msgspec.UNSET
+    advice: list[str] | msgspec.UnsetType = msgspec.UNSET
     vehicles: int = 0
     flagged_neighbours: int = 0
     outbox: int = 0

@@ -30,6 +30,9 @@ class FrameSink:
             return None
         return lambda vehicles, seconds: self._seconds.append(seconds_frame(vehicles, seconds))
 
+    def listener(self) -> None:
+        return None
+
     def forget(self) -> None:
         self._lines: list[bytes] = []
         self._seconds = [seconds_frame([], Second.zeros(0))]

@@ -10,9 +10,11 @@ from typing import IO, Any, NamedTuple, Protocol
 import numpy as np
 import polars as pl
 
+from drivenorm.engine.advice import Problem, problems_of
 from drivenorm.engine.anomaly.detector import SecondsSink
 from drivenorm.engine.anomaly.kpis import KPIS, SIGNS
-from drivenorm.events import AnyEvent, Conflict, Flag, Risk, Trip, to_json_lines
+from drivenorm.engine.runner import Listener
+from drivenorm.events import AnyEvent, Conflict, Flag, Risk, Trip, VehicleStatus, to_json_lines
 from drivenorm.formats.tables.writer import to_csv
 from drivenorm.kernels.structs import Records
 
@@ -46,17 +48,23 @@ def _count_encounters(sides: Iterable[_Side]) -> int:
 
 
 @dataclass
-class Summary:
+class Summary(Listener):
     _counts: Counter[str] = field(default_factory=Counter)
     _pairs: dict[str, dict[tuple[str, str], _Side]] = field(default_factory=dict)
     judged_s: dict[str, int] = field(default_factory=dict)  # by vehicle
     fault_s: Counter[str] = field(default_factory=Counter)
+    unjudged_s: Counter[str] = field(default_factory=Counter)
+    problems: dict[Problem, set[str]] = field(default_factory=dict)  # the vehicles that had each
 
     @property
     def counts(self) -> Counter[str]:
         """An encounter that both vehicles report is one conflict."""
         paired = sum(_count_encounters(sides.values()) for sides in self._pairs.values())
         return self._counts + Counter(conflicts=paired)
+
+    def status_changed(self, status: VehicleStatus) -> None:
+        for problem in problems_of(status):
+            self.problems.setdefault(problem, set()).add(status.vehicle)
 
     def add(self, events: Iterable[AnyEvent]) -> None:
         counts = self._counts
@@ -69,6 +77,7 @@ class Summary:
                 )
                 self.judged_s[event.vehicle] = self.judged_s.get(event.vehicle, 0) + event.judged_s
                 self.fault_s[event.vehicle] += event.fault_s or 0
+                self.unjudged_s[event.vehicle] += event.seconds - event.judged_s
             elif isinstance(event, Risk):
                 counts.update(windows=1, dangerous=event.dangerous)
             elif isinstance(event, Conflict) and event.pair:
@@ -89,6 +98,9 @@ class Summary:
             self._pairs.setdefault(pair, {}).update(sides)
         self.judged_s |= other.judged_s
         self.fault_s += other.fault_s
+        self.unjudged_s += other.unjudged_s
+        for problem, vehicles in other.problems.items():
+            self.problems.setdefault(problem, set()).update(vehicles)
 
 
 def seconds_frame(vehicles: list[str], seconds: Records) -> pl.DataFrame:
@@ -126,6 +138,7 @@ def _spool() -> IO[bytes]:
 class Sink(Protocol):
     def take_events(self, events: list[AnyEvent]) -> None: ...
     def seconds_sink(self) -> SecondsSink | None: ...
+    def listener(self) -> Listener | None: ...
     def forget(self) -> None:
         """The scan starts again."""
 
@@ -145,6 +158,9 @@ class Output:
 
     def seconds_sink(self) -> SecondsSink | None:
         return SecondsWriter(self.seconds) if self.wants_seconds else None
+
+    def listener(self) -> Listener:
+        return self.summary
 
     def forget(self) -> None:
         self.summary = Summary()

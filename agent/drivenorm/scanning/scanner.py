@@ -45,6 +45,7 @@ class Scanner:
             conflicts=self.conflicts,
             model=self.model,
             on_seconds=sink.seconds_sink(),
+            listener=sink.listener(),
         )
         for events in runner.scan(batches):
             sink.take_events(events)

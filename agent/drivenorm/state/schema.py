@@ -7,10 +7,15 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
+import msgpack
 import numpy as np
 
 from drivenorm.engine.anomaly import checkpoint
+from drivenorm.engine.anomaly.kpis import N_KPIS
+from drivenorm.engine.anomaly.table import Cell, merged, occupied
+from drivenorm.engine.history import Coverage
 from drivenorm.migrations import migrate
+from drivenorm.settings import normal_name
 
 _STEPS = (
     """
@@ -69,6 +74,29 @@ _STEPS = (
     DROP TABLE bookmarks;
     ALTER TABLE promises RENAME TO fallback_clears;
     """,
+    """
+    INSERT INTO days
+        SELECT nfc(vehicle), day, nfc(driver), moving_s, excess, coverage, cells FROM days
+        WHERE (vehicle, driver) != (nfc(vehicle), nfc(driver))
+        ON CONFLICT (vehicle, day, driver) DO UPDATE SET
+            moving_s = moving_s + excluded.moving_s,
+            excess = excess + excluded.excess,
+            coverage = joined_coverage(coverage, excluded.coverage),
+            cells = merged_cells(cells, excluded.cells);
+    DELETE FROM days WHERE (vehicle, driver) != (nfc(vehicle), nfc(driver));
+    -- A flag's id comes from its vehicle's name, so under another name it could never be cleared.
+    UPDATE fallback_clears SET resumable = 0
+        WHERE nfc(vehicle) IN (SELECT nfc(vehicle) FROM checkpoints WHERE vehicle != nfc(vehicle));
+    INSERT INTO checkpoints
+        SELECT nfc(vehicle), t, on_trip, driver, record FROM checkpoints
+        WHERE vehicle != nfc(vehicle)
+        ON CONFLICT (vehicle) DO UPDATE
+        SET (t, on_trip, driver, record) =
+            (excluded.t, excluded.on_trip, excluded.driver, excluded.record)
+        WHERE excluded.t > t;
+    DELETE FROM checkpoints WHERE vehicle != nfc(vehicle);
+    UPDATE checkpoints SET driver = nfc(driver) WHERE driver != nfc(driver);
+    """,
 )
 FORMAT = len(_STEPS)
 _BOOKMARK_KINDS = ("simultaneous", "successive", "acute", "sustained")
@@ -76,7 +104,22 @@ _BOOKMARK_KINDS = ("simultaneous", "successive", "acute", "sustained")
 
 def upgrade(db: sqlite3.Connection) -> None:
     db.create_function("record_of_bookmark", 2, _record_of_bookmark)
+    db.create_function("nfc", 1, normal_name)
+    db.create_function("joined_coverage", 2, _joined_coverage)
+    db.create_function("merged_cells", 2, _merged_cells)
     migrate(db, _STEPS)
+
+
+def _joined_coverage(one: bytes, other: bytes) -> bytes:
+    coverage = Coverage()
+    for interval in msgpack.unpackb(one) + msgpack.unpackb(other):
+        coverage.add(*interval)
+    return bytes(msgpack.packb(coverage.intervals))
+
+
+def _merged_cells(*stored: bytes) -> bytes:
+    tables = (np.frombuffer(bytearray(cells), Cell.dtype).reshape(-1, N_KPIS) for cells in stored)
+    return occupied(merged(tables)).tobytes()
 
 
 def _record_of_bookmark(packed: bytes, driver: str) -> bytes:

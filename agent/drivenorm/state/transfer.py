@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from drivenorm.documents import read_document
 from drivenorm.engine.anomaly.kpis import KPIS, N_BINS, SIGNS
@@ -14,7 +14,7 @@ from drivenorm.engine.anomaly.table import empty_table, occupied
 from drivenorm.engine.history import Coverage, Day, date_of, number_of
 from drivenorm.errors import UserError
 from drivenorm.prior import Kpi
-from drivenorm.settings import Method
+from drivenorm.settings import Method, normal_name
 from drivenorm.state.database import State
 
 MAX_FILE_SIZE = 256 * 2**20
@@ -38,7 +38,7 @@ class ExportedDay(_Strict):
     """One day's summary, and the intervals of Unix time that it was learned from."""
 
     date: datetime.date
-    driver: str = ""
+    driver: Annotated[str, AfterValidator(normal_name)] = ""
     moving_s: float = Field(0, ge=0, le=1e6)
     excess: float = Field(0, ge=0, le=1e6)
     coverage: list[tuple[float, float]]
@@ -74,7 +74,7 @@ class ExportedProfile(_Strict):
     """What drivenorm has learned about one vehicle."""
 
     format: Literal[1, 2]
-    vehicle: str = Field(min_length=1)
+    vehicle: Annotated[str, Field(min_length=1), AfterValidator(normal_name)]
     method: Method
     days: Annotated[list[ExportedDay], Field(min_length=1)]
 

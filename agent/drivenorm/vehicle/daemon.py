@@ -9,6 +9,7 @@ import structlog
 
 from drivenorm.bsm import Batch
 from drivenorm.clock import Clock
+from drivenorm.engine.advice import problems_of
 from drivenorm.engine.runner import TICK_S, Runner
 from drivenorm.events import AnyEvent
 from drivenorm.formats.wire.messages import load_kernels
@@ -150,4 +151,5 @@ class Daemon:
             report.status, report.progress = host.status, host.progress
             report.sensor_fault = host.sensor_fault or msgspec.UNSET
             report.reason = host.reason or msgspec.UNSET
+            report.advice = list(map(str, problems_of(host))) or msgspec.UNSET
         return report

@@ -14,9 +14,10 @@ from typing import Literal, NamedTuple
 
 from drivenorm.bsm import Batch
 from drivenorm.clock import Clock
-from drivenorm.engine.runner import Runner
+from drivenorm.engine.advice import problems_of
+from drivenorm.engine.runner import Listener, Runner
 from drivenorm.errors import UserError
-from drivenorm.events import HINDRANCES, Status
+from drivenorm.events import AnyEvent, Status, Trip, VehicleStatus
 from drivenorm.formats.wire.messages import format_of, load_kernels
 from drivenorm.mqtt.broker import Broker, LinkError, cloud_broker, local_broker
 from drivenorm.mqtt.embedded import own_broker
@@ -31,14 +32,7 @@ _MAX_OFFSET_S = 2.0
 _MIN_RATE = 8.0
 _MIN_FREE = 100 * 2**20
 _CONNECT_S = 5.0
-_SENSOR_ADVICE = {
-    "reversed": "The default detector corrects it. Check the unit's mounting and sign convention.",
-    "unavailable": "Have the unit send it. Either of ay and yaw is enough.",
-    "stuck": "Check the sensor, or the unit's link to the vehicle's bus.",
-    "unresponsive": "Check the sensor, and its unit of measure.",
-    "noisy": "Check that the unit is fixed firmly.",
-    "implausible": "Check the sensor's unit of measure and its calibration.",
-}
+_MOST_PROBLEMS = 20
 
 
 class Finding(NamedTuple):
@@ -49,11 +43,22 @@ class Finding(NamedTuple):
 
 
 @dataclass
-class Heard:
+class Heard(Listener):
     formats: Counter[str] = field(default_factory=Counter)
     topics: Counter[str] = field(default_factory=Counter)
     senders: Counter[str] = field(default_factory=Counter)
     offsets: list[float] = field(default_factory=list)  # message time less ours
+    statuses: dict[str, VehicleStatus] = field(default_factory=dict)  # the last with data
+    judged_s: Counter[str] = field(default_factory=Counter)
+
+    def status_changed(self, status: VehicleStatus) -> None:
+        if status.status != Status.NO_DATA:
+            self.statuses[status.vehicle] = status
+
+    def count(self, events: list[AnyEvent]) -> None:
+        for trip in events:
+            if isinstance(trip, Trip):
+                self.judged_s[trip.vehicle] += trip.judged_s
 
 
 async def examine(settings: Settings, seconds: float) -> AsyncIterator[Finding]:
@@ -69,7 +74,14 @@ async def examine(settings: Settings, seconds: float) -> AsyncIterator[Finding]:
         if settings.cloud:
             yield await _check_broker("cloud", cloud_broker(settings))
         with scratch_state(Method()) as scratch:
-            runner = Runner(Method(), scratch.history, host=settings.vehicle, capacity=1000)
+            runner = Runner(
+                Method(),
+                scratch.history,
+                host=settings.vehicle,
+                capacity=1000,
+                conflicts=bool(settings.vehicle) and settings.conflicts,
+                listener=heard,
+            )
             try:
                 await _listen(feed, intake, runner, heard, seconds)
             except UserError as error:
@@ -78,7 +90,8 @@ async def examine(settings: Settings, seconds: float) -> AsyncIterator[Finding]:
                 )
             for finding in (
                 *_check_input(intake, heard, seconds),
-                *_check_streams(settings, heard, runner, seconds),
+                *_check_streams(settings, heard, seconds),
+                *_check_judging(heard, settings.vehicle),
             ):
                 yield finding
 
@@ -91,7 +104,11 @@ async def _listen(feed: Feed, intake: Intake, runner: Runner, heard: Heard, seco
             if isinstance(item, Batch):
                 heard.senders.update(item.sender.tolist())
                 heard.offsets.append(statistics.median(item.t) - time.time())
-                runner.feed(item, now)
+                heard.count(runner.feed(item, now))
+        heard.count(runner.tick(time.monotonic()))
+    for vehicle in runner.vehicles:
+        heard.status_changed(runner.status(vehicle, time.monotonic()))
+    heard.count(runner.finish())
 
 
 def _check_state(settings: Settings) -> Finding:
@@ -150,8 +167,8 @@ def _check_input(intake: Intake, heard: Heard, seconds: float) -> Iterator[Findi
         )
     else:
         formats = ", ".join(f"{name} ({count:,})" for name, count in heard.formats.most_common())
-        per_second = heard.senders.total() / seconds
-        rate = f"{per_second:,.1f} BSMs a second from {len(heard.senders):,} senders"
+        per_second, senders = heard.senders.total() / seconds, len(heard.senders)
+        rate = f"{per_second:,.1f} BSMs a second from {senders:,} sender{'s' * (senders != 1)}"
         yield Finding(
             "ok", "input", f"{rate}; formats: {formats}; {intake.skipped:,} of other types"
         )
@@ -168,9 +185,7 @@ def _check_input(intake: Intake, heard: Heard, seconds: float) -> Iterator[Findi
         yield Finding("warn", "input", fact, "docs/inputs.md lists the formats and ranges.")
 
 
-def _check_streams(
-    settings: Settings, heard: Heard, runner: Runner, seconds: float
-) -> Iterator[Finding]:
+def _check_streams(settings: Settings, heard: Heard, seconds: float) -> Iterator[Finding]:
     host = settings.vehicle
     streams = ", ".join(
         f"{topic!r} ({count / seconds:.0f}/s)" for topic, count in heard.topics.most_common(5)
@@ -195,20 +210,24 @@ def _check_streams(
             if rate >= _MIN_RATE
             else Finding("warn", "host", fact, advice)
         )
-    statuses = [runner.status(vehicle, time.monotonic()) for vehicle in runner.vehicles]
-    for each in [each for each in statuses if each.reason][:10]:
-        fact = f"{each.vehicle} is {each.status}: {each.reason}"
-        is_blind = each.status == Status.NOT_JUDGED
-        yield Finding(
-            "fail" if is_blind else "warn", "judging", fact, HINDRANCES[each.reason or ""]
-        )
-    faults = [(each.vehicle, *fault) for each in statuses for fault in each.sensor_fault.items()]
-    for vehicle, channel, condition in faults[:10]:
-        yield Finding(
-            "warn", "sensors", f"{channel} of {vehicle} is {condition}", _SENSOR_ADVICE[condition]
-        )
-    if runner.vehicles and not faults:
+
+
+def _check_judging(heard: Heard, host: str | None) -> Iterator[Finding]:
+    """The engine's own verdict on what was heard."""
+    findings = []
+    for vehicle, status in heard.statuses.items():
+        is_blind = status.status == Status.NOT_JUDGED or not heard.judged_s[vehicle]
+        for cause, advice in problems_of(status):
+            fact = f"{vehicle} is {status.status}: {cause}"
+            findings.append(Finding("fail" if is_blind else "warn", "judging", fact, advice))
+    yield from sorted(findings)[:_MOST_PROBLEMS]  # failures first
+    if findings or not heard.senders or (host and host not in heard.senders):
+        return
+    if judged_s := heard.judged_s.total():
         advice = (
             "A stuck or reversed sensor shows only in bends and stops: drive with --seconds 300."
         )
-        yield Finding("ok", "sensors", "no fault seen", advice)
+        yield Finding("ok", "judging", f"{judged_s:,} s judged, and no fault seen", advice)
+    else:
+        advice = "Listen for longer to learn the cause: --seconds 30."
+        yield Finding("fail", "judging", "nothing that was heard could be judged", advice)

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import socket
 import time
+import unicodedata
 from collections.abc import AsyncGenerator, Iterator
 
 from paho.mqtt.client import topic_matches_sub
@@ -15,7 +16,7 @@ from drivenorm.mqtt.broker import local_broker
 from drivenorm.mqtt.inbox import Inbox, Message
 from drivenorm.mqtt.subscriber import Subscriber
 from drivenorm.mqtt.topics import ANY, Topics, subject
-from drivenorm.settings import Settings, is_name
+from drivenorm.settings import Settings, is_name, normal_name
 
 
 class Feed:
@@ -26,7 +27,7 @@ class Feed:
         filters = [
             *self._filters,
             *filter(None, [settings.host_topic]),
-            topics.driver(self._host or ANY),
+            *map(topics.driver, _spellings(self._host or ANY)),
         ]
         self.inbox = Inbox()
         self.subscriber = Subscriber(local_broker(settings), filters, self.inbox)
@@ -50,7 +51,13 @@ class Feed:
         named = any(pattern.endswith(ANY) and _matches(topic, pattern) for pattern in self._filters)
         if not named and topic != self._topics.bsm(name):
             return Origin("", host)
+        name = normal_name(name)
         return Origin(name, name) if is_name(name) else None
+
+
+def _spellings(name: str) -> list[str]:
+    """A broker compares topics byte by byte."""
+    return sorted({name, unicodedata.normalize("NFD", name)})
 
 
 def _matches(topic: str, pattern: str | None) -> bool:

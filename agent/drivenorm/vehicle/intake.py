@@ -23,7 +23,7 @@ from drivenorm.formats.wire.decoded import Decoded, Origin, name_senders
 from drivenorm.formats.wire.minutes import Minutes
 from drivenorm.mqtt.inbox import Message
 from drivenorm.mqtt.topics import Topics, subject
-from drivenorm.settings import MAX_NAME_LENGTH, Shard, is_name
+from drivenorm.settings import MAX_NAME_LENGTH, Shard, is_name, normal_name
 
 LOG_EVERY_S = 10.0
 _UNSYNCHRONISED_S = 180.0  # a trip ends two minutes after its last message
@@ -57,7 +57,7 @@ class Intake:
         faults, first, prefix = Faults(), 0, self._driver_prefix
         for place in [i for i, message in enumerate(messages) if message[0].startswith(prefix)]:
             yield from self._decode(messages[first:place], faults, now)
-            if not self._holds or self._holds(subject(messages[place][0])):
+            if not self._holds or self._holds(normal_name(subject(messages[place][0]))):
                 yield from _sign_on(messages[place], faults)
             first = place + 1
         yield from self._decode(messages[first:], faults, now)
@@ -121,11 +121,11 @@ class Intake:
 def _sign_on(message: Message, faults: Faults) -> Iterator[SignOn]:
     """An unreadable key signs the last driver off, so that nobody is blamed wrongly."""
     topic, payload, retained = message
-    vehicle, key = subject(topic), _driver_key(payload)
+    vehicle, key = normal_name(subject(topic)), _driver_key(payload)
     if key is None or not is_name(vehicle):
         faults.add("bad_driver", topic)
     if is_name(vehicle):
-        yield SignOn(vehicle, key or "", retained)
+        yield SignOn(vehicle, normal_name(key or ""), retained)
 
 
 def _driver_key(payload: bytes) -> str | None:

@@ -12,7 +12,8 @@ from drivenorm.clock import DAY_S
 from drivenorm.cloud import aftermath
 from drivenorm.cloud.store import impacts, queries
 from drivenorm.cloud.store.queries import StoredEpisode
-from drivenorm.events import HINDRANCES, Status, VehicleStatus
+from drivenorm.engine.advice import problems_of
+from drivenorm.events import Status, VehicleStatus
 from drivenorm.mqtt.health import Health
 from drivenorm.vehicle.health import CLOUD_EVERY_S
 
@@ -119,13 +120,8 @@ def _condition(status: VehicleStatus, health: Health, online: bool) -> str:
 
 
 def _problems(status: VehicleStatus, health: Health | None) -> Iterator[str]:
-    faults = {name: how for name, how in status.sensor_fault.items() if how != "unavailable"}
-    for name, how in (
-        status.sensor_fault if status.status == Status.SENSOR_FAULT else faults
-    ).items():
-        yield f"{name} sensor {how}"[:80]
-    if reason := status.reason or (health and health.reason):
-        yield HINDRANCES.get(reason, reason[:80])
+    reason = status.reason or (health and health.reason) or None
+    yield from map(str, problems_of(msgspec.structs.replace(status, reason=reason)))
     if health:
         yield from ["cannot save"] * bool(health.storage_fault)
         yield from ["events lost"] * (health.outbox_full or health.events_lost > 0)

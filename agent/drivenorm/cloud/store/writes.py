@@ -199,5 +199,8 @@ class StoreSink:
     def seconds_sink(self) -> None:
         return None
 
+    def listener(self) -> None:
+        return None
+
     def forget(self) -> None:
         self._db.rollback()

@@ -19,6 +19,7 @@ from drivenorm.settings import MAX_NAME_LENGTH
 MAX_TRACKS = 2**15  # heard within _FORGET_S; further ones are not followed
 _MOST_TWINS = 64  # vehicles that send under one id
 _FORGET_S, _UNPLACED_S = 10.0, 5.0
+_MOVING = 3.0  # m/s; at this speed even a coarse position changes within _UNPLACED_S
 _CLOSE_S, _VERY_CLOSE_S = 1.5, 0.75
 _GEOMETRIES = get_args(events.Geometry)
 
@@ -38,6 +39,8 @@ class Watcher:
         self._free: list[int] = []
         self._pairs: dict[tuple[int, int], tuple[str, str]] = {}  # as open warnings named them
         self._sweep_at = 1024
+        self._fixes = np.zeros((host_capacity, 2))  # each host's, when `unplaced` last looked
+        self._fixed_at = np.zeros(host_capacity)  # when it last stood or had a new fix
         self._load_kernels()
 
     def feed(
@@ -57,9 +60,19 @@ class Watcher:
         self._reach = max(self._reach, int(hosts.max(initial=-1)) + 1)
         return self._watch(np.ascontiguousarray(batch.values).view(Bsm.dtype)[:, 0], rows, now)
 
-    def has_placed(self, host: int, now: float) -> bool:
-        """Whether that host has lately sent a position, a speed and a heading."""
-        return bool(now - self._hosts["heard_at"][host] < _UNPLACED_S)
+    def unplaced(self, now: float) -> set[int]:
+        """The hosts that lately sent no position, speed and heading, or whose position is stuck."""
+        tracks, hosts = np.asarray(self._tracks[: len(self._names)]), self._hosts[: self._reach]
+        own = np.flatnonzero(tracks["known"] & (tracks["host"] >= 0))
+        own = own[tracks["t"][own] == hosts["t"][tracks["host"][own]]]
+        slots, fixes = (
+            tracks["host"][own],
+            np.column_stack([tracks["lat"][own], tracks["lon"][own]]),
+        )
+        is_new = (fixes != self._fixes[slots]).any(axis=1) | (tracks["speed"][own] < _MOVING)
+        self._fixes[slots], self._fixed_at[slots[is_new]] = fixes, now
+        is_placed = now - np.minimum(hosts["heard_at"], self._fixed_at[: self._reach]) < _UNPLACED_S
+        return set(range(self._reach)) - set(slots[is_placed[slots]].tolist())
 
     def expire(self, now: float) -> list[Conflict]:
         return self._expire(0, self._reach, now)

@@ -16,6 +16,7 @@ from drivenorm.formats.units import ITS_EPOCH
 from drivenorm.formats.wire import messages, native
 from drivenorm.formats.wire.decoded import NO_SEC_MARK, Decoded, Origin, name_senders
 from drivenorm.formats.wire.minutes import Minutes
+from drivenorm.settings import normal_name
 
 Reader = Callable[[Iterator[bytes], Faults, str], Iterator[Decoded]]
 
@@ -89,6 +90,5 @@ def _decode(records: list[bytes], lines: list[int], faults: Faults, name: str) -
 
 def _labels(texts: list[str]) -> Categorical:
     codes: dict[str, int] = {}
-    return Categorical(
-        np.array([codes.setdefault(text, len(codes)) for text in texts], np.int32), list(codes)
-    )
+    column = np.array([codes.setdefault(text, len(codes)) for text in texts], np.int32)
+    return Categorical(column, list(map(normal_name, codes))).unique()

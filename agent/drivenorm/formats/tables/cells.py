@@ -62,7 +62,7 @@ def parse_booleans(cells: pl.Series) -> pl.Series:
 def parse_names(texts: pl.Series) -> pl.Series:
     """Strip spaces and a final ".0": pandas saves vehicle 51 as 51.0 if any cell is empty."""
     name = pl.first().fill_null("").str.strip_chars().str.replace(r"^(-?\d+)[.,]0$", "$1")
-    return texts.to_frame().select(name).to_series()
+    return texts.to_frame().select(name.str.normalize("NFC")).to_series()
 
 
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")

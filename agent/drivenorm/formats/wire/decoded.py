@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from drivenorm.bsm import FIELDS
 from drivenorm.kernels.structs import Floats
-from drivenorm.settings import MAX_NAME_LENGTH, NEIGHBOUR, is_name
+from drivenorm.settings import MAX_NAME_LENGTH, NEIGHBOUR, is_name, normal_name
 
 MAX_PAYLOAD = 65_536
 NO_SEC_MARK = math.inf  # the message should have a secMark, but that is unavailable
@@ -102,7 +102,7 @@ def name_senders(decoded: Decoded, origins: Sequence[Origin]) -> list[str]:
 
 
 def _by_id(id_: str) -> str:
-    return id_ if len(id_) <= MAX_NAME_LENGTH and _is_name(id_) else NEIGHBOUR
+    return normal_name(id_) if len(id_) <= MAX_NAME_LENGTH and _is_name(id_) else NEIGHBOUR
 
 
 _is_name = functools.lru_cache(2**14)(is_name)

@@ -1,0 +1,34 @@
+"""What a status says is wrong, and what to do, in the words that every command and page uses."""
+
+from typing import NamedTuple
+
+from drivenorm.events import HINDRANCES, Status, VehicleStatus
+
+_SENSOR_ADVICE = {
+    "reversed": "The default detector corrects it. Check the unit's mounting and sign convention.",
+    "unavailable": "Have the unit send it. Either of ay and yaw is enough.",
+    "stuck": "Check the sensor, or the unit's link to the vehicle's bus.",
+    "unresponsive": "Check the sensor, and its unit of measure.",
+    "noisy": "Check that the unit is fixed firmly.",
+    "implausible": "Check the sensor's unit of measure and its calibration.",
+}
+
+
+class Problem(NamedTuple):
+    cause: str
+    advice: str  # empty for a cause that only a later release knows
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.advice}" if self.advice else self.cause
+
+
+def problems_of(status: VehicleStatus) -> list[Problem]:
+    """A sensor that a unit lacks is no problem while the others make up for it."""
+    problems = [
+        Problem(f"{channel} sensor {condition}"[:80], _SENSOR_ADVICE.get(condition, ""))
+        for channel, condition in status.sensor_fault.items()
+        if condition != "unavailable" or status.status == Status.SENSOR_FAULT
+    ]
+    if status.reason:
+        problems.append(Problem(status.reason[:80], HINDRANCES.get(status.reason, "")))
+    return problems
