@@ -25,6 +25,7 @@ cloud_password_file:
 cloud_ca:            # the authority to trust, as PEM; empty is the system's
 cloud_cert:          # a client certificate, and its key
 cloud_key:
+cloud_client_id:     # for a broker that prescribes one; it must differ from box to box
 broker_username:     # the same six, for `broker`
 broker_password:
 broker_password_file:

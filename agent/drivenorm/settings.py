@@ -202,6 +202,7 @@ class Settings(Method, Reading):
     cloud_ca: UserPath | None = None
     cloud_cert: UserPath | None = None
     cloud_key: UserPath | None = None
+    cloud_client_id: Name | None = None
     broker_username: str | None = None
     broker_password: SecretStr | None = None
     broker_password_file: UserPath | None = None

@@ -34,6 +34,12 @@ class Topics:
     def health(self, daemon: str) -> str:
         return f"{self.prefix}/health/{daemon}"
 
+    def requests(self, daemon: str) -> str:
+        return f"{self.prefix}/requests/{daemon}"
+
+    def manifests(self, daemon: str) -> str:
+        return f"{self.prefix}/manifests/{daemon}"
+
     def kind_of(self, topic: str) -> str:
         return topic.removeprefix(f"{self.prefix}/").partition("/")[0]
 
