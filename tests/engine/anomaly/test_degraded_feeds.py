@@ -40,6 +40,41 @@ def with_another(batch, clock_offset):
     return Batch(values, Categorical.repeat("car", len(values)))
 
 
+def picked(batch, places):
+    return Batch(batch.values[places], Categorical.repeat("car", len(places)))
+
+
+def at_rate(batch, hertz):
+    t = np.arange(batch.t[0], batch.t[-1], 1 / hertz)
+    values = np.column_stack([np.interp(t, batch.t, column) for column in batch.values.T])
+    return changed(Batch(values, Categorical.repeat("car", len(t))), t=t.round(3))
+
+
+def twice(batch, lag):
+    """As two radios deliver it, one of them so many messages behind."""
+    places = np.arange(len(batch))
+    return picked(batch, np.argsort(np.r_[places, places + lag + 0.5]) % len(batch))
+
+
+def chance(batch):
+    return np.random.default_rng(0).random(len(batch))
+
+
+def shuffled(batch):
+    return picked(batch, np.argsort(np.arange(len(batch)) + 3 * chance(batch)))
+
+
+ONE_SENDER = {
+    "20 Hz, twice": lambda batch: twice(at_rate(batch, 20), 3),
+    "50 Hz, twice, 3 s apart": lambda batch: twice(at_rate(batch, 50), 150),
+    "50 Hz, shuffled": lambda batch: shuffled(at_rate(batch, 50)),
+    "rough clock": lambda batch: changed(batch, t=batch.t + 0.25 * chance(batch)),
+    "whole seconds, twice": lambda batch: twice(in_whole_seconds(batch), 0),
+    "whole seconds, shuffled": lambda batch: shuffled(in_whole_seconds(batch)),
+    "GNSS jumps": lambda batch: changed(
+        batch, lat=batch.column("lat") + 3e-4 * (chance(batch) < 0.03)
+    ),
+}
 JUDGED = {
     "congested": congested,
     "3 Hz": lambda batch: batch[::3],
@@ -53,6 +88,7 @@ SAID = {
     "frozen times": (lambda batch: changed(batch, t=NOON), "bad_times"),
     "two senders": (lambda batch: with_another(batch, 0.05), "two_senders"),
     "two senders, clocks apart": (lambda batch: with_another(batch, -20), "two_senders"),
+    "two senders, one 3 s ahead": (lambda batch: with_another(batch, 3), "two_senders"),
     "zeros": (lambda batch: changed(batch, speed=0, ax=0, ay=0, yaw=0), "stuck"),
     "km/h": (lambda batch: changed(batch, speed=batch.column("speed") * 3.6), "implausible"),
     "mph": (lambda batch: changed(batch, speed=batch.column("speed") * 2.237), "implausible"),
@@ -77,9 +113,18 @@ def test_a_sparse_feed_is_judged_and_its_stop_flagged(name, seed):
     assert events[-1].judged_s >= 0.9 * events[-1].seconds
 
 
+@pytest.mark.parametrize("name", ONE_SENDER)
+def test_one_sender_is_not_taken_for_two(name):
+    events = judge(ONE_SENDER[name](hard_stop()), method=DEFAULT)
+    (flag,) = flags(events, "raised")
+    assert flag.t - NOON > STOP_AT
+    assert events[-1].judged_s >= 0.9 * events[-1].seconds
+
+
+@pytest.mark.parametrize("every", [10, 18])
 @pytest.mark.parametrize("column", ["speed", "ax", "ay", "yaw", "heading"])
-def test_one_spike_in_a_sparse_feed_raises_nothing(column):
-    batch = changed(Drive(10).cruise(30).batch("car", NOON)[::10])
+def test_one_spike_in_a_sparse_feed_raises_nothing(column, every):
+    batch = changed(Drive(10).cruise(40).batch("car", NOON)[::every])
     batch.column(column)[15] += 9 if column in ("speed", "ax", "ay") else 50
     assert flags(judge(batch, method=DEFAULT)) == []
 
@@ -143,7 +188,7 @@ VALUES = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", [*range(120), 760, 990, 1032, 1232])
 def test_a_hard_stop_is_flagged_or_the_status_says_why_not(seed):
     random = np.random.default_rng(seed)
     sound = hard_stop(seed % 10)

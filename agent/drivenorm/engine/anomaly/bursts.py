@@ -9,28 +9,31 @@ from drivenorm.kernels.structs import Struct
 _BUNCHED_S = 0.03  # between two messages of a burst
 _LONGEST_BURST_S = 0.095  # as stamped; a longer one is simply a fast feed
 _LONGEST_GAP_S = 2.05  # between bursts; a longer one is a silence
+_STRAGGLER_S = 1.05  # a message this far behind the last belongs to the burst before
 _FASTEST_PACE_S = 0.04
 _MEMORY = 0.8  # the weight of the earlier bursts in the pace
-_CATCH_UP = 0.9  # of the pace, until the given times are the stamps again
+_CATCH_UP = 0.9  # a share of the pace, which lets the stamps overtake the given times
 
 
 class Bursts(Struct):
     stamp: float  # the last message's own time
     given: float  # and the time that it was given
-    start: float  # these three are of the present burst
-    gap: float
-    count: int
-    elapsed: float  # these two give the pace
+    start: float  # of the present burst
+    gap: float  # from the start of the burst before
+    count: int  # of the messages in the present burst
+    elapsed: float  # fading sums over the earlier bursts, whose ratio is the pace
     messages: float
 
 
 @helper
 def spread(bursts: Bursts, stamp: float, is_same: bool) -> float:
-    """The time to give a message. One that `is_same` as the last may be a copy, and stays put."""
+    """A message's new time. One that `is_same` as the last may be a copy, so takes no turn."""
     step, gap = stamp - bursts.stamp, stamp - bursts.start
     is_bunched = 0 <= step < _BUNCHED_S and gap < _LONGEST_BURST_S
-    if is_bunched and is_same:
+    if -_STRAGGLER_S < step < 0:
         return stamp
+    if is_bunched and is_same:
+        return max(stamp, bursts.given)
     if not is_bunched:
         if 0 < gap <= _LONGEST_GAP_S:
             bursts.elapsed = _MEMORY * bursts.elapsed + gap

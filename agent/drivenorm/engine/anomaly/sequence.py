@@ -17,8 +17,9 @@ IMPLAUSIBLE_S = 366 * 86_400.0  # further away than this, a message is never bel
 RESENT = 100  # this many messages from earlier in the trip are taken for repeats, and dropped
 RING = 64
 _SET_BACK = 4  # this many out of order in a row mean that the clock was set back
-_TENTHS = 1024  # of a second, for which it is known what was said
-_LAPS, _DIGESTS = 127, 251  # a mark holds one of each
+_JITTER_S = 0.5  # how far a link or a rough clock may shuffle one sender's messages
+_TENTHS = 1024  # of a second: how far back a repeat can be told from a new message
+_LAPS, _DIGESTS = 127, 251  # their product fits in a mark's 16 bits
 
 
 class Arrival(enum.IntEnum):
@@ -53,8 +54,9 @@ class Sequence(Struct):
     since: float  # the start of the present trip
     resent: int
     behind: int  # messages in a row that were older, and no repeats
-    overlaps: int  # tenths of a second in a row for which something else had been said
-    overlapped: int  # the last of them
+    overlaps: int  # tenths of a second in a row that came again with different values
+    overlapped: int  # the last such tenth
+    repeated: int  # the last tenth that came again with the same values
     holding: bool
     held: Motion
     incoming: Motion
@@ -74,7 +76,10 @@ def admit(sequence: Sequence, slot: int, message: Motion, out: Samples) -> None:
     overlaps = _follow_overlaps(sequence, motion.t, digest, is_behind)
     confirms = sequence.holding and _confirms(sequence, motion.t)
     follows_stray = sequence.holding and not confirms
-    note_arrival(sequence.senders, motion, motion.t - sequence.latest, overlaps, follows_stray)
+    elapsed = motion.t - sequence.latest
+    if not 0 < elapsed <= LEAP_S:  # until it is confirmed, a leap may be another sender's clock
+        elapsed = LEAP_S if confirms else 0.0
+    note_arrival(sequence.senders, motion, elapsed, overlaps, follows_stray)
     if sequence.overlaps >= _SET_BACK and not is_suspect(sequence.senders):
         sequence.holding = False
         _append(sequence, slot, motion, True, out)
@@ -112,23 +117,25 @@ def release(sequence: Sequence, slot: int, silence: float, out: Samples) -> None
 
 @helper
 def _follow_overlaps(sequence: Sequence, t: float, digest: int, is_behind: bool) -> bool:
-    """Whether it is out of order, and neither a repeat nor merely late.
+    """Whether a message is out of order, and neither a repeat nor merely late.
 
-    A message that was sent again says what was said before. After a clock's step back, it does not.
+    A repeat has the values that its time had before. After a clock's step back, the values differ.
     """
     if not is_behind:
         sequence.overlaps = 0
         return False
     tenth = _tenth(t)
     before, mark = sequence.marks[tenth % _TENTHS], _mark(tenth, digest)
-    if before == mark:
-        sequence.overlaps = 0
+    # Of a fast feed's several messages in a tenth, only the first has a mark. It decides for all.
+    if before == mark or tenth == sequence.repeated:
+        sequence.overlaps, sequence.repeated = 0, tenth
         return False
     sequence.behind += 1
     is_taken = before // _DIGESTS == mark // _DIGESTS
-    if is_taken and tenth != sequence.overlapped:
+    if is_taken and (tenth > sequence.overlapped or not sequence.overlaps):
         sequence.overlaps, sequence.overlapped = sequence.overlaps + 1, tenth
-    return is_taken or t < sequence.latest - LATE_S
+    shuffled_s = _JITTER_S + max(sequence.bursts.gap, 0.0)
+    return sequence.latest - t > (shuffled_s if is_taken else LATE_S)
 
 
 @helper
@@ -138,7 +145,7 @@ def _tenth(t: float) -> int:
 
 @helper
 def _digest(motion: Motion) -> int:
-    """A little of what a message says: enough to tell it from another, and no more."""
+    """A hash of a message's values, too short to give its position away."""
     total = 0.0
     for value in (motion.speed, 3 * motion.ax, 7 * motion.yaw, 1e4 * motion.lat, 1e4 * motion.lon):
         total += 0.0 if math.isnan(value) else value
@@ -147,7 +154,7 @@ def _digest(motion: Motion) -> int:
 
 @helper
 def _mark(tenth: int, digest: int) -> int:
-    """The lap of the ring, which is never 0, with the digest."""
+    """The digest, with the ring's lap to tell it from an older mark. An unused mark is 0."""
     return (tenth // _TENTHS % _LAPS + 1) * _DIGESTS + digest
 
 

@@ -12,6 +12,7 @@ from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Struct
 
 _LONGEST_STEP_S = 2.05
+_WHOLE_STOP_S = 1.2  # most of a hard stop fits between two messages this far apart
 _LASTS_S = 1.5  # a unit in dense traffic returns to 10 Hz for a hard stop, and the filters refill
 
 
@@ -25,9 +26,10 @@ class Sparse(Struct):
     sideways: float
     ax: float  # these two as estimated
     ay: float
-    slope: float  # of the speed, into it
+    slope: float  # of the speed, since the sample before
+    earlier_slope: float
     step: float
-    until: float  # the feed counts as sparse
+    until: float  # when the feed stops counting as sparse
 
 
 @helper
@@ -47,19 +49,32 @@ def estimate(
         slope = (now.speed - last.speed) / step
         ax = _agreed(forward, last.forward, slope)
         by_speed = _agreed(0.0, 2 * last.slope, slope)  # one lone step in the speed is a glitch
-        if math.isnan(forward) or (forward == last.forward and abs(by_speed) > abs(ax)):
-            ax = by_speed  # the sensor is absent, or may be stuck
+        if by_speed * last.earlier_slope < -(by_speed**2):  # it is only coming back from a leap
+            by_speed = 0.0
+        is_doubtful = forward == last.forward or ax * by_speed < 0  # stuck, or reversed
+        if math.isnan(forward) or (is_doubtful and abs(by_speed) > abs(ax)):
+            ax = by_speed
+        if _was_whole_stop(last, slope) and not abs(ax) > abs(last.slope):
+            ax = last.slope
         if math.isnan(turning):
             turn = math.radians((now.heading - last.heading + 180) % 360 - 180)
             turning = now.speed * turn / step
         ay = _agreed(sideways, last.sideways, turning)
     last.t, last.speed, last.heading, last.step = now.t, now.speed, now.heading, step
-    last.forward, last.sideways, last.slope = forward, sideways, slope
+    last.forward, last.sideways = forward, sideways
+    last.earlier_slope, last.slope = last.slope, slope
     # The change took anything from JERK_S to the whole step, so their geometric mean is taken.
     duration = math.sqrt(max(step, JERK_S) * JERK_S)
     jx, jy = (ax - last.ax) / duration, (ay - last.ay) / duration
     last.ax, last.ay = ax, ay
     return ax, ay, jx, jy
+
+
+@helper
+def _was_whole_stop(last: Sparse, slope: float) -> bool:
+    """Whether the speed fell over the last long step. A spike would rise before it or after it."""
+    rise = max(last.earlier_slope, 0.0) + max(slope, 0.0)
+    return last.step > _WHOLE_STOP_S and 4 * rise < -last.slope < MOST_GRIP
 
 
 @helper
