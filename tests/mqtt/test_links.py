@@ -53,7 +53,7 @@ def test_bulk_messages_skip_gmqtts_dispatch_and_wait_while_reading_is_paused(run
     async def test(broker):
         heard, dispatched = [], []
         async with open_session(broker) as session:
-            await session.publish("t/old", b"kept", qos=1, retain=True)
+            await session.publish("t/old", b"kept", retain=True)
         async with open_bulk_client(broker) as reader, open_bulk_client(broker) as writer:
             reader.on_message = lambda *arguments: dispatched.append(arguments)
             reader.deliver_to(heard.append)
@@ -77,10 +77,10 @@ def test_a_clean_disconnect_discards_the_will(run):
     async def test(broker):
         async with open_session(broker) as listener:
             await listener.subscribe([("t", 0)])
-            async with open_session(broker, ("t", b"will")):
+            async with open_session(broker, will=("t", b"will")):
                 pass
             await asyncio.sleep(0.2)
-            await listener.publish("t", b"last", qos=1, expiry_s=5)
+            await listener.publish("t", b"last", expiry_s=5)
             assert [message.payload for message in await listener.receive(0.1)] == [b"last"]
 
     run(test)
@@ -93,21 +93,21 @@ def test_each_publish_gets_its_own_reason_code(new_broker, tmp_path):
     async def main():
         async with open_session(Broker(LOOPBACK, port)) as session:
             topics = ["allowed", "forbidden"] * 30
-            return await asyncio.gather(*(session.publish(t, b"", qos=1) for t in topics))
+            return await asyncio.gather(*(session.publish(t, b"") for t in topics))
 
-    assert [code.is_failure for code in asyncio.run(main())] == [False, True] * 30
+    assert asyncio.run(main()) == [None, "not authorized"] * 30
 
 
 def test_a_kept_session_gets_again_what_it_did_not_acknowledge(broker):
     async def main():
         address = Broker(LOOPBACK, broker.port)
-        async with open_session(address, kept_as="store") as session:
+        async with open_session(address, "store", kept=True) as session:
             await session.subscribe([("t", 1)])
-            await session.publish("t", b"stored", qos=1)
+            await session.publish("t", b"stored")
             session.acknowledge(*await session.receive(0))
-            await session.publish("t", b"not stored", qos=1)
+            await session.publish("t", b"not stored")
             await session.receive(0)
-        async with open_session(address, kept_as="store") as session:
+        async with open_session(address, "store", kept=True) as session:
             assert [message.payload for message in await session.receive(0.1)] == [b"not stored"]
             broker.stop()
             with pytest.raises(LinkError, match="closed"):
@@ -133,7 +133,7 @@ def test_links_retry_quietly_when_the_server_misbehaves(fault, monkeypatch):
     async def main():
         async with await asyncio.start_server(serve, LOOPBACK, 0) as server:
             broker = Broker(*server.sockets[0].getsockname())
-            links = Publisher(broker, "cloud", None, None), Subscriber(broker, ["t"], Inbox())
+            links = Publisher(broker, "cloud"), Subscriber(broker, ["t"], Inbox())
             tasks = [asyncio.create_task(link.run()) for link in links]
             await until(lambda: len(attempts) >= 6)
             assert not any(task.done() for task in tasks)
@@ -144,7 +144,7 @@ def test_links_retry_quietly_when_the_server_misbehaves(fault, monkeypatch):
 def test_the_embedded_broker_stops_quietly_with_clients_connected():
     async def main():
         broker = Broker(LOOPBACK, free_port())
-        publisher = Publisher(broker, "cloud", ("will", b"gone"), None)
+        publisher = Publisher(broker, "cloud", ("will", b"gone"))
         subscriber = Subscriber(broker, ["t"], Inbox())
         async with embedded_broker(broker.port):
             tasks = [asyncio.create_task(link.run()) for link in (publisher, subscriber)]

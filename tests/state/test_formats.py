@@ -44,7 +44,7 @@ def test_a_state_keeps_its_table_its_outbox_and_its_open_flag(number, tmp_path):
     with read_state(tmp_path) as state:
         method = Method(preset=state.method.preset)
     with running(method, tmp_path) as (runner, state):
-        assert [letter.payload for letter in state.outbox.oldest(9)] == [b'{"waiting":true}']
+        assert [letter.payload for letter in state.outbox.undelivered()] == [b'{"waiting":true}']
         runner.resume(0.0)
         assert runner.finish()[0].state == "cleared"
     assert_shows_as_it_did(number, tmp_path)

@@ -42,7 +42,7 @@ def test_the_outbox_keeps_its_order_across_a_restart(tmp_path):
     with open_state(tmp_path, PAPER) as state:
         for payload in (b"1", b"2", b"3"):
             state.outbox.add("topic", payload)
-        state.outbox.forget(1)
+        state.outbox.note_sent(1, keep_after=0)
         state.commit()
     with open_state(tmp_path, PAPER) as state:
-        assert [entry.payload for entry in state.outbox.oldest(10)] == [b"2", b"3"]
+        assert [entry.payload for entry in state.outbox.undelivered()] == [b"2", b"3"]

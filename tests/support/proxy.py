@@ -14,6 +14,7 @@ class Proxy:
         self.bytes = self.packets = self.calls = 0
         self._port, self._peers, self._closed = port, {}, False
         self._swallowed = set()  # a stream with a hole in it can never be used again
+        self._abandoned = []
         self._lock = threading.Lock()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"mqtt://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -28,10 +29,20 @@ class Proxy:
                 with contextlib.suppress(OSError):
                     end.shutdown(socket.SHUT_RDWR)
 
+    def abandon(self):
+        """Hang up on the callers alone, and stay down. Returns the broker's ends, still open."""
+        with self._lock:
+            self.mode, ends, self._peers = "down", list(self._peers), {}
+            held = [end for end in ends if end.getpeername()[1] == self._port]
+            for end in set(ends) - set(held):
+                end.shutdown(socket.SHUT_RDWR)
+            self._abandoned += ends
+            return held
+
     def close(self):
         self._closed = True
         self._thread.join()
-        for end in (self._listener, *self._peers):
+        for end in (self._listener, *self._peers, *self._abandoned):
             end.close()
 
     def _serve(self):

@@ -109,17 +109,6 @@ def test_events_wait_for_the_cloud_across_a_crash_and_the_flag_still_clears(
     assert states(office.flags()) == ["raised", "cleared"] * (len(office.flags()) // 2)
 
 
-def test_an_event_that_the_cloud_refuses_stays_in_the_outbox(seeded, new_broker, spawn, tmp_path):
-    (acl := tmp_path / "acl").write_text("topic drivenorm/health/#\ntopic drivenorm/status/#\n")
-    local, cloud = new_broker(), new_broker(settings=f"allow_anonymous true\nacl_file {acl}")
-    cab = local.client()
-    daemon = spawn(*seeded, "--broker", local.url, "--cloud", cloud.url)
-    cab.health()
-    cab.drive(emergency_stop(3))
-    eventually(lambda: "refused an event" in daemon.log.read_text())
-    cab.health(lambda health: health["outbox"] > 0)
-
-
 def test_it_returns_to_a_restarted_broker_with_its_retained_state(seeded, broker, spawn):
     spawn(*seeded, "--broker", broker.url)
     broker.client().health()

@@ -1,14 +1,17 @@
 """The daemon on a disk that is full or read-only, at its outbox's bound, and over months."""
 
+import asyncio
 import contextlib
+import sqlite3
 
 import psutil
 import pytest
 
+from drivenorm.settings import Settings
 from drivenorm.state.database import DATABASE
 from drivenorm.state.live import LiveState
 from drivenorm.state.outbox import Entry, FallbackClear
-from support.drives import DEFAULT, emergency_stop
+from support.drives import emergency_stop
 from support.months import live_through
 from support.processes import eventually, stop
 
@@ -80,15 +83,37 @@ def test_memory_and_disk_stay_flat_once_the_kept_days_are_full(rig):
 
 def test_what_an_unreadable_state_held_is_delivered_once_it_is_back(tmp_path):
     old, clear, new = (Entry("events", word) for word in (b"raised", b"cleared", b"new"))
-    with contextlib.closing(LiveState(folder := tmp_path / "state", DEFAULT, 10)) as state:
+    settings = Settings(state=tmp_path / "state")
+    with contextlib.closing(LiveState(settings)) as state:
         state.outbox.post(old, opens=FallbackClear("episode", "car", True, *clear))
-        state.flush(0)
-    (path := folder / DATABASE).rename(away := tmp_path / "away")
+        state.flush_last()
+    (path := settings.state / DATABASE).rename(away := tmp_path / "away")
     path.mkdir()  # which nobody can open
-    with contextlib.closing(LiveState(folder, DEFAULT, 10)) as state:
+    with contextlib.closing(LiveState(settings)) as state:
         assert state.fault
         state.outbox.post(new)
         path.rmdir()
         away.rename(path)
-        state.flush(0)
-        assert (state.fault, state.outbox.oldest(10)) == (None, [old, new, clear])
+        state.flush_last()
+        assert state.fault is None
+        assert [Entry(*row[1:]) for row in asyncio.run(state.outbox.take(10))] == [old, new, clear]
+
+
+def test_stopping_with_no_disk_and_no_cloud_says_what_is_lost(rig):
+    rig.link.cut()
+    rig.start(speed=20)
+    set_full(rig, True)
+    rig.drive(emergency_stop(0))
+    rig.health(lambda health: health["storage_fault"] and health["outbox"])
+    rig.daemon.terminate()
+    assert rig.daemon.wait(30) == 1
+
+
+def test_the_cab_and_the_cloud_hear_while_a_commit_hangs(rig):
+    rig.start(speed=20)
+    with contextlib.closing(sqlite3.connect(rig.state / DATABASE)) as other:
+        other.execute("BEGIN IMMEDIATE")  # the daemon's write waits 5 s for this lock
+        rig.drive(emergency_stop(0))
+        eventually(lambda: rig.warnings() and not rig.missing())
+        assert "cannot save" not in rig.daemon.log.read_text()
+    eventually(lambda: rig.stored_days() == [0])

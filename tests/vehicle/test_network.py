@@ -11,7 +11,7 @@ from drivenorm.formats.wire.messages import ENCODERS
 from drivenorm.settings import Settings
 from drivenorm.vehicle.daemon import run_daemon
 from support.drives import DAY, NOON, emergency_stop
-from support.processes import eventually
+from support.processes import drivenorm, eventually
 from support.rig import close_call
 
 SOON_S = 30  # a retry comes within 4 s, and a silent link is given up after 10
@@ -119,3 +119,34 @@ def test_an_event_dated_by_an_unsynchronised_clock_says_so(broker, request, tmp_
             await asyncio.wait([daemon])
 
     assert asyncio.run(first_flag()).get("clock_unsynchronised", False) != synchronised
+
+
+def test_a_late_will_does_not_replace_the_health_of_a_vehicle_that_is_back(rig):
+    rig.start(speed=1)
+    rig.office.health(lambda health: health["cloud_connected"])
+    held = rig.link.abandon()
+    rig.health(lambda health: not health["cloud_connected"])
+    rig.office.heard.clear()
+    rig.link.mode = "up"
+    rig.office.health(lambda health: health["cloud_connected"])
+    for end in held:  # as when the broker's keep-alive runs out
+        end.close()
+    time.sleep(0.5)
+    assert rig.office.on("health/+")[-1]["online"]
+
+
+def test_one_broker_that_denies_events_still_carries_warnings_and_health(
+    new_broker, spawn, tmp_path
+):
+    (acl := tmp_path / "acl").write_text("topic deny drivenorm/events/#\ntopic drivenorm/#\n")
+    broker = new_broker(settings=f"allow_anonymous true\nacl_file {acl}")
+    cab = broker.client()
+    options = "--vehicle", "car", "--broker", broker.url, "--state", tmp_path / "state"
+    spawn("run", *options)
+    cab.health()
+    for day in range(3):
+        cab.drive(emergency_stop(day))
+    eventually(lambda: [flag["state"] for flag in cab.flags("warnings/#")].count("raised") == 3)
+    assert cab.health(lambda health: health["events_refused"] > 3)["refusal"].endswith("authorized")
+    findings = drivenorm("doctor", *options, "--seconds", "1", check=False).stdout
+    assert "the broker refused" in findings

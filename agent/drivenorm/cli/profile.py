@@ -162,10 +162,10 @@ def reset(
             store.history.erase_driver(vehicle, driver)
         else:
             store.history.erase(vehicle)
-            store.outbox.clear_episodes_of(vehicle)
+        store.outbox.erase(vehicle, driver)
         drop_copy(folder)
         store.scrub()
-        waiting = len(store.outbox)
+        waiting = store.outbox.last - store.outbox.sent
     tell(f"Erased {days} days of {driver or vehicle!r}.")
     if waiting:
         tell(f"The {waiting:,} events in the outbox stay until the daemon has delivered them.")

@@ -40,7 +40,7 @@ async def run_cloud(settings: Settings) -> None:
 
 async def _serve(settings: Settings, ingest: Ingest) -> NoReturn:
     broker, inbox = cloud_broker(settings), Inbox()
-    publisher = Publisher(broker, "output", will=None, outbox=None)
+    publisher = Publisher(broker, "output")
     lists = FlagLists(Topics(settings.prefix, settings.region), publisher)
     subscriber = Subscriber(broker, lists.filters, inbox)
     collector = Collector(broker, ingest.session_id, ingest.filters, ingest.store)

@@ -8,7 +8,7 @@ import random
 import secrets
 import ssl
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -45,6 +45,7 @@ class Broker:
     ca: Path | None = None
     cert: Path | None = None
     key: Path | None = None
+    client_id: str | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{'mqtts' if self.tls else 'mqtt'}://{self.host}:{self.port}"
@@ -53,6 +54,13 @@ class Broker:
     def keepalive_s(self) -> int:
         """Longer for a remote broker, because pings are most of a vehicle's mobile data."""
         return 20 if is_loopback(self.host) else 60
+
+    def new_client_id(self, suffix: str = "") -> str:
+        """A link keeps its id for life, so that reconnecting ends the old connection and its will.
+
+        It is random unless prescribed, because cloned cards would share a stored one.
+        """
+        return self.client_id + suffix if self.client_id else f"drivenorm-{secrets.token_hex(6)}"
 
     def tls_context(self) -> ssl.SSLContext | None:
         return _tls_context(self.ca, self.cert, self.key) if self.tls else None
@@ -66,7 +74,8 @@ def local_broker(settings: Settings) -> Broker:
 
 
 def cloud_broker(settings: Settings) -> Broker:
-    return _broker("cloud", settings) if settings.cloud else local_broker(settings)
+    broker = _broker("cloud", settings) if settings.cloud else local_broker(settings)
+    return replace(broker, client_id=settings.cloud_client_id)
 
 
 def is_loopback(host: str) -> bool:
@@ -111,11 +120,6 @@ def _tls_context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SS
         names = ", ".join(map(str, filter(None, (ca, cert, key))))
         raise UserError(f"cannot load {names} as unencrypted PEM: {error.strerror}") from None
     return context
-
-
-def client_id() -> str:
-    """Random, because a broker lets one client use an id, and cloned SD cards would share one."""
-    return f"drivenorm-{secrets.token_hex(6)}"
 
 
 async def keep_connected(

@@ -15,7 +15,7 @@ import gmqtt
 from gmqtt.mqtt.constants import MQTTv311
 from gmqtt.mqtt.package import PublishPacket
 
-from drivenorm.mqtt.broker import CLOSED, NO_ANSWER, TIMEOUT_S, Broker, LinkError, client_id
+from drivenorm.mqtt.broker import CLOSED, NO_ANSWER, TIMEOUT_S, Broker, LinkError
 from drivenorm.mqtt.inbox import Message
 
 _REFUSED = 0x80
@@ -23,8 +23,8 @@ _PUBLISH, _RETAINED = 0x30, 0x01  # at QoS 0
 
 
 class BulkClient(gmqtt.Client):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__(client_id())
+    def __init__(self, client_id: str) -> None:
+        super().__init__(client_id)
         self.lost = asyncio.Event()
         self._packets: list[bytes] = []
         self.on_disconnect = lambda *_: self.lost.set()
@@ -77,8 +77,8 @@ class BulkClient(gmqtt.Client):  # type: ignore[misc]
 
 
 @contextlib.asynccontextmanager
-async def open_bulk_client(broker: Broker) -> AsyncIterator[BulkClient]:
-    client, tls = BulkClient(), broker.tls_context() or False
+async def open_bulk_client(broker: Broker, client_id: str = "") -> AsyncIterator[BulkClient]:
+    client, tls = BulkClient(client_id or broker.new_client_id()), broker.tls_context() or False
     if broker.username:
         client.set_auth_credentials(broker.username, broker.password)
     try:

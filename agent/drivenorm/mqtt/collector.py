@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from drivenorm.mqtt.broker import Broker, keep_connected
+from drivenorm.mqtt.broker import Broker, LinkError, keep_connected
 from drivenorm.mqtt.inbox import Message
 from drivenorm.mqtt.session import open_session
 
@@ -27,8 +27,9 @@ class Collector:
 
     async def _collect(self, connected: Callable[[], None]) -> None:
         try:
-            async with open_session(self._broker, kept_as=self._id) as session:
-                await session.subscribe(self._filters)
+            async with open_session(self._broker, self._id, kept=True) as session:
+                if not await session.subscribe(self._filters):
+                    raise LinkError("the broker refused the subscription")
                 self.subscribed = True
                 connected()
                 while True:

@@ -7,7 +7,8 @@ import asyncio
 import contextlib
 import socket
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 import paho.mqtt.client as paho
@@ -16,9 +17,10 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from drivenorm.mqtt.broker import CLOSED, NO_ANSWER, TIMEOUT_S, Broker, LinkError, client_id
+from drivenorm.mqtt.broker import CLOSED, NO_ANSWER, TIMEOUT_S, Broker, LinkError
 
 _SESSION_EXPIRY_S, _RECEIVE_MAXIMUM = 30 * 86_400, 1000
+_HEADER_BYTES = 16  # the most that a message adds to its topic and payload
 _CONNACK = 0  # its key among the awaited replies, since no packet has this id
 
 _T = TypeVar("_T")
@@ -30,26 +32,29 @@ class _UnsupportedVersionError(LinkError):
 
 
 class Session:
-    """Every wait raises `LinkError` as soon as the connection is lost."""
+    """Its coroutines raise `LinkError` as soon as the connection is lost, or falls silent."""
 
-    def __init__(self, version: MQTTProtocolVersion, kept_as: str | None = None) -> None:
+    def __init__(self, version: MQTTProtocolVersion, client_id: str, kept: bool = False) -> None:
+        self.receive_maximum, self._largest_packet = 65_535, 2**28  # unless the broker sets them
+        self._answered_at = time.monotonic()
         self._loop = asyncio.get_running_loop()
         self._lost: asyncio.Future[str] = self._loop.create_future()  # its result says why
         self._replies: dict[int, asyncio.Future[Any]] = {}  # by packet id
         self._received: list[paho.MQTTMessage] = []
         self._has_received = asyncio.Event()
         self._keepalive: asyncio.TimerHandle | None = None
-        self._persistent = bool(kept_as)
+        self._persistent = kept
         self._client = client = paho.Client(
             CallbackAPIVersion.VERSION2,
-            kept_as or client_id(),
-            clean_session=None if version == paho.MQTTv5 else not kept_as,
+            client_id,
+            clean_session=None if version == paho.MQTTv5 else not kept,
             protocol=version,
             reconnect_on_failure=False,
             manual_ack=True,
         )
-        client.on_connect = lambda _c, _u, _flags, code, _p: self._on_reply(_CONNACK, code)
-        client.on_publish = lambda _c, _u, mid, code, _p: self._on_reply(mid, code)
+        client.max_inflight_messages = 0  # a `Window` limits them
+        client.on_connect = lambda _c, _u, _flags, code, limits: self._on_connect(code, limits)
+        client.on_publish = lambda _c, _u, mid, code, _p: self._on_reply(mid, _refusal(code))
         client.on_subscribe = lambda _c, _u, mid, codes, _p: self._on_reply(mid, codes)
         client.on_message = lambda _c, _u, message: self._on_message(message)
         client.on_disconnect = lambda _c, _u, _flags, code, _p: self._on_disconnect(code)
@@ -75,7 +80,7 @@ class Session:
         except OSError as error:
             raise LinkError(str(error), refused=isinstance(error, ssl.SSLError)) from error
         self._watch_socket()
-        code: ReasonCode = await self._reply(_CONNACK)
+        code: ReasonCode = await self.unless_lost(self._expect(_CONNACK))
         if code == "Unsupported protocol version":
             raise _UnsupportedVersionError(str(code), refused=True)
         if code.is_failure:
@@ -94,25 +99,40 @@ class Session:
         self._client.on_socket_close = self._client.on_socket_unregister_write = None
         self._lose(CLOSED)
 
-    async def publish(
-        self, topic: str, payload: bytes, qos: int = 0, retain: bool = False, expiry_s: int = 0
-    ) -> ReasonCode:
-        """The broker's verdict. QoS 0 has none, and MQTT 3.1.1 has no refusals and no expiry."""
+    def send(self, topic: str, payload: bytes) -> None:
+        """Publish at QoS 0, without waiting for the event loop's next turn."""
+        if self._fits(topic, payload):
+            self._client.publish(topic, payload)
+            self._client.loop_write()
+
+    def publish(
+        self, topic: str, payload: bytes, retain: bool = False, expiry_s: int = 0
+    ) -> asyncio.Future[str | None]:
+        """At QoS 1. The result is why the broker refused it, which MQTT 3.1.1 cannot say, or None.
+
+        There is no result if the connection is lost, so wait for it inside `unless_lost`.
+        """
+        if not self._fits(topic, payload):
+            refusal: asyncio.Future[str | None] = self._loop.create_future()
+            refusal.set_result(f"it takes no packet over {self._largest_packet:,} bytes")
+            return refusal
         properties = None
         if expiry_s:
             properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
             properties.MessageExpiryInterval = expiry_s
-        sent = self._client.publish(topic, payload, qos, retain, properties)
-        code: ReasonCode = await self._reply(sent.mid)
-        return code
+        return self._expect(self._client.publish(topic, payload, 1, retain, properties).mid)
 
-    async def subscribe(self, filters: Sequence[tuple[str, int]]) -> None:
-        """Each filter comes with its QoS."""
+    async def subscribe(self, filters: Sequence[tuple[str, int]]) -> bool:
+        """Each filter comes with its QoS. Says whether the broker granted all of them."""
         _, mid = self._client.subscribe(list(filters))
         if mid is None:
             raise LinkError(CLOSED)
-        if any(code.is_failure for code in await self._reply(mid)):
-            raise LinkError("the broker refused the subscription")
+        return not any(code.is_failure for code in await self.unless_lost(self._expect(mid)))
+
+    async def listen(self, topic: str, take: Callable[[bytes], None]) -> bool:
+        """Subscribe at QoS 0, and pass each payload to `take` instead of `receive`."""
+        self._client.message_callback_add(topic, lambda _c, _u, sent: take(bytes(sent.payload)))
+        return await self.subscribe([(topic, 0)])
 
     async def receive(self, gather_s: float) -> list[paho.MQTTMessage]:
         """Wait for a message, and return it with all that arrive within `gather_s` of it."""
@@ -125,27 +145,35 @@ class Session:
     def acknowledge(self, message: paho.MQTTMessage) -> None:
         self._client.ack(message.mid, message.qos)
 
-    async def unless_lost(self, work: Awaitable[_T], timeout: float | None = None) -> _T:
+    async def unless_lost(self, work: Awaitable[_T]) -> _T:
         future = asyncio.ensure_future(work)
         try:
             either: list[asyncio.Future[Any]] = [future, self._lost]
-            await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if future.done():
                 return future.result()
-            raise LinkError(self._lost.result() if self._lost.done() else NO_ANSWER)
+            raise LinkError(self._lost.result())
         finally:
             future.cancel()
 
-    async def _reply(self, mid: int) -> Any:
-        self._replies[mid] = self._loop.create_future()
-        try:
-            return await self.unless_lost(self._replies[mid], TIMEOUT_S)
-        finally:
-            del self._replies[mid]
+    def _fits(self, topic: str, payload: bytes) -> bool:
+        return len(topic.encode()) + len(payload) + _HEADER_BYTES <= self._largest_packet
+
+    def _expect(self, mid: int) -> asyncio.Future[Any]:
+        if not self._replies:
+            self._answered_at = time.monotonic()
+        reply = self._replies[mid] = self._loop.create_future()
+        return reply
+
+    def _on_connect(self, code: ReasonCode, limits: Properties | None) -> None:
+        self.receive_maximum = getattr(limits, "ReceiveMaximum", self.receive_maximum)
+        self._largest_packet = getattr(limits, "MaximumPacketSize", self._largest_packet)
+        self._on_reply(_CONNACK, code)
 
     def _on_reply(self, mid: int, reply: object) -> None:
-        if mid in self._replies:
-            self._replies[mid].set_result(reply)
+        if (awaited := self._replies.pop(mid, None)) and not awaited.cancelled():
+            self._answered_at = time.monotonic()
+            awaited.set_result(reply)
 
     def _on_message(self, message: paho.MQTTMessage) -> None:
         self._received.append(message)
@@ -194,7 +222,13 @@ class Session:
 
     def _keep_alive(self) -> None:
         self._client.loop_misc()
+        if self._replies and time.monotonic() - self._answered_at > TIMEOUT_S:
+            self._lose(NO_ANSWER)
         self._keepalive = self._loop.call_later(1, self._keep_alive)
+
+
+def _refusal(code: ReasonCode) -> str | None:
+    return str(code).lower() if code.is_failure else None
 
 
 _mqtt5_brokers: set[Broker] = set()
@@ -202,10 +236,12 @@ _mqtt5_brokers: set[Broker] = set()
 
 @contextlib.asynccontextmanager
 async def open_session(
-    broker: Broker, will: Will | None = None, kept_as: str | None = None
+    broker: Broker, client_id: str = "", will: Will | None = None, *, kept: bool = False
 ) -> AsyncIterator[Session]:
-    """With `kept_as`, a client id, the broker keeps the session and its unacknowledged messages."""
-    with contextlib.closing(Session(await _best_version(broker), kept_as)) as session:
+    """If `kept`, the broker keeps the session and its unacknowledged messages while we are away."""
+    client_id = client_id or broker.new_client_id()
+    version = await _best_version(broker, client_id, kept)
+    with contextlib.closing(Session(version, client_id, kept)) as session:
         try:
             await session.connect(broker, will)
         except _UnsupportedVersionError:
@@ -214,14 +250,14 @@ async def open_session(
         yield session
 
 
-async def _best_version(broker: Broker) -> MQTTProtocolVersion:
+async def _best_version(broker: Broker, client_id: str, kept: bool) -> MQTTProtocolVersion:
     """MQTT 5 if the broker speaks it, since 3.1.1 cannot report a refused message.
 
     The probe is a separate connection, because amqtt never answers an MQTT 5 client with a will.
     """
     if broker not in _mqtt5_brokers:
         try:
-            with contextlib.closing(Session(paho.MQTTv5)) as probe:
+            with contextlib.closing(Session(paho.MQTTv5, client_id, kept)) as probe:
                 await probe.connect(broker)
         except _UnsupportedVersionError:
             return paho.MQTTv311

@@ -14,12 +14,13 @@ class Subscriber:
     ) -> None:
         self.subscribed = False
         self._broker, self._filters, self._inbox, self._role = broker, filters, inbox, role
+        self._client_id = broker.new_client_id("-input")
 
     async def run(self) -> NoReturn:
         await keep_connected(self._broker, self._role, self._subscribe)
 
     async def _subscribe(self, connected: Callable[[], None]) -> None:
-        async with open_bulk_client(self._broker) as client:
+        async with open_bulk_client(self._broker, self._client_id) as client:
             client.deliver_to(self._inbox.put)
             await client.subscribe_to(self._filters)
             connected()

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from drivenorm.state.outbox import StoredOutbox
 from drivenorm.state.schema import FORMAT, upgrade
 
 DATABASE = "state.sqlite"
+# The daemon opens its state on one thread, and writes it on another.
+_sqlite = functools.partial(sqlite3.connect, check_same_thread=False)
 _PRAGMAS = """
     PRAGMA page_size = 1024;  -- a checkpoint rewrites whole pages
     PRAGMA journal_mode = WAL;
@@ -118,7 +121,7 @@ def view_state(folder: Path, method: Method) -> Iterator[State]:
         with contextlib.ExitStack() as stack:
             try:
                 uri = f"{(folder / DATABASE).absolute().as_uri()}?{way}"
-                db = stack.enter_context(contextlib.closing(sqlite3.connect(uri, uri=True)))
+                db = stack.enter_context(contextlib.closing(_sqlite(uri, uri=True)))
                 _check_fit(_recorded_method(db, folder) or method, method, folder)
                 if format_of(db) < FORMAT:
                     db = stack.enter_context(_upgraded_copy(db))
@@ -148,7 +151,7 @@ def read_state(folder: Path, method: Method | None = None) -> Iterator[State]:
 @contextlib.contextmanager
 def scratch_state(method: Method) -> Iterator[State]:
     """A state that is gone when it closes. SQLite moves it to a temporary file as it grows."""
-    with contextlib.closing(sqlite3.connect("")) as db:
+    with contextlib.closing(_sqlite("")) as db:
         upgrade(db)
         yield State(db, method)
 
@@ -158,7 +161,7 @@ def has_state(folder: Path) -> bool:
 
 
 def _upgraded_copy(stored: sqlite3.Connection) -> contextlib.closing[sqlite3.Connection]:
-    stored.backup(copy := sqlite3.connect(""))
+    stored.backup(copy := _sqlite(""))
     upgrade(copy)
     return contextlib.closing(copy)
 
@@ -176,7 +179,9 @@ def _check_fit(recorded: Method, wanted: Method, folder: Path) -> None:
 @contextlib.contextmanager
 def lock(folder: Path, name: str = "lock") -> Iterator[None]:
     try:
-        held = filelock.FileLock(folder / name, mode=0o600).acquire(blocking=False)
+        held = filelock.FileLock(folder / name, mode=0o600, thread_local=False).acquire(
+            blocking=False
+        )
     except filelock.Timeout:
         raise UserError(f"{folder} is in use by another drivenorm process") from None
     with held:
@@ -189,7 +194,7 @@ def _connect(folder: Path) -> Iterator[sqlite3.Connection]:
     if not path.exists():
         path.touch(mode=0o600)  # SQLite gives its other files the same mode
     try:
-        with as_disk_error(path), contextlib.closing(sqlite3.connect(path)) as db:
+        with as_disk_error(path), contextlib.closing(_sqlite(path)) as db:
             yield db
     except sqlite3.DatabaseError as error:
         raise UnusableStateError(f"cannot use {path}: {error}") from error

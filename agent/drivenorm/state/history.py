@@ -206,8 +206,22 @@ class FrozenHistory(SharedHistory):
         pass
 
 
+class HistoryChanges(NamedTuple):
+    erased: set[str]
+    days: list[tuple[str, Day]]
+    checkpoints: dict[str, Checkpoint]
+
+    def write(self, stored: StoredHistory) -> None:
+        for vehicle in self.erased:
+            stored.erase(vehicle)
+        for vehicle, day in self.days:
+            stored.save_day(vehicle, day)
+        for vehicle, checkpoint in self.checkpoints.items():
+            stored.save_checkpoint(vehicle, checkpoint)
+
+
 class BufferedHistory:
-    """For the daemon: what is saved stays in memory until `write` has been committed."""
+    """For the daemon: what is saved stays in memory until its `changes` have been committed."""
 
     def __init__(self, stored: StoredHistory) -> None:
         self.stored = stored
@@ -244,18 +258,21 @@ class BufferedHistory:
     def has_unsaved(self) -> bool:
         return bool(self._days or self._checkpoints or self._erased)
 
-    def write(self) -> None:
-        for vehicle in self._erased:
-            self.stored.erase(vehicle)
-        for vehicle, days in self._days.items():
-            for day in days.values():
-                self.stored.save_day(vehicle, day)
-        for vehicle, checkpoint in self._checkpoints.items():
-            self.stored.save_checkpoint(vehicle, checkpoint)
+    def changes(self) -> HistoryChanges:
+        days = [(vehicle, day) for vehicle, own in self._days.items() for day in own.values()]
+        return HistoryChanges(set(self._erased), days, dict(self._checkpoints))
 
-    def note_committed(self) -> None:
-        for written in (self._days, self._checkpoints, self._erased):
-            written.clear()
+    def note_committed(self, changes: HistoryChanges) -> None:
+        """What was saved again during the write stays for the next."""
+        self._erased -= changes.erased
+        for vehicle, day in changes.days:
+            if (own := self._days[vehicle])[day.number, day.driver] is day:
+                del own[day.number, day.driver]
+            if not own:
+                del self._days[vehicle]
+        for vehicle, checkpoint in changes.checkpoints.items():
+            if self._checkpoints[vehicle] is checkpoint:
+                del self._checkpoints[vehicle]
 
     def shed(self) -> None:
         """Drop the oldest unsaved days past a bound, so that a full disk cannot fill the memory."""

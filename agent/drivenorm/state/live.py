@@ -1,17 +1,20 @@
-"""The daemon's state, which keeps working on a disk that is full, read-only or damaged.
+"""The daemon's state, which keeps working on a disk that is slow, full, read-only or damaged.
 
-What the daemon writes waits in memory until the disk has taken it. So a failing disk stops neither
-detection nor delivery, and nothing is lost if it recovers before the power goes.
+What the daemon writes waits in memory until a thread has put it on disk. So a failing disk stops
+neither detection nor delivery, and nothing is lost if it recovers before the power goes.
 """
 
 import asyncio
+import concurrent.futures
 import contextlib
+import functools
 import math
 import sqlite3
+import time
 import zlib
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import structlog
 
@@ -26,90 +29,156 @@ from drivenorm.state.database import (
     as_disk_error,
     has_state,
     open_state,
+    read_state,
     view_state,
 )
-from drivenorm.state.history import BufferedHistory
-from drivenorm.state.outbox import Outbox
+from drivenorm.state.history import BufferedHistory, HistoryChanges
+from drivenorm.state.live_outbox import LiveOutbox, OutboxChanges
 
 _RETRY_S = 5.0
-_TIDY_EVERY_S = 60.0  # delivered events leave the disk this often, if nothing else is written
+_TIDY_EVERY_S = 60.0  # the disk learns what was sent this often, if nothing else is written
 _COPY_EVERY_S = 120.0
+_KEPT_BY_VEHICLE, _KEPT_BY_FLEET = 5000, 200_000  # copies of sent events, while no store asks
+_RESERVE, _RESERVE_BYTES = "reserve", 2**20  # a file that makes room for the last write
+
+_Outcome = Callable[[], None]
+"""What the disk's thread leaves for the event loop to do."""
 
 log = structlog.get_logger()
 
 
-class LiveState:
-    """A buffered history and an outbox. `flush` commits what both hold in one transaction."""
+class _Opened(NamedTuple):
+    writer: State | None
+    reader: State  # a connection of its own, which a slow commit does not block
+    closer: contextlib.ExitStack
+    error: DiskError | None = None
 
-    def __init__(self, folder: Path, method: Method, max_outbox: int) -> None:
+
+class LiveState:
+    """A buffered history and an outbox. What both hold is committed in one transaction."""
+
+    def __init__(self, settings: Settings) -> None:
         self.fault: str | None = None  # why the disk takes nothing
-        self.folder, self._method = folder, method
+        self.folder, self._method = settings.state, settings
         self._retry_at = self._tidy_at = -math.inf
-        self._state, self._writable, self._opened = self._open()
+        self._disk = concurrent.futures.ThreadPoolExecutor(1, "disk")
+        self._job: concurrent.futures.Future[_Outcome] | None = None
+        self._opened = opened = _open(self.folder, settings)
+        if opened.error:
+            self._note_fault(opened.error)
+        kept = _KEPT_BY_FLEET if settings.fleet else _KEPT_BY_VEHICLE
         with contextlib.ExitStack() as on_error:
             on_error.callback(self.close)
-            self.history = BufferedHistory(self._state.history)
-            self.outbox = Outbox(self._state.outbox, max_outbox)
+            self.history = BufferedHistory(opened.reader.history)
+            stored = (opened.writer or opened.reader).outbox
+            self.outbox = LiveOutbox(stored, self._disk, settings.max_outbox, kept)
             on_error.pop_all()
 
     def close(self) -> None:
-        self._opened.close()
+        self._disk.shutdown()
+        self._opened.closer.close()
 
-    def flush(self, now: float, *, is_last: bool = False) -> None:
-        """After a failure, only the last flush tries again at once."""
-        tidies = self.outbox.has_delivered and (is_last or now >= self._tidy_at)
-        has_work = self.history.has_unsaved or self.outbox.has_unsaved or tidies or self.fault
-        if not has_work or (now < self._retry_at and not is_last):
+    def flush(self, now: float, wait_s: float = 0.0) -> None:
+        """Start a write if one is due and none is under way, and wait for it up to `wait_s`."""
+        deadline = time.monotonic() + wait_s
+        if not self._finish_job(wait_s) or now < self._retry_at:
             return
-        self._tidy_at = now + _TIDY_EVERY_S
-        if not self._writable:
-            self._reopen()
+        tidies = self.outbox.has_progressed and now >= self._tidy_at
+        if self.history.has_unsaved or self.outbox.has_unsaved or tidies or self.fault:
+            self._tidy_at = now + _TIDY_EVERY_S
+            self._retry_at = now + _RETRY_S * bool(self.fault)
+            self._start_job()
+            self._finish_job(max(deadline - time.monotonic(), 0.0))
+
+    def flush_last(self) -> None:
+        """Wait for the disk, however slow. If it is full, free the reserve and try again."""
+        self._finish_job(None)
+        for _ in range(3):  # it may have to be freed, and opened again, before a write
+            self._start_job()
+            self._finish_job(None)
+            if not self.fault:
+                return
+            with contextlib.suppress(OSError):
+                (self.folder / _RESERVE).unlink()
+
+    def _start_job(self) -> None:
+        if writer := self._opened.writer:
+            changes = self.history.changes(), self.outbox.changes()
+            self._job = self._disk.submit(self._write, writer, *changes)
+        else:
+            self._job = self._disk.submit(self._reopen)
+
+    def _finish_job(self, timeout: float | None) -> bool:
+        """Whether no job is under way any more."""
+        if job := self._job:
+            if not concurrent.futures.wait([job], timeout).done:
+                return False
+            self._job = None
+            job.result()()
+        return True
+
+    def _write(self, writer: State, history: HistoryChanges, outbox: OutboxChanges) -> _Outcome:
         try:
-            if self._writable:
-                self._write()
+            with as_disk_error(), writer.db:
+                history.write(writer.history)
+                outbox.write(writer.outbox)
+                if self.fault:  # only a write can show that the fault is over
+                    writer.record_method()
         except DiskError as error:
-            self._note_fault(error)
-        if self.fault:
-            self._retry_at = now + _RETRY_S
-            self.history.shed()
+            return functools.partial(self._note_failure, error)
+        return functools.partial(self._note_committed, history, outbox)
 
-    def _open(self) -> tuple[State, bool, contextlib.ExitStack]:
-        """The state, whether it can be written, and what closes it."""
-        opened = contextlib.ExitStack()
-        try:
-            state = opened.enter_context(open_state(self.folder, self._method))
-            with as_disk_error(self.folder):
-                state.commit()
-        except DiskError as error:
-            opened.close()
-            if isinstance(error.__cause__, PermissionError) and not has_state(self.folder):
-                raise  # a wrong folder, not a failing disk
-            self._note_fault(error)
-            return opened.enter_context(view_state(self.folder, self._method)), False, opened
-        return state, True, opened
+    def _reopen(self) -> _Outcome:
+        opened = _open(self.folder, self._method)
+        if opened.error:
+            opened.closer.close()
+            return functools.partial(self._note_failure, opened.error)
+        return functools.partial(self._move_to, opened)
 
-    def _reopen(self) -> None:
-        with self._opened:
-            self._state, self._writable, self._opened = self._open()
-            self.history.stored = self._state.history
-            self.outbox.move_to(self._state.outbox)
+    def _move_to(self, opened: _Opened) -> None:
+        assert opened.writer
+        self._disk.submit(self._opened.closer.close)
+        self._opened, self._retry_at = opened, -math.inf
+        self.history.stored = opened.reader.history
+        self.outbox.move_to(opened.writer.outbox)
 
-    def _write(self) -> None:
-        with as_disk_error(), self._state.db:
-            self.history.write()
-            self.outbox.write()
-            if self.fault:  # only a write can show that the fault is over
-                self._state.record_method()
-        self.history.note_committed()
-        self.outbox.note_committed()
+    def _note_committed(self, history: HistoryChanges, outbox: OutboxChanges) -> None:
+        self.history.note_committed(history)
+        self.outbox.note_committed(outbox)
         if self.fault:
             log.info("the state is being saved again")
-            self.fault = None
+            self.fault, self._retry_at = None, -math.inf
+
+    def _note_failure(self, error: DiskError) -> None:
+        self._note_fault(error)
+        self.history.shed()
+        self.outbox.shed()
 
     def _note_fault(self, error: DiskError) -> None:
         if not self.fault:
             log.error("cannot save the state: going on in memory", why=error.reason)
         self.fault = error.reason
+
+
+def _open(folder: Path, method: Method) -> _Opened:
+    """If the state cannot be written, as much of it as can be read."""
+    with contextlib.ExitStack() as stack:
+        try:
+            writer = stack.enter_context(open_state(folder, method))
+            with as_disk_error(folder):
+                writer.commit()
+            reader = stack.enter_context(read_state(folder, method))
+        except DiskError as error:
+            stack.close()
+            if isinstance(error.__cause__, PermissionError) and not has_state(folder):
+                raise  # a wrong folder, not a failing disk
+            view = stack.enter_context(view_state(folder, method))
+            return _Opened(None, view, stack.pop_all(), error)
+        if not (reserve := folder / _RESERVE).exists():
+            with contextlib.suppress(OSError):
+                reserve.touch(mode=0o600)
+                reserve.write_bytes(bytes(_RESERVE_BYTES))
+        return _Opened(writer, reader, stack.pop_all())
 
 
 async def with_live_state(
@@ -121,7 +190,7 @@ async def with_live_state(
         recovery.recover(folder)
     while True:
         try:
-            with contextlib.closing(LiveState(folder, settings, settings.max_outbox)) as state:
+            with contextlib.closing(LiveState(settings)) as state:
                 await _with_copies(folder, clock, serve(state))
         # The outbox is read in a task group, so its errors come wrapped.
         except* (sqlite3.DatabaseError, UnusableStateError, zlib.error) as errors:

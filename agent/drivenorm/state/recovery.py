@@ -100,7 +100,7 @@ def _contents(path: Path) -> list[object]:
     queries = (
         "SELECT count(*), total(day) FROM days",
         "SELECT total(t) FROM checkpoints",
-        "SELECT count(*), total(length(payload)) FROM outbox",
+        "SELECT count(*), max(place), (SELECT sent FROM delivery) FROM outbox",
     )
     with contextlib.suppress(sqlite3.Error), _connect(path) as db:
         return [db.execute(query).fetchone() for query in queries]
@@ -145,7 +145,7 @@ def _rebuild(damaged: Path, copy: Path, restored: Path) -> None:
                 good.backup(db)
         upgrade(db)
         outbox = StoredOutbox(db)
-        known = set(outbox.oldest(len(outbox)))
+        known = {Entry(*row[1:]) for row in outbox.rows(0, outbox.last, outbox.last)}
         for row in _salvage(damaged, "SELECT topic, payload FROM outbox ORDER BY place"):
             if Entry(*row) not in known:
                 outbox.add(*row)

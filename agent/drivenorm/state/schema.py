@@ -97,6 +97,14 @@ _STEPS = (
     DELETE FROM checkpoints WHERE vehicle != nfc(vehicle);
     UPDATE checkpoints SET driver = nfc(driver) WHERE driver != nfc(driver);
     """,
+    """
+    ALTER TABLE outbox ADD refusal TEXT;
+    ALTER TABLE outbox ADD kept INTEGER NOT NULL DEFAULT 1;
+    CREATE INDEX outbox_refused ON outbox (place) WHERE refusal IS NOT NULL;
+    CREATE INDEX outbox_not_kept ON outbox (place) WHERE NOT kept;
+    CREATE TABLE delivery (sent INTEGER NOT NULL);
+    INSERT INTO delivery SELECT coalesce(min(place), 1) - 1 FROM outbox;
+    """,
 )
 FORMAT = len(_STEPS)
 _BOOKMARK_KINDS = ("simultaneous", "successive", "acute", "sustained")

@@ -102,7 +102,7 @@ def gather(sources: Sequence[State], target: State, wanted: Callable[[str], bool
                 raise UserError(f"{vehicle!r} is in two of these states: reset it in one")
             known.add(vehicle)
             target.history.restore(vehicle, source.history.stored_vehicle(vehicle))
-        for entry in source.outbox.oldest(len(source.outbox)):
+        for entry in source.outbox.undelivered():
             if wanted(entry.topic.rpartition("/")[2]):
                 target.outbox.add(entry.topic, entry.payload)
         for fallback in source.outbox.fallbacks():

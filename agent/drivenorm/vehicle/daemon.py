@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import sys
 from collections.abc import Sequence
 
 import msgspec
@@ -11,9 +12,10 @@ from drivenorm.bsm import Batch
 from drivenorm.clock import Clock
 from drivenorm.engine.advice import problems_of
 from drivenorm.engine.runner import TICK_S, Runner
+from drivenorm.errors import UserError
 from drivenorm.events import AnyEvent
 from drivenorm.formats.wire.messages import load_kernels
-from drivenorm.mqtt.broker import cloud_broker, local_broker
+from drivenorm.mqtt.broker import local_broker
 from drivenorm.mqtt.embedded import own_broker
 from drivenorm.mqtt.health import Health
 from drivenorm.mqtt.inbox import Message
@@ -30,6 +32,7 @@ from drivenorm.vehicle.output import Output
 
 _BUSY_S = 0.05  # the longest that the runner keeps the links waiting
 _GOODBYE_S = 2.0
+_SWITCH_S = 0.0002  # the disk's thread waits this long for the GIL after each SQL statement
 
 log = structlog.get_logger()
 
@@ -55,7 +58,9 @@ class Daemon:
         self._intake, self._backlog = Intake(topics, feed.origin, clock, settings.shard), Backlog()
         self._output = output = Output(settings, state)
         self._runner = Runner.live(settings, state.history, output)
-        self._flagged = FlaggedNeighbours(cloud_broker(settings), topics)
+        self._flagged = FlaggedNeighbours()
+        if self._runner.watches_neighbours:
+            output.cloud.listen(topics.flag_list(), self._flagged.take)
         self._reporter = health.Reporter(output)
         self._settings_hash = health.settings_hash(settings)
         load_kernels()
@@ -63,10 +68,9 @@ class Daemon:
 
     async def run(self) -> None:
         gc.freeze()  # a pass of the collector over all the libraries would stall the input
+        sys.setswitchinterval(_SWITCH_S)
         # Not a task group: when we are cancelled, the links must live on to carry the goodbye.
         runs = [self._feed.subscriber.run(), *(each.run() for each in self._output.publishers)]
-        if self._runner.watches_neighbours:
-            runs.append(self._flagged.subscriber.run())
         links = list(map(asyncio.create_task, runs))
         health.tell_systemd("READY=1")
         try:
@@ -76,7 +80,12 @@ class Daemon:
         except asyncio.CancelledError:
             self.stop()
             await asyncio.gather(*(each.drain(_GOODBYE_S) for each in self._output.publishers))
-            self._state.flush(self._clock.now(), is_last=True)
+            self._state.flush_last()
+            if lost := self._state.outbox.at_risk:
+                raise UserError(
+                    f"stopped, and lost {lost:,} of its events: the cloud did not take them, "
+                    f"and the state could not be saved ({self._state.fault})"
+                ) from None
             log.info("stopped")
             raise
         finally:
@@ -108,7 +117,7 @@ class Daemon:
         while self._backlog:
             self.step([])
         self._send(self._runner.stop(), now := self._clock.now())
-        self._state.flush(now, is_last=True)
+        self._state.flush_last()
         self._report(False, now)  # a clean disconnect suppresses the will
 
     def _send(self, events: list[AnyEvent], now: float) -> None:
@@ -119,7 +128,8 @@ class Daemon:
     def _report(self, online: bool, now: float) -> None:
         state, host = self._state, self._host
         standing = self._runner.is_standing(host) if host else None
-        news = online, self._output.cloud.connected, standing, state.fault, state.outbox.is_full
+        troubles = state.fault, state.outbox.is_full, bool(state.outbox.refused)
+        news = online, self._output.cloud.connected, standing, troubles
         if self._reporter.is_due(news, now):
             self._reporter.send(self._health(online, standing, now), now)
 
@@ -140,6 +150,9 @@ class Daemon:
             outbox=len(state.outbox),
             outbox_full=state.outbox.is_full,
             events_lost=state.outbox.lost,
+            events_sent=state.outbox.sent,
+            events_refused=len(state.outbox.refused),
+            refusal=next(reversed(state.outbox.refused.values()), None),
             cloud_connected=self._output.cloud.connected,
             storage_fault=state.fault,
             damaged_states=len(set_aside(state.folder)),

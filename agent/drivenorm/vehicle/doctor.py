@@ -31,6 +31,7 @@ from drivenorm.vehicle.intake import Intake
 _MAX_OFFSET_S = 2.0
 _MIN_RATE = 8.0
 _MIN_FREE = 100 * 2**20
+_MOST_CAUSES = 5
 _CONNECT_S = 5.0
 _MOST_PROBLEMS = 20
 
@@ -73,6 +74,8 @@ async def examine(settings: Settings, seconds: float) -> AsyncIterator[Finding]:
         yield await _check_broker("broker", local_broker(settings))
         if settings.cloud:
             yield await _check_broker("cloud", cloud_broker(settings))
+        for finding in _check_refusals(settings):
+            yield finding
         with scratch_state(Method()) as scratch:
             runner = Runner(
                 Method(),
@@ -142,7 +145,7 @@ def _check_state(settings: Settings) -> Finding:
 async def _check_broker(role: str, broker: Broker) -> Finding:
     try:
         async with asyncio.timeout(_CONNECT_S), open_session(broker):
-            return Finding("ok", role, f"{broker} accepts us")
+            return Finding("ok", role, f"{broker} accepts the connection")
     except (LinkError, TimeoutError) as error:
         fact = f"cannot reach {broker}: {str(error) or 'no answer'}"
     if "certificate" in fact and ("not yet valid" in fact or "expired" in fact):
@@ -157,6 +160,17 @@ async def _check_broker(role: str, broker: Broker) -> Finding:
             "fail", role, fact, f"Check {role}_username and its password or certificate."
         )
     return Finding("fail", role, fact, f"Check that the broker runs, and the address in --{role}.")
+
+
+def _check_refusals(settings: Settings) -> Iterator[Finding]:
+    """A broker that accepts the connection may still refuse events, which only the daemon sees."""
+    with contextlib.suppress(UserError), read_state(settings.state) as state:  # checked already
+        for cause, count in Counter(state.outbox.refused().values()).most_common(_MOST_CAUSES):
+            advice = (
+                "Mend the broker's rules or limits, and they are sent. "
+                "For a vehicle's mistaken name, 'drivenorm profile reset' drops them."
+            )
+            yield Finding("fail", "events", f"the broker refused {count:,} for {cause}", advice)
 
 
 def _check_input(intake: Intake, heard: Heard, seconds: float) -> Iterator[Finding]:

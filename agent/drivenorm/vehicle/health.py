@@ -23,6 +23,9 @@ from drivenorm.settings import Settings
 from drivenorm.vehicle.output import Output, daemon_name
 
 EVERY_S, CLOUD_EVERY_S = 5.0, 900.0
+_AFTER_EVENTS_S = 10.0  # a store checks for lost events when it hears that more were sent
+# The will of a process that lost its power may arrive this long after its successor has connected.
+_WILL_DELAY_S, _AGAINST_WILLS_S = 110.0, 35.0
 
 
 class Reporter:
@@ -30,22 +33,31 @@ class Reporter:
 
     def __init__(self, output: Output) -> None:
         self._output = output
-        self._next = self._next_for_cloud = -math.inf
+        self._next = self._cloud_at = -math.inf
+        self._offline_at, self._events_sent = -math.inf, 0
         self._news: Hashable = None
 
     def is_due(self, news: Hashable, now: float) -> bool:
+        if not self._output.cloud.connected:
+            self._offline_at = now
         if news != self._news:
-            self._news, self._next, self._next_for_cloud = news, now, now
+            self._news, self._next, self._cloud_at = news, now, -math.inf
         return now >= self._next
 
     def send(self, health: Health, now: float) -> None:
         tell_systemd("WATCHDOG=1")
-        topic, payload = self._output.health_topic, to_json(health)
         self._next = now + EVERY_S
-        self._output.local.retain(topic, payload)
-        if now >= self._next_for_cloud:
-            self._next_for_cloud = now + CLOUD_EVERY_S
-            self._output.cloud.retain(topic, payload)
+        to_cloud = now >= self._cloud_at + self._cloud_interval(health, now)
+        self._output.send_health(to_json(health), to_cloud=to_cloud)
+        if to_cloud:
+            self._cloud_at, self._events_sent = now, health.events_sent
+
+    def _cloud_interval(self, health: Health, now: float) -> float:
+        if self._output.is_health_wanted:
+            return 0.0
+        if health.events_sent != self._events_sent:
+            return _AFTER_EVENTS_S
+        return _AGAINST_WILLS_S if now < self._offline_at + _WILL_DELAY_S else CLOUD_EVERY_S
 
 
 def tell_systemd(message: str) -> None:

@@ -1,14 +1,12 @@
 """The vehicle's side of the flag list: its own leases, and its copy of the region's list."""
 
+from collections import deque
 from typing import NamedTuple
 
 from drivenorm.bsm import Batch
 from drivenorm.events import Status, VehicleStatus, to_json
-from drivenorm.mqtt.broker import Broker
-from drivenorm.mqtt.inbox import Inbox
 from drivenorm.mqtt.leases import Lease, LiveLeases, read_list
 from drivenorm.mqtt.publisher import Publisher
-from drivenorm.mqtt.subscriber import Subscriber
 from drivenorm.mqtt.topics import Topics
 from drivenorm.settings import is_name
 
@@ -63,16 +61,18 @@ class LeaseHolder:
 
 
 class FlaggedNeighbours:
-    """The subscriber is for the caller to run."""
+    def __init__(self) -> None:
+        self._leases = LiveLeases()
+        self._unread: deque[bytes] = deque(maxlen=10)
 
-    def __init__(self, cloud: Broker, topics: Topics) -> None:
-        self._inbox, self._leases = Inbox(), LiveLeases()
-        self.subscriber = Subscriber(cloud, [topics.flag_list()], self._inbox, "flag list")
+    def take(self, payload: bytes) -> None:
+        self._unread.appendleft(payload)
 
     def ids(self, now: float) -> frozenset[str]:
         """Entries lapse here too, since the service or the link may have died."""
-        newest_first = (read_list(payload) for _, payload, _ in reversed(self._inbox.take()))
-        if (newest := next((each for each in newest_first if each is not None), None)) is not None:
+        newest = next((each for each in map(read_list, self._unread) if each is not None), None)
+        self._unread.clear()
+        if newest is not None:
             self._leases = LiveLeases()
             for lease in newest:
                 self._leases.grant(lease, now)

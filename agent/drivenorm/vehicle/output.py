@@ -6,7 +6,9 @@ import msgspec
 
 from drivenorm.engine.runner import Listener
 from drivenorm.events import AnyEvent, Conflict, Escalation, Flag, VehicleStatus, to_json
+from drivenorm.mqtt import manifests
 from drivenorm.mqtt.broker import cloud_broker, local_broker
+from drivenorm.mqtt.delivery import Delivery
 from drivenorm.mqtt.health import LAST_WILL
 from drivenorm.mqtt.publisher import Publisher
 from drivenorm.mqtt.topics import Topics
@@ -15,23 +17,28 @@ from drivenorm.state.live import LiveState
 from drivenorm.state.outbox import Entry, FallbackClear
 from drivenorm.vehicle.leases import LeaseHolder
 
+# A sound disk commits within this, and then no power cut can lose the event of a warning.
+_GRACE_S = 0.008
+
 
 class Output(Listener):
     def __init__(self, settings: Settings, state: LiveState) -> None:
+        self.is_health_wanted = False  # by a store
         self._topics, self._state = Topics(settings.prefix, settings.region), state
-        self.health_topic = self._topics.health(daemon_name(settings))
+        name = daemon_name(settings)
+        self._health_topic = self._topics.health(name)
+        self._delivery = Delivery(state.outbox, self._topics.manifests(name))
         local, cloud = local_broker(settings), cloud_broker(settings)
-        will = (self.health_topic, LAST_WILL)
-        if cloud == local:
-            self.local = self.cloud = Publisher(local, "output", will, state.outbox)
-        else:
-            self.local = Publisher(local, "local", will, None)
-            self.cloud = Publisher(cloud, "cloud", will, state.outbox)
-        self.publishers = {self.local, self.cloud}
+        will, self._has_two_brokers = (self._health_topic, LAST_WILL), cloud != local
+        # The cab has its own connection even to one broker, which may hang up on an event.
+        self.local = Publisher(local, "local", will)
+        self.cloud = Publisher(cloud, "cloud", will if cloud != local else None, self._delivery)
+        self.cloud.listen(self._topics.requests(name), self._take_request)
+        self.publishers = self.local, self.cloud
         self.leases = LeaseHolder(self._topics, self.cloud)
 
     def send(self, events: Sequence[AnyEvent], now: float) -> None:
-        """Events are committed, with whatever the runner has saved, before any is sent."""
+        """Events are committed with what the runner has saved. A slow disk is not waited for."""
         warnings = []
         for event in events:
             entry = Entry(self._topics.events(event.vehicle), to_json(event))
@@ -43,12 +50,18 @@ class Output(Listener):
                 self._state.outbox.post(entry, closes=event.episode_id)
             else:
                 self._state.outbox.post(entry, opens=_fallback_clear(event, entry.topic))
-        self._state.flush(now)
+        self._state.flush(now, _GRACE_S if warnings else 0.0)
         for warning in warnings:
             self.local.send(*warning)
         if events:
-            self.cloud.wake()
+            self._delivery.wake()
         self.leases.renew(now)
+
+    def send_health(self, payload: bytes, *, to_cloud: bool) -> None:
+        self.local.retain(self._health_topic, payload)
+        if to_cloud and self._has_two_brokers:
+            self.cloud.retain(self._health_topic, payload, ahead=True)
+        self.is_health_wanted &= not to_cloud
 
     def status_changed(self, status: VehicleStatus) -> None:
         self.cloud.retain(self._topics.status(status.vehicle), to_json(status))
@@ -61,6 +74,13 @@ class Output(Listener):
         """An empty message deletes the retained one. Unlike `clear`, this waits for the link."""
         self.cloud.retain(self._topics.status(vehicle), b"")
         self.evicted(vehicle)
+
+    def _take_request(self, payload: bytes) -> None:
+        if request := manifests.read(payload, manifests.Request):
+            if request.after is None:
+                self.is_health_wanted = True
+            else:
+                self._delivery.ask(request)
 
 
 def daemon_name(settings: Settings) -> str:
