@@ -46,7 +46,7 @@ def estimate(
     if step > GAP_S / 3 and last.step > GAP_S / 3:
         last.until = now.t + _LASTS_S
     if 0 < step <= _LONGEST_STEP_S and 0 < last.until - now.t <= _LASTS_S:
-        slope = (now.speed - last.speed) / step
+        slope = _beyond_rounding(last.speed, now.speed) / step
         ax = _agreed(forward, last.forward, slope)
         by_speed = _agreed(0.0, 2 * last.slope, slope)  # one lone step in the speed is a glitch
         if by_speed * last.earlier_slope < -(by_speed**2):  # it is only coming back from a leap
@@ -68,6 +68,15 @@ def estimate(
     jx, jy = (ax - last.ax) / duration, (ay - last.ay) / duration
     last.ax, last.ay = ax, ay
     return ax, ay, jx, jy
+
+
+@helper
+def _beyond_rounding(before: float, after: float) -> float:
+    """The change of speed. Some logs give whole numbers, where a change of 1 may be almost none."""
+    change = after - before
+    if change and before % 1 == 0 and after % 1 == 0:
+        return change - math.copysign(1.0, change)
+    return change
 
 
 @helper
