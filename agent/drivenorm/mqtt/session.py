@@ -240,7 +240,8 @@ async def open_session(
 ) -> AsyncIterator[Session]:
     """If `kept`, the broker keeps the session and its unacknowledged messages while we are away."""
     client_id = client_id or broker.new_client_id()
-    version = await _best_version(broker, client_id, kept)
+    # A probe under the id of a kept session would end that session.
+    version = await _best_version(broker, broker.new_client_id("-probe") if kept else client_id)
     with contextlib.closing(Session(version, client_id, kept)) as session:
         try:
             await session.connect(broker, will)
@@ -250,14 +251,14 @@ async def open_session(
         yield session
 
 
-async def _best_version(broker: Broker, client_id: str, kept: bool) -> MQTTProtocolVersion:
+async def _best_version(broker: Broker, client_id: str) -> MQTTProtocolVersion:
     """MQTT 5 if the broker speaks it, since 3.1.1 cannot report a refused message.
 
     The probe is a separate connection, because amqtt never answers an MQTT 5 client with a will.
     """
     if broker not in _mqtt5_brokers:
         try:
-            with contextlib.closing(Session(paho.MQTTv5, client_id, kept)) as probe:
+            with contextlib.closing(Session(paho.MQTTv5, client_id)) as probe:
                 await probe.connect(broker)
         except _UnsupportedVersionError:
             return paho.MQTTv311
