@@ -26,13 +26,13 @@ def listens(port):
 
 
 class Mosquitto:
-    def __init__(self, folder, settings="allow_anonymous true"):
+    def __init__(self, folder, settings="allow_anonymous true", stock=False):
         folder.mkdir()
         self.port = free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self._config = folder / "mosquitto.conf"
         self._config.write_text(
-            f"user {getpass.getuser()}\nset_tcp_nodelay true\n"
+            f"user {getpass.getuser()}\nset_tcp_nodelay {str(not stock).lower()}\n"
             f"listener {self.port} 127.0.0.1\n{settings}\n"
         )
         self._clients = []
@@ -49,8 +49,8 @@ class Mosquitto:
         self.process.kill()
         self.process.wait()
 
-    def client(self, *filters):
-        self._clients.append(Client(self.port, *filters))
+    def client(self, *filters, qos=1):
+        self._clients.append(Client(self.port, *filters, qos=qos))
         return self._clients[-1]
 
 
@@ -59,14 +59,14 @@ class Client:
 
     OUTPUTS = tuple(f"drivenorm/{kind}/#" for kind in ("events", "status", "warnings", "health"))
 
-    def __init__(self, port, *filters):
+    def __init__(self, port, *filters, qos=1):
         self.heard = []
         subscribed = threading.Event()
         self._paho = paho.Client(paho.CallbackAPIVersion.VERSION2)
         self._paho.on_message = lambda _, __, message: self.heard.append(message)
         self._paho.on_subscribe = lambda *_: subscribed.set()
         self._paho.connect("127.0.0.1", port)
-        self._paho.subscribe([(name, 1) for name in filters or self.OUTPUTS])
+        self._paho.subscribe([(name, qos) for name in filters or self.OUTPUTS])
         self._paho.loop_start()
         assert subscribed.wait(10)
 
