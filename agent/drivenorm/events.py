@@ -36,12 +36,26 @@ HINDRANCES = {
 """Why a vehicle is judged in part or not at all, and what to do."""
 
 
+class OpenTrip(msgspec.Struct, omit_defaults=True, gc=False):
+    """The trip under way, so far. Its fields are those of the `Trip` that will end it."""
+
+    start: float
+    end: float
+    distance_m: float = 0
+    seconds: int = 0
+    judged_s: int = 0
+    learning_s: int = 0
+    fault_s: int = 0
+    driver: str = ""
+
+
 class VehicleStatus(msgspec.Struct, omit_defaults=True):
     vehicle: str
     status: Status
     progress: float | None = None  # of learning, while that lasts
     sensor_fault: dict[str, str] = {}  # the condition of each channel that is not simply healthy
     reason: str | None = None  # a key of HINDRANCES
+    trip: OpenTrip | None = None  # only as a live feed reports it
 
 
 class Reason(msgspec.Struct, gc=False):

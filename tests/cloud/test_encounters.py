@@ -77,7 +77,7 @@ def test_the_store_and_a_scan_agree_also_after_a_deletion(spans, rng):
         for event in events:
             add(db, [event], now=0 if event["vehicle"] == "a" else 2)
         assert len(listed(db)) == scanned(events)
-        writes.prune(db, 1)
+        writes.prune(db, 1, 2)
         assert len(listed(db)) == scanned([each for each in events if each["vehicle"] != "a"])
 
 
@@ -116,7 +116,7 @@ def test_a_crowd_with_one_pair_hides_nothing_for_good():
     with scratch_store() as db:
         for number in range(100):
             add(db, episode(f"v{number}", number), now=number)
-        writes.prune(db, 99)
+        writes.prune(db, 99, 100)
         assert listed(db) == ["v99"]
 
 

@@ -71,7 +71,12 @@ def test_records_are_exported_and_erased_without_a_trace(who, tmp_path):
 
 def test_what_was_received_too_long_ago_is_deleted_whatever_its_own_date():
     with scratch_store() as db:
-        for age, event in [(11, flag("a", NOON)), (11, trip("a", NOON, 1)), (9, flag("b", 1000))]:
+        for age, event in [
+            (11, flag("a", NOON)),
+            (11, trip("a", NOON, 1)),
+            (9, flag("b", 1000)),
+            (1, flag("b", 2000)),
+        ]:
             writes.add_event(
                 db, event["vehicle"], json.dumps(event).encode(), time.time() - age * DAY
             )
@@ -118,7 +123,7 @@ def test_an_empty_status_clears_the_status_and_leaves_the_history_to_expire():
         )
         assert [row[:3] for row in queries.vehicles(db)] == [("a", received, None)]
         assert queries.metadata(db) == {}
-        Ingest(db, "drivenorm", keep_days=3).heartbeat({}, 0)
+        Ingest(db, "drivenorm", keep_days=5).heartbeat({}, 0)
         assert queries.totals(db, Scope(), "vehicle")["a"]["flag"] == 1
         Ingest(db, "drivenorm", keep_days=1).heartbeat({}, 0)
         assert (queries.vehicles(db), queries.totals(db, Scope())) == ([], {})

@@ -44,3 +44,22 @@ def test_a_newer_event_store_is_refused_untouched(tmp_path):
     before = path.read_bytes()
     assert "newer release" in refusal("events", "erase", "--state", tmp_path, "--vehicle", "bus")
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+def test_two_spellings_of_a_name_are_merged(tmp_path):
+    apart, joined = "bu\u0308s", "b\u00fcs"
+    with contextlib.closing(sqlite3.connect(unpack(2, tmp_path))) as db, db:
+        for table in ("events", "episodes", "trips"):
+            db.execute(f"UPDATE {table} SET vehicle = ? WHERE vehicle = 'bus'", [apart])
+        db.execute("UPDATE vehicles SET name = ? WHERE name = 'bus'", [apart])
+        db.execute("UPDATE daemons SET name = ? WHERE name = 'bus'", [apart])
+        db.execute("INSERT INTO vehicles VALUES (?, 0, NULL, NULL)", [joined])
+        again = "?, episode_id, driver, type, start, end, weight, received, event_id, NULL, ''"
+        copy = f"INSERT INTO episodes SELECT NULL, {again}, NULL, NULL FROM episodes"
+        db.execute(f"{copy} WHERE verdict IS NOT NULL", [joined])
+    with open_store(tmp_path) as db:
+        assert {v.name: v.progress for v in read_fleet(db, NOON)} == {joined: 0.5, "van": None}
+        totals = queries.totals(db, Scope(), "vehicle")[joined]
+        assert (totals["seconds"], totals["not_at_fault"]) == (7200, 1)
+        reviewed, _ = queries.episodes(db, Scope(), "earliest")
+        assert (reviewed.record.vehicle, reviewed.note) == ("bus", "A deer")

@@ -77,7 +77,9 @@ def test_bad_utf8_or_deep_nesting_in_an_unknown_field_is_rejected(value, kept):
 @pytest.mark.parametrize(("retained", "condition"), [(False, "no_data"), (True, "silent")])
 def test_an_unchanged_health_report_counts_as_heard_unless_it_was_retained(retained, condition):
     with scratch_store() as db:
-        writes.save_health(db, "a", health := b'{"online":true}', True, NOON, False)
+        writes.save_health(
+            db, "a", health := b'{"online":true}', True, time.time() - 4 * DAY, False
+        )
         Ingest(db, "drivenorm", 10).store([("drivenorm/health/a", health, retained)])
         assert [v.condition for v in read_fleet(db, time.time())] == [condition]
 

@@ -35,7 +35,7 @@ def trip_drove_at(start: float, end: float, metres: float) -> float:
 
 def ends_impacts_until(record: StoredEvent) -> float:
     """The event shows that the vehicle has driven on from any impact that began by this time."""
-    start = record.t if record.start is None else record.start
+    start = record.began
     if record.type == "trip":
         return trip_drove_at(start, record.end or start, record.distance_m) - SETTLE_S
     if record.is_impact:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sqlite3
 import time
 from typing import NoReturn
 
@@ -35,15 +36,16 @@ async def run_cloud(settings: Settings) -> None:
             await stack.enter_async_context(own_broker(settings, or_shared=True))
         log.info("starting", state=str(settings.state), broker=str(cloud_broker(settings)))
         stack.callback(log.info, "stopped")
-        await _serve(settings, Ingest(db, settings.prefix, settings.keep_days))
+        await _serve(settings, db)
 
 
-async def _serve(settings: Settings, ingest: Ingest) -> NoReturn:
+async def _serve(settings: Settings, db: sqlite3.Connection) -> NoReturn:
     broker, inbox = cloud_broker(settings), Inbox()
     publisher = Publisher(broker, "output")
     lists = FlagLists(Topics(settings.prefix, settings.region), publisher)
     subscriber = Subscriber(broker, lists.filters, inbox)
-    collector = Collector(broker, ingest.session_id, ingest.filters, ingest.store)
+    ingest = Ingest(db, settings.prefix, settings.keep_days, publisher.send)
+    collector = Collector(broker, ingest)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(collector.run())
         tasks.create_task(publisher.run())
@@ -59,3 +61,5 @@ async def _serve(settings: Settings, ingest: Ingest) -> NoReturn:
                 lists.publish(now)
             if collector.subscribed:
                 ingest.heartbeat(lists.listed, now)
+                if publisher.connected:
+                    ingest.ask(now)

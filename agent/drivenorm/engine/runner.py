@@ -28,6 +28,7 @@ from drivenorm.settings import NEIGHBOUR, Method, Settings
 TICK_S = 0.5
 _IGNORED, _NO_ROOM = -1, -2  # in place of a slot
 _MOST_EVICTIONS, _MOST_SAVED_IN_EPISODES = 200, 20  # in one tick, so that no call takes long
+_MOST_REFRESHED = 500  # statuses, likewise
 _MOST_KEYS = 200_000
 _ROWS_PER_TICK, _ROWS_PER_STATUS = 2048, 8192  # of a recording, with conflicts and without
 
@@ -113,9 +114,9 @@ class Runner:
 
     def resume(self, now: float) -> None:
         """Load the host, or the vehicles that were left on a trip, so that silence can end it."""
-        for vehicle in [self._host] if self._host else self._history.on_trip():
-            if self._slot_of(vehicle, now) >= 0:
-                self._listener.status_changed(VehicleStatus(vehicle, Status.NO_DATA))
+        names = [self._host] if self._host else self._history.on_trip()
+        loaded = [vehicle for vehicle in names if self._slot_of(vehicle, now) >= 0]
+        self._report([VehicleStatus(vehicle, Status.NO_DATA) for vehicle in loaded])
 
     def feed(self, item: Batch | SignOn, now: float = 0.0) -> list[AnyEvent]:
         if isinstance(item, SignOn):
@@ -173,8 +174,7 @@ class Runner:
     def stop(self) -> list[AnyEvent]:
         """Save for a restart. Neighbours are not saved, so conflicts end here."""
         self.save()
-        for vehicle in self._detector.reporting():
-            self._listener.status_changed(VehicleStatus(vehicle, Status.NO_DATA))
+        self._report([VehicleStatus(name, Status.NO_DATA) for name in self._detector.reporting()])
         return _dated([event for name in self.vehicles for event in self._end_conflicts(name)])
 
     def _judge(self, batch: Batch, now: float) -> list[AnyEvent]:
@@ -275,12 +275,26 @@ class Runner:
         return [self._with_position(change, self._unplaced) for change in changes.values()]
 
     def _report_statuses(self, now: float) -> None:
-        for change in self._status_changes(now):
-            self._listener.status_changed(change)
+        changes = self._status_changes(now)
+        self._report(changes)
+        if not self._is_recording:
+            outdated = self._detector.outdated()[:_MOST_REFRESHED]
+            statuses = (self._detector.status(vehicle, now) for vehicle in outdated)
+            self._report([self._with_position(status, self._unplaced) for status in statuses])
+        for change in changes:
             if change.status == Status.NO_DATA:  # the ignition may be about to cut our power
                 self._schedule.save_once(change.vehicle)
             else:
                 self._schedule.save_regularly(change.vehicle, now)
+
+    def _report(self, statuses: list[VehicleStatus]) -> None:
+        """A live status carries its trip so far, so that a store has the hours of its flags."""
+        if statuses and not self._is_recording:
+            trips = self._detector.report_trips([status.vehicle for status in statuses])
+            for status, trip in zip(statuses, trips, strict=True):
+                status.trip = trip
+        for status in statuses:
+            self._listener.status_changed(status)
 
     def _slot_of(self, vehicle: str, now: float) -> int:
         """Loads the vehicle from the history if need be."""

@@ -10,8 +10,9 @@ import msgspec
 from drivenorm import __version__
 from drivenorm.clock import DAY_S
 from drivenorm.cloud import aftermath
-from drivenorm.cloud.store import impacts, queries
-from drivenorm.cloud.store.queries import StoredEpisode
+from drivenorm.cloud.store import checks, impacts, queries
+from drivenorm.cloud.store.clock import store_time
+from drivenorm.cloud.store.queries import Daemon, StoredEpisode
 from drivenorm.engine.advice import problems_of
 from drivenorm.events import Status, VehicleStatus
 from drivenorm.mqtt.health import Health
@@ -28,6 +29,7 @@ CONDITIONS = {  # in order of urgency
     "silent": "Silent",
     "learning": "Learning",
     "normal": "Normal",
+    "running": "Running",  # only an agent
     "no_data": "No data",
     "parked": "Parked",
     "offline": "Offline",
@@ -35,7 +37,6 @@ CONDITIONS = {  # in order of urgency
 _RANKS = {condition: rank for rank, condition in enumerate(CONDITIONS)}
 _UNHEARD = ("lost", "silent", "no_data", "parked", "offline")
 _read_status = msgspec.json.Decoder(VehicleStatus).decode
-_read_health = msgspec.json.Decoder(Health).decode
 
 
 class Vehicle(NamedTuple):
@@ -52,52 +53,63 @@ class Vehicle(NamedTuple):
         return bool(self.problems) or _RANKS[self.condition] <= _RANKS["silent"]
 
 
-def read_fleet(db: sqlite3.Connection, now: float) -> list[Vehicle]:
-    """Every vehicle and fleet daemon, with those that need attention first."""
-    found, fleet_daemons = [], queries.fleet_daemons(db)
-    fleet_daemon_is_up = any(online and now - at < _CURRENT_S for _, at, online, _ in fleet_daemons)
-    struck = impacts.unended(db)
-    rows = queries.vehicles(db) + [
-        (name, at, None, "", at, *rest) for name, at, *rest in fleet_daemons
-    ]
-    for name, heard_at, status_json, release, health_at, online, health_json in rows:
+def read_fleet(db: sqlite3.Connection, wall: float) -> list[Vehicle]:
+    """Every vehicle, with those that need attention first."""
+    now, daemons = store_time(db, wall), queries.daemons(db)
+    agents = [daemon for daemon in daemons if daemon.is_agent]
+    own = {daemon.name: daemon for daemon in daemons if not daemon.is_agent}
+    rows = {name: (name, daemon.received, None, "") for name, daemon in own.items()}
+    rows |= {row[0]: row for row in queries.vehicles(db)}
+    found, struck = [], impacts.unended(db)
+    for name, heard_at, status_json, release in rows.values():
         status = _read_status(status_json) if status_json else VehicleStatus(name, Status.NO_DATA)
-        health = _read_health(health_json) if health_json else None
-        ago = now - max(heard_at, health_at or heard_at)
-        if health:
-            condition = _condition(status, health, online and now - health_at < _CURRENT_S)
+        daemon, impact = own.get(name), struck.get(name)
+        ago = now - max(heard_at, daemon.received if daemon else heard_at)
+        if daemon:
+            condition = _condition(status, daemon.health, _is_up(daemon, now))
         else:
-            is_current = fleet_daemon_is_up or (not fleet_daemons and ago < _CURRENT_S)
+            is_served = any(_is_up(agent, now) and agent.serves(name) for agent in agents)
+            is_current = is_served if agents else ago < _CURRENT_S
             condition = status.status.value if is_current else "offline"
         condition = "silent" if ago > SILENT_S else condition
-        impact = struck.get(name)
-        if impact and health and condition not in _UNHEARD and aftermath.is_moving(health):
+        is_heard = condition not in _UNHEARD
+        if impact and daemon and is_heard and aftermath.is_moving(daemon.health):
             is_cleared = impact.episode.end is not None
-            if aftermath.moved_on(health_at, now, impact.received, is_cleared):
+            if aftermath.moved_on(daemon.received, now, impact.received, is_cleared):
                 impact = None
         if impact:
-            # A report from before the impact says nothing of what followed it, and a will
-            # leaves such a report in place under its own time.
-            is_later = health and health.online == online and health_at >= impact.received
-            is_standing = bool(is_later and health and health.standing)
-            is_heard = condition not in _UNHEARD
             condition = aftermath.condition_after(
-                impact.episode.record, is_heard=is_heard, is_standing=is_standing
+                impact.episode.record, is_heard=is_heard, is_standing=_stands_after(impact, daemon)
             )
-        release = (health.settings and health.release if health else "") or release or ""
-        problems = list(_problems(status, health))
-        progress = status.progress and min(max(status.progress, 0), 1)
         found.append(
             Vehicle(
                 name,
                 condition,
-                progress,
+                status.progress and min(max(status.progress, 0), 1),
                 ago,
-                release[:40],
-                problems,
+                (_release(daemon) or release or "")[:40],
+                list(_problems(db, status, daemon)),
                 impact.episode if impact else None,
             )
         )
+    return _ranked(found)
+
+
+def read_agents(db: sqlite3.Connection, wall: float) -> list[Vehicle]:
+    """The daemons that serve fleets, in the shape of vehicles."""
+    now, found = store_time(db, wall), []
+    for agent in queries.daemons(db, "fleet*"):
+        if agent.is_agent:
+            condition = "running" if _is_up(agent, now) else "offline"
+            problems = list(_problems(db, VehicleStatus(agent.name, Status.NO_DATA), agent))
+            problems += ["lost without a clean stop"] * (agent.health.online and not agent.online)
+            ago = now - agent.received
+            found.append(Vehicle(agent.name, condition, None, ago, _release(agent), problems, None))
+    return _ranked(found)
+
+
+def _ranked(found: list[Vehicle]) -> list[Vehicle]:
+    """Name the old releases, and put those that need attention first."""
     newest = max(map(_version, {__version__, *(vehicle.release for vehicle in found)}))
     for vehicle in found:
         if vehicle.release and _version(vehicle.release) < newest:
@@ -105,9 +117,24 @@ def read_fleet(db: sqlite3.Connection, now: float) -> list[Vehicle]:
     return sorted(found, key=lambda v: (not v.needs_attention, _RANKS[v.condition], v.name))
 
 
+def _is_up(daemon: Daemon, now: float) -> bool:
+    return daemon.online and now - daemon.received < _CURRENT_S
+
+
+def _release(daemon: Daemon | None) -> str:
+    """A will has no settings, and its release is only the default."""
+    return daemon.health.release[:40] if daemon and daemon.health.settings else ""
+
+
+def _stands_after(impact: impacts.Impact, daemon: Daemon | None) -> bool:
+    # A report from before the impact says nothing of what followed it, and a will leaves such a
+    # report in place under its own time.
+    if not daemon or daemon.health.online != daemon.online or daemon.received < impact.received:
+        return False
+    return bool(daemon.health.standing)
+
+
 def _condition(status: VehicleStatus, health: Health, online: bool) -> str:
-    if online and health.status is None and health.vehicles:
-        return "normal"
     if online and status.status != Status.NO_DATA:
         return status.status.value
     if health.standing:
@@ -119,10 +146,18 @@ def _condition(status: VehicleStatus, health: Health, online: bool) -> str:
     return "lost" if health.online and health.standing is False else "offline"
 
 
-def _problems(status: VehicleStatus, health: Health | None) -> Iterator[str]:
+def _problems(
+    db: sqlite3.Connection, status: VehicleStatus, daemon: Daemon | None
+) -> Iterator[str]:
+    health = daemon.health if daemon else None
     reason = status.reason or (health and health.reason) or None
     yield from map(str, problems_of(msgspec.structs.replace(status, reason=reason)))
-    if health:
+    if daemon and health:
+        if refused := health.events_refused:
+            cause = f" ({health.refusal[:200]})" if health.refusal else ""
+            yield f"the broker refused {refused:,} of its events{cause}"
+        if missing := checks.read(db, daemon.name).never_arrived:
+            yield f"{missing:,} of its events never arrived"
         yield from ["cannot save"] * bool(health.storage_fault)
         yield from ["events lost"] * (health.outbox_full or health.events_lost > 0)
         yield from ["state was damaged"] * (health.damaged_states > 0)

@@ -24,7 +24,7 @@ from drivenorm.cloud.store.queries import Scope
 from drivenorm.settings import Settings
 from drivenorm.web import periods
 from drivenorm.web.exports import as_csv
-from drivenorm.web.fleet import CONDITIONS, read_fleet
+from drivenorm.web.fleet import CONDITIONS, read_agents, read_fleet
 from drivenorm.web.pages import Pages, asset
 from drivenorm.web.plan import RANGE_M, Plan
 from drivenorm.web.report import fleet_figures, period_chart, write_report
@@ -74,6 +74,7 @@ class Views:
                     queries.episodes(db, Scope(end=time.time() + DAY_S), "latest", limit=3)
                 ),
                 fleet=fleet[:PREVIEW],
+                agents=read_agents(db, time.time()),
                 counts=Counter(vehicle.condition for vehicle in fleet),
                 attention=sum(vehicle.needs_attention for vehicle in fleet),
             )
@@ -86,7 +87,14 @@ class Views:
             ]
             shown, has_more = fleet[(page - 1) * PAGE : page * PAGE], len(fleet) > page * PAGE
             return self._page(
-                "vehicles", request, db, fleet=shown, total=len(fleet), page=page, has_more=has_more
+                "vehicles",
+                request,
+                db,
+                agents=read_agents(db, time.time()),
+                fleet=shown,
+                total=len(fleet),
+                page=page,
+                has_more=has_more,
             )
 
     def events(self, request: Request) -> Response:

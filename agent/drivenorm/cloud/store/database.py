@@ -7,6 +7,7 @@ from pathlib import Path
 
 from drivenorm.errors import UserError
 from drivenorm.migrations import format_of, migrate
+from drivenorm.settings import normal_name
 
 DATABASE = "events.sqlite"
 STEPS = (
@@ -79,6 +80,51 @@ STEPS = (
     DROP INDEX episodes_by_weight;
     CREATE INDEX episodes_by_weight ON episodes (weight, start, encounter);
     """,
+    """
+    CREATE TABLE tombstones (key INTEGER PRIMARY KEY, expires REAL);
+    CREATE INDEX tombstones_by_age ON tombstones (expires) WHERE expires IS NOT NULL;
+    CREATE TABLE erasures (id INTEGER PRIMARY KEY, key INTEGER NOT NULL, at REAL NOT NULL);
+    CREATE INDEX erasures_by_key ON erasures (key);
+    CREATE TABLE cutoffs (
+        erasure INTEGER NOT NULL,
+        vehicle INTEGER NOT NULL,
+        t REAL NOT NULL,
+        is_sure INTEGER NOT NULL,
+        PRIMARY KEY (erasure, vehicle)
+    ) WITHOUT ROWID;
+    CREATE TABLE checks (
+        daemon INTEGER PRIMARY KEY,
+        cursor TEXT,
+        events_sent INTEGER NOT NULL DEFAULT 0,
+        never_arrived INTEGER NOT NULL DEFAULT 0,
+        erasure_heard INTEGER NOT NULL DEFAULT 0,
+        sent_when_heard INTEGER NOT NULL DEFAULT 0,
+        erasure_passed INTEGER NOT NULL DEFAULT 0
+    );
+    INSERT INTO facts VALUES ('salt', randomblob(16));
+
+    UPDATE OR IGNORE events SET vehicle = nfc(vehicle), driver = nfc(driver)
+        WHERE (vehicle, driver) != (nfc(vehicle), nfc(driver));
+    DELETE FROM events WHERE vehicle != nfc(vehicle);
+    UPDATE OR REPLACE trips SET vehicle = nfc(vehicle), driver = nfc(driver)
+        WHERE (vehicle, driver) != (nfc(vehicle), nfc(driver));
+    UPDATE OR IGNORE episodes SET vehicle = nfc(vehicle), driver = nfc(driver)
+        WHERE (vehicle, driver) != (nfc(vehicle), nfc(driver));
+    INSERT INTO episodes
+        SELECT NULL, nfc(vehicle), episode_id, driver, type, start, end, weight, received,
+            event_id, verdict, note, pair, NULL
+        FROM episodes WHERE vehicle != nfc(vehicle)
+        ON CONFLICT (vehicle, episode_id) DO UPDATE SET
+            verdict = coalesce(verdict, excluded.verdict), end = coalesce(end, excluded.end),
+            note = trim(note || char(10) || excluded.note, char(10));
+    UPDATE episodes SET encounter = NULL
+        WHERE encounter IN (SELECT id FROM episodes WHERE vehicle != nfc(vehicle));
+    DELETE FROM episodes WHERE vehicle != nfc(vehicle);
+    REPLACE INTO vehicles SELECT nfc(name), max(received), status, release FROM vehicles GROUP BY 1;
+    DELETE FROM vehicles WHERE name != nfc(name);
+    REPLACE INTO daemons SELECT nfc(name), max(received), online, health FROM daemons GROUP BY 1;
+    DELETE FROM daemons WHERE name != nfc(name);
+    """,
 )
 _BUSY_S = 30.0
 
@@ -100,7 +146,7 @@ def open_store(folder: Path, *, create: bool = False) -> Iterator[sqlite3.Connec
             db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
             )
-            migrate(db, STEPS)
+            _migrate(db)
             yield db
     except sqlite3.DatabaseError as error:
         raise UserError(f"cannot use {path}: {error}") from error
@@ -110,5 +156,10 @@ def open_store(folder: Path, *, create: bool = False) -> Iterator[sqlite3.Connec
 def scratch_store() -> Iterator[sqlite3.Connection]:
     """A temporary event store, deleted on close. SQLite spills it to disk as it grows."""
     with contextlib.closing(sqlite3.connect("")) as db:
-        migrate(db, STEPS)
+        _migrate(db)
         yield db
+
+
+def _migrate(db: sqlite3.Connection) -> None:
+    db.create_function("nfc", 1, normal_name, deterministic=True)
+    migrate(db, STEPS)

@@ -1,16 +1,23 @@
 """Every query that reads the event store."""
 
+import functools
 import math
+import re
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+import msgspec
+
 from drivenorm.clock import DAY_S
 from drivenorm.cloud.store.encounters import WORST_FIRST
 from drivenorm.cloud.store.records import StoredEvent, decode_event
+from drivenorm.mqtt.health import Health
+from drivenorm.settings import Shard
 
+_AGENT = re.compile(r"fleet(-[0-9]{1,6}-of-[1-9][0-9]{0,5})?")
 DROVE_ON = "drove on from "  # with an episode's id, the name of a fact
 # Beyond this, the index on weight finds the worst episodes faster than the index on time.
 _LONG_PERIOD_S = 62 * DAY_S
@@ -206,24 +213,60 @@ def payloads(db: sqlite3.Connection, scope: Scope) -> Iterator[bytes]:
 
 
 def metadata(db: sqlite3.Connection) -> dict[str, Any]:
-    """The last heartbeat and the data quality counters. The secret session id is left out."""
-    query = "SELECT * FROM facts WHERE name != 'session' AND name NOT GLOB ?"
+    """The last heartbeat and the data quality counters. The secrets are left out."""
+    query = "SELECT * FROM facts WHERE name NOT IN ('session', 'salt') AND name NOT GLOB ?"
     return dict(db.execute(query, [f"{DROVE_ON}*"]))
 
 
+class Daemon(NamedTuple):
+    name: str
+    received: float
+    online: bool
+    health: Health  # its last report, which a will leaves in place
+
+    @property
+    def is_agent(self) -> bool:
+        """Whether it serves a fleet, and is no vehicle itself."""
+        return self.health.status is None and bool(_AGENT.fullmatch(self.name))
+
+    def serves(self, vehicle: str) -> bool:
+        """Whether it is an agent, and the vehicle is in its shard if it has one."""
+        return self.is_agent and _shard_of(self.name).holds(vehicle)
+
+
+@functools.lru_cache
+def _shard_of(agent: str) -> Shard:
+    number, of = map(int, re.findall("[0-9]+", agent) or (0, 1))
+    return Shard.model_construct(number=number, of=of)
+
+
 def vehicles(db: sqlite3.Connection) -> list[Any]:
-    """Each vehicle's row, joined to that of the daemon with the same name if there is one."""
-    query = """
-        SELECT name, vehicles.received, status, release, daemons.received, online, health
-        FROM vehicles LEFT JOIN daemons USING (name)
-    """
-    return db.execute(query).fetchall()
+    return db.execute("SELECT name, received, status, release FROM vehicles").fetchall()
 
 
-def fleet_daemons(db: sqlite3.Connection) -> list[Any]:
-    """The daemons that are not named after a vehicle, and so serve many."""
-    query = "SELECT * FROM daemons WHERE name NOT IN (SELECT name FROM vehicles) ORDER BY name"
-    return db.execute(query).fetchall()
+def daemons(db: sqlite3.Connection, pattern: str = "*") -> list[Daemon]:
+    return _daemons(db.execute("SELECT * FROM daemons WHERE name GLOB ? ORDER BY name", [pattern]))
+
+
+def daemon(db: sqlite3.Connection, name: str) -> Daemon | None:
+    return next(iter(_daemons(db.execute("SELECT * FROM daemons WHERE name = ?", [name]))), None)
+
+
+def daemons_of(db: sqlite3.Connection, vehicle: str) -> list[Daemon]:
+    """The vehicle's own daemon, or else the fleet agents that may serve it."""
+    own = daemon(db, vehicle)
+    return [own] if own else [each for each in daemons(db, "fleet*") if each.serves(vehicle)]
+
+
+def is_known(db: sqlite3.Connection, vehicle: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM vehicles WHERE name = ?", [vehicle]).fetchone())
+
+
+def _daemons(rows: sqlite3.Cursor) -> list[Daemon]:
+    return [
+        Daemon(name, at, bool(online), msgspec.json.decode(health, type=Health))
+        for name, at, online, health in rows
+    ]
 
 
 def _read(rows: sqlite3.Cursor) -> Iterator[StoredEpisode]:

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta
 
 from drivenorm.events import SEVERITIES, Severity, State
-from drivenorm.settings import MAX_NAME_LENGTH
+from drivenorm.settings import MAX_NAME_LENGTH, normal_name
 
 MAX_BYTES = 65_536
 Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
@@ -107,6 +107,8 @@ class StoredEvent(msgspec.Struct, kw_only=True):
     fault_s: Amount | None = None
 
     def __post_init__(self) -> None:
+        self.vehicle = normal_name(self.vehicle)
+        self.driver = self.driver and normal_name(self.driver)
         if self.type in ("flag", "conflict") and not (self.episode_id and self.state):
             raise ValueError("a flag or conflict needs episode_id and state")
         if self.type == "escalation" and (self.state or not (self.episode_id and self.severity)):
@@ -115,6 +117,10 @@ class StoredEvent(msgspec.Struct, kw_only=True):
             self.start is None or self.end is None or self.end < self.start
         ):
             raise ValueError("a trip needs a start, and an end that is not before it")
+
+    @property
+    def began(self) -> float:
+        return self.t if self.start is None else self.start
 
     @property
     def episode_type(self) -> str:
@@ -167,6 +173,18 @@ class StoredEvent(msgspec.Struct, kw_only=True):
         if self.severity:  # the default detector has ordered them, and leads with the manoeuvre
             return list(map(str, self.reasons))
         return list(map(str, sorted(self.reasons, key=lambda reason: -reason.excess)))
+
+
+class _Named(msgspec.Struct):
+    event_id: str
+
+
+def event_id_of(payload: bytes) -> str | None:
+    """The id of an event that may be invalid in any other way."""
+    try:
+        return msgspec.json.decode(payload, type=_Named).event_id
+    except (ValueError, RecursionError):
+        return None
 
 
 def check_utf8_and_depth(payload: bytes) -> None:

@@ -7,17 +7,31 @@ from typing import Literal
 
 import msgspec
 
-from drivenorm.cloud.store import encounters, impacts, writes
+from drivenorm.clock import DAY_S
+from drivenorm.cloud.store import encounters, erasures, impacts, tombstones
 from drivenorm.cloud.store.queries import DROVE_ON
-from drivenorm.cloud.store.records import MAX_BYTES, StoredEvent, check_utf8_and_depth, decode_event
+from drivenorm.cloud.store.records import (
+    MAX_BYTES,
+    StoredEvent,
+    check_utf8_and_depth,
+    decode_event,
+    event_id_of,
+)
 from drivenorm.errors import UserError
-from drivenorm.events import AnyEvent, Escalation, to_json
+from drivenorm.events import AnyEvent, Escalation, OpenTrip, to_json
+from drivenorm.settings import normal_name
 
 VERDICTS = ("confirmed", "not_at_fault", "sensor_error")
 MAX_NOTE = 2000
 _HISTORY_TABLES = ("events", "episodes", "trips")
 _STATUS_TABLES = ("vehicles", "daemons")
 _PRUNE_BATCH_ROWS = 5000
+_TOMBSTONE_S = 400 * DAY_S  # of an event that expired or was skipped; an erased one's lasts
+_OPEN = "open"  # in place of the event id of a trip that has not ended
+_SAME_TRIP = """
+    trips INDEXED BY trips_by_vehicle
+    WHERE vehicle = ?1 AND end >= ?2 AND (start = ?2 OR (start < ?3 AND end > ?2))
+"""
 
 # ?10 says whether this event describes the episode from now on. The two then expire together.
 _UPSERT_EPISODE = """
@@ -40,24 +54,62 @@ _DESCRIPTION = """
 def add_event(db: sqlite3.Connection, sender: str, payload: bytes, now: float) -> None:
     """Store an event once. Count and skip one that is invalid or names another vehicle."""
     if len(payload) > MAX_BYTES:
-        return _increment(db, "skipped: oversized")
+        return _skip(db, sender, payload, now, "oversized")
     try:
         check_utf8_and_depth(payload)
         record = decode_event(payload)
     except ValueError:
-        return _increment(db, "skipped: malformed")
+        return _skip(db, sender, payload, now, "malformed")
     if record.vehicle != sender:
-        return _increment(db, "skipped: sent for another vehicle")
+        return _skip(db, sender, payload, now, "sent for another vehicle")
     row = [sender, record.event_id, record.driver or "", record.t, now, payload]
-    if db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
+    if (
+        not erasures.turn_away(db, record)
+        and db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", row).rowcount
+    ):
         _index(db, record, now)
     return None
+
+
+def add_open_trip(db: sqlite3.Connection, vehicle: str, trip: OpenTrip, now: float) -> bool:
+    """Count a trip's hours until its event replaces them, and say whether they were news.
+
+    Raises ValueError if it is invalid.
+    """
+    about = {"type": "trip", "event_id": _OPEN, "vehicle": vehicle, "t": trip.end}
+    record = msgspec.convert(msgspec.structs.asdict(trip) | about, StoredEvent)
+    newer = f"SELECT 1 FROM {_SAME_TRIP} AND (event_id != '{_OPEN}' OR end >= ?3)"
+    is_known = db.execute(newer, [vehicle, trip.start, trip.end]).fetchone()
+    if is_known or erasures.turn_away(db, record, is_event=False):
+        return False
+    _add_trip(db, record, now)
+    return True
+
+
+def _skip(db: sqlite3.Connection, sender: str, payload: bytes, now: float, why: str) -> None:
+    _increment(db, f"skipped: {why}")
+    if event_id := event_id_of(payload):  # so that we do not ask for it again
+        tombstones.add(db, [("skipped", sender, event_id)], now + _TOMBSTONE_S)
+
+
+def _add_trip(db: sqlite3.Connection, record: StoredEvent, now: float) -> None:
+    assert record.end is not None
+    vehicle, start, end = record.vehicle, record.began, record.end
+    db.execute(f"DELETE FROM {_SAME_TRIP} AND event_id = '{_OPEN}'", [vehicle, start, end])
+    # Whole seconds are counted, so a trip can have one extra at each end. Capping it there
+    # keeps one bad event from distorting the fleet's hours.
+    seconds = end - start if record.seconds is None else min(record.seconds, end - start + 2)
+    judged = seconds if record.judged_s is None else record.judged_s
+    parts = (min(part or 0, seconds) for part in (judged, record.learning_s, record.fault_s))
+    amounts = record.distance_m, seconds, *parts
+    row = [end, vehicle, record.event_id, record.driver or "", start, now, *amounts]
+    db.execute("REPLACE INTO trips VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
 def _index(db: sqlite3.Connection, record: StoredEvent, now: float) -> None:
     """Update the tables that are derived from events: vehicles, trips and episodes."""
     vehicle, driver = record.vehicle, record.driver or ""
-    start = record.t if record.start is None else record.start
+    start = record.began
     db.execute(
         "INSERT INTO vehicles VALUES (?1, ?2, NULL, ?3)"
         " ON CONFLICT (name) DO UPDATE SET received = ?2, release = ?3",
@@ -66,16 +118,7 @@ def _index(db: sqlite3.Connection, record: StoredEvent, now: float) -> None:
     if record.clock_unsynchronised:
         _increment(db, "unsynchronised")
     if record.type == "trip":
-        assert record.end is not None
-        span = record.end - start
-        # Whole seconds are counted, so a trip can have one extra at each end. Capping it there
-        # keeps one bad event from distorting the fleet's hours.
-        seconds = span if record.seconds is None else min(record.seconds, span + 2)
-        judged = seconds if record.judged_s is None else record.judged_s
-        parts = (min(part or 0, seconds) for part in (judged, record.learning_s, record.fault_s))
-        amounts = record.distance_m, seconds, *parts
-        row = [record.end, vehicle, record.event_id, driver, start, now, *amounts]
-        db.execute("REPLACE INTO trips VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        _add_trip(db, record, now)
     elif record.type != "risk":
         end = max(record.t, start) if record.state == "cleared" else None
         held = db.execute(_DESCRIPTION, [vehicle, record.episode_id]).fetchone()
@@ -113,7 +156,7 @@ def save_health(
     db.execute(
         "INSERT INTO daemons VALUES (?1, ?2, ?3, ?4) ON CONFLICT (name)"
         " DO UPDATE SET received = ?2, online = ?3, health = ?4"
-        " WHERE health != ?4 OR online != ?3 OR NOT ?5",
+        " WHERE health != ?4 OR NOT ?5",
         [daemon, now, online, health, retained],
     )
 
@@ -125,6 +168,11 @@ def save_last_will(db: sqlite3.Connection, daemon: str, will: bytes, now: float)
         " ON CONFLICT (name) DO UPDATE SET received = ?2, online = 0 WHERE online",
         [daemon, now, will],
     )
+
+
+def mark_offline(db: sqlite3.Connection, daemon: str) -> None:
+    """As a will does, though nothing was heard."""
+    db.execute("UPDATE daemons SET online = 0 WHERE name = ?", [daemon])
 
 
 def save_heartbeat(db: sqlite3.Connection, now: float, flag_lists: dict[str, list[str]]) -> None:
@@ -154,7 +202,7 @@ def set_verdict(db: sqlite3.Connection, episode: int, verdict: str | None, note:
     return bool(db.execute(query, [verdict, note, episode]).rowcount)
 
 
-def prune(db: sqlite3.Connection, before: float) -> None:
+def prune(db: sqlite3.Connection, before: float, now: float) -> None:
     """Delete rows received before `before`, one batch a table, so that ingest is not held up."""
     for table in _HISTORY_TABLES + _STATUS_TABLES:
         key = "end, vehicle, event_id" if table == "trips" else "rowid"
@@ -162,12 +210,21 @@ def prune(db: sqlite3.Connection, before: float) -> None:
         if table == "episodes":
             encounters.delete(db, f"id IN ({old})", [before])
         else:
-            db.execute(f"DELETE FROM {table} WHERE ({key}) IN ({old})", [before])
+            where = f"({key}) IN ({old})"
+            if table in _HISTORY_TABLES:
+                gone = tombstones.of_rows(db, table, where, [before])
+                tombstones.add(db, gone, now + _TOMBSTONE_S)
+            db.execute(f"DELETE FROM {table} WHERE {where}", [before])
+    db.execute("DELETE FROM tombstones WHERE expires < ?", [now])
     db.execute("DELETE FROM facts WHERE name GLOB ? AND value < ?", [f"{DROVE_ON}*", before])
 
 
 def erase(db: sqlite3.Connection, column: Literal["vehicle", "driver"], name: str) -> int:
     """Delete a vehicle's or driver's rows, commit, and empty the WAL. Return the event count."""
+    name = normal_name(name)
+    erasures.add(db, column, name)
+    for table in _HISTORY_TABLES:
+        tombstones.add(db, tombstones.of_rows(db, table, f"{column} = ?", [name]))
     if column == "driver":  # also episodes that began under another driver and ended under this
         own = "SELECT vehicle, event_id FROM events WHERE driver = ?"
         encounters.delete(db, f"(vehicle, event_id) IN ({own})", [name])
@@ -194,7 +251,7 @@ class StoreSink:
         for event in events:
             is_open = isinstance(event, Escalation) or getattr(event, "state", None) == "raised"
             if not is_open:  # a scan always sends the clear too
-                writes.add_event(self._db, event.vehicle, to_json(event), time.time())
+                add_event(self._db, event.vehicle, to_json(event), time.time())
 
     def seconds_sink(self) -> None:
         return None

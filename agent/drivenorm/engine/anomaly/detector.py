@@ -1,7 +1,7 @@
 """Drives the kernels over a fixed number of slots, one for each vehicle in memory."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from drivenorm.bsm import Motion
 from drivenorm.engine.anomaly import kernels, wording
 from drivenorm.engine.anomaly.journal import Journal
 from drivenorm.engine.anomaly.kernels import StatusCode, Stop
-from drivenorm.engine.anomaly.limits import parameters_of
+from drivenorm.engine.anomaly.limits import MATURE_S, parameters_of
 from drivenorm.engine.anomaly.presets import PRESETS
 from drivenorm.engine.anomaly.profile import Profile
 from drivenorm.engine.anomaly.rules import RULES
@@ -18,11 +18,13 @@ from drivenorm.engine.anomaly.sequence import Samples
 from drivenorm.engine.anomaly.slots import Slot
 from drivenorm.engine.anomaly.table import empty_table, merged
 from drivenorm.engine.history import History
-from drivenorm.events import AnyEvent, VehicleStatus
-from drivenorm.kernels.structs import Ints, Mask, Records, overwrite
+from drivenorm.events import AnyEvent, OpenTrip, VehicleStatus
+from drivenorm.kernels.structs import Floats, Ints, Mask, Records, overwrite
 from drivenorm.settings import Method
 
 _STOOD_S = 1.0
+_TRIP_STEP_S, _LEARNING_STEP_S = 300.0, 0.03 * MATURE_S  # after which a status is out of date
+_TRIP_FIELDS = ["open", "start", "end", "distance", "seconds", "judged", "learning", "fault"]
 _IS_BRIEF = [rule.is_brief for rule in RULES]
 
 SecondsSink = Callable[[list[str], Records], None]
@@ -42,6 +44,7 @@ class Detector:
         self._free = list(reversed(range(capacity)))
         self._reach = 0  # one past the highest slot ever used
         self._changed = np.zeros(capacity, np.int32)
+        self._reported = np.zeros((3, capacity))  # each slot's `_milestones` at its last report
         self._parameters = parameters_of(method)
         self._samples = Samples.new()
         self._journal = Journal.new(keeps_seconds=on_seconds is not None)
@@ -73,6 +76,7 @@ class Detector:
         slot = self.slots.pop(name)
         day = self._profiles.pop(slot).latest_day
         overwrite(self._array[slot : slot + 1])
+        self._reported[:, slot] = 0
         self._free.append(slot)
         return day
 
@@ -126,6 +130,23 @@ class Detector:
         count = kernels.update_statuses(self._array, self._reach, now, self._changed)
         return [self.status(self._name(slot), now) for slot in self._changed[:count].tolist()]
 
+    def outdated(self) -> list[str]:
+        """The vehicles whose trip or learning has moved on since `report_trips`."""
+        start, end, learned = np.abs(self._milestones() - self._reported[:, : self._reach])
+        return self._names_where(
+            (start > 0) | (end >= _TRIP_STEP_S) | (learned >= _LEARNING_STEP_S)
+        )
+
+    def report_trips(self, names: list[str]) -> Iterator[OpenTrip | None]:
+        """The trip that each of these vehicles is on."""
+        slots = [self.slots[name] for name in names]
+        self._reported[:, slots] = self._milestones()[:, slots]
+        trips = np.asarray(self._array)["vehicle"]["memory"]["trip"][_TRIP_FIELDS][slots].tolist()
+        for slot, (is_open, start, end, metres, *counts) in zip(slots, trips, strict=True):
+            trip = OpenTrip(start, end, round(metres), *counts)
+            trip.driver = self._profiles[slot].driver
+            yield trip if is_open else None
+
     def reporting(self) -> list[str]:
         """The vehicles whose last reported status is not `no_data`."""
         return self._names_where(self._array[: self._reach]["status"] != StatusCode.NO_DATA)
@@ -144,6 +165,13 @@ class Detector:
         vehicles = self._array[: self._reach]["vehicle"]
         silent = vehicles["present"] & (now - vehicles["heard_at"] > TRIP_GAP_S)
         return self._names_where(silent & ~vehicles["memory"]["trip"]["open"])
+
+    def _milestones(self) -> Floats:
+        """Three rows: the start and end of each slot's open trip, and its seconds of learning."""
+        vehicles = np.asarray(self._array[: self._reach])["vehicle"]
+        trip = vehicles["memory"]["trip"]
+        learned = np.minimum(vehicles["history_s"] + vehicles["moving_s"], MATURE_S)
+        return np.where(trip["open"], [trip["start"], trip["end"], learned], 0.0)
 
     def _expire(self, first: int, last: int, now: float) -> list[AnyEvent]:
         kernels.release_quiet(self._array, first, last, now, self._samples)
