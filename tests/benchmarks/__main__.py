@@ -8,6 +8,7 @@ import psutil
 from benchmarks import (
     commands,
     conflicts,
+    delivery,
     detection,
     files,
     fleet,
@@ -24,6 +25,7 @@ from benchmarks import (
 BENCHMARKS = {
     "vehicle": vehicle.run,
     "fleet": fleet.run,
+    "delivery": delivery.run,
     "files": files.run,
     "commands": commands.run,
     "detection": detection.run,

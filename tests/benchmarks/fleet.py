@@ -56,20 +56,20 @@ def publish(port, watch):
                 time.sleep(max(0, start + tick / 10 + tenth / 100 - time.monotonic()))
                 link.sendall(part)
             watch()
-        return time.monotonic() - start
+        return start, time.monotonic() - start
 
 
 def run(folder):
     """6,000 simulated vehicles appear at once, and drive through midnight and a checkpoint"""
     seed(folder / "state")
-    broker, sizes, sent = Mosquitto(folder / "broker").start(), [], VEHICLES * SECONDS * 10
+    broker, sizes, sent = Mosquitto(folder / "broker", stock=True).start(), [], VEHICLES * SECONDS * 10
     arguments = ("run", "--fleet", "--broker", broker.url, "--state", folder / "state")
     try:
-        client = broker.client("drivenorm/health/#")
+        client = broker.client("drivenorm/health/#", "drivenorm/status/#", qos=0)
         with started(*COMMAND, *arguments, stderr=subprocess.DEVNULL) as daemon:
             client.health()
             before, process = cpu_seconds(daemon), psutil.Process(daemon.pid)
-            seconds = publish(broker.port, lambda: sizes.append(process.memory_info().rss))
+            start, seconds = publish(broker.port, lambda: sizes.append(process.memory_info().rss))
             reports = len(client.on("health/fleet"))
             eventually(lambda: len(client.on("health/fleet")) > reports + 1)
             health = client.health()
@@ -78,6 +78,10 @@ def run(folder):
                 "lost, and dropped",
                 f"{sent - health['received']}, {health['dropped']} of {sent:,}",
             )
+            statuses = {m.topic: m.timestamp for m in client.heard[::-1] if "/status/" in m.topic}
+            yield f"all {len(statuses):,} statuses in", f"{max(statuses.values()) - start:.1f} s"
+            reported = [m.timestamp for m in client.heard if "/health/" in m.topic]
+            yield "longest wait for health", f"{np.diff(reported).max():.1f} s"
             yield "CPU per message", f"{(cpu_seconds(daemon) - before) / sent * 1e6:.1f} µs"
             yield "the broker's", f"{cpu_seconds(broker.process) / sent * 1e6:.1f} µs"
             yield "most memory", f"{max(sizes) / 1e6:.0f} MB"

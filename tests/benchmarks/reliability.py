@@ -10,7 +10,7 @@ from support.rig import close_call, rigged
 SPEED = 200
 TCP_IP, TLS_RECORD, TLS_HANDSHAKE = 52, 22, 6000  # bytes: IPv4 with timestamps, and TLS 1.3
 PER_PACKET = 2 * TCP_IP + TLS_RECORD  # as if each had an acknowledgement to itself
-PINGS = 2 * 60 * 2 * (2 + PER_PACKET)  # an hour's: two connections, every 60 s, there and back
+PINGS = 60 * 2 * (2 + PER_PACKET)  # an hour's: every 60 s, there and back
 
 
 def power(folder, kills=200):

@@ -51,11 +51,11 @@ def cpu_per_message(process, port, messages):
     return (cpu_seconds(process) - before) / len(messages) * 1e6
 
 
-def warning_delays(client):
+def warning_delays(client, day=4):
     """Milliseconds from publishing the BSM that decides a flag to hearing its local warning."""
     delays = []
     for number in range(STOPS):
-        stop, heard, sent = emergency_stop(4 + number / 100)[60:], len(client.heard), {}
+        stop, heard, sent = emergency_stop(day + number / 100)[60:], len(client.heard), {}
         for row in range(len(stop)):
             sent[stop.t[row]] = time.monotonic()
             client.drive(stop[row : row + 1])
