@@ -59,7 +59,8 @@ def fill_outbox(folder, count):
 
 def run(folder):
     """events of 1 kB from the outbox to a stock Mosquitto, with 300 ms round trips"""
-    local, cloud = (Mosquitto(folder / side, stock=True).start() for side in ("local", "cloud"))
+    local = Mosquitto(folder / "local").start()
+    cloud = Mosquitto(folder / "cloud", stock=True).start()
     state, link = folder / "state", slow_link(cloud.port)
     daemon = (*COMMAND, "run", "--vehicle", "car", "--state", state)
     daemon += ("--broker", local.url, "--cloud", link)

@@ -62,7 +62,11 @@ def publish(port, watch):
 def run(folder):
     """6,000 simulated vehicles appear at once, and drive through midnight and a checkpoint"""
     seed(folder / "state")
-    broker, sizes, sent = Mosquitto(folder / "broker", stock=True).start(), [], VEHICLES * SECONDS * 10
+    broker, sizes, sent = (
+        Mosquitto(folder / "broker", stock=True).start(),
+        [],
+        VEHICLES * SECONDS * 10,
+    )
     arguments = ("run", "--fleet", "--broker", broker.url, "--state", folder / "state")
     try:
         client = broker.client("drivenorm/health/#", "drivenorm/status/#", qos=0)

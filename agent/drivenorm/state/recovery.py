@@ -11,14 +11,16 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import msgpack
 import numpy as np
 import structlog
 
 from drivenorm.clock import DAY_S
+from drivenorm.engine.anomaly.kpis import N_KPIS
+from drivenorm.engine.anomaly.table import Cell
 from drivenorm.migrations import format_of
 from drivenorm.settings import Method
-from drivenorm.state.database import DATABASE, as_disk_error, is_refusal, lock
-from drivenorm.state.history import StoredHistory
+from drivenorm.state.database import DATABASE, as_disk_error, has_state, is_refusal, lock
 from drivenorm.state.outbox import Entry, FallbackClear, StoredOutbox
 from drivenorm.state.schema import FORMAT, upgrade
 
@@ -64,7 +66,7 @@ def recover(folder: Path, *, suspected: bool = False) -> bool:
 
 
 def is_large(folder: Path) -> bool:
-    return (folder / DATABASE).stat().st_size > _LARGE
+    return has_state(folder) and (folder / DATABASE).stat().st_size > _LARGE
 
 
 def refresh_copy(folder: Path, *, for_any_change: bool = False) -> None:
@@ -123,16 +125,21 @@ def _is_sound(path: Path) -> bool:
 
 
 def _has_valid_contents(db: sqlite3.Connection) -> bool:
-    history = StoredHistory(db)
+    """Days are checked in bulk, since a fleet has many and this thread shares the GIL."""
     for (settings,) in db.execute("SELECT settings FROM method"):
         Method.model_validate_json(settings)
-    for vehicle in history.vehicles():
-        if checkpoint := history.checkpoint(vehicle):
-            zlib.decompress(checkpoint.record)
-        for day in history.days(vehicle):
-            cells = day.table.view(np.float64)
-            if not ((cells >= 0) & (cells < 1e30)).all() or (day.table["n"] % 1).any():
+    for (record,) in db.execute("SELECT record FROM checkpoints"):
+        zlib.decompress(record)
+    days = db.execute("SELECT cells, coverage FROM days")
+    while rows := days.fetchmany(200):
+        for cells, coverage in rows:
+            if len(cells) % (N_KPIS * Cell.dtype.itemsize):
                 return False
+            list(msgpack.unpackb(coverage))
+        table = np.frombuffer(b"".join(cells for cells, _ in rows), Cell.dtype)
+        numbers = table.view(np.float64)
+        if not ((numbers >= 0) & (numbers < 1e30)).all() or (table["n"] % 1).any():
+            return False
     return True
 
 

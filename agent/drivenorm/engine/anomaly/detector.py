@@ -9,7 +9,7 @@ from drivenorm.bsm import Motion
 from drivenorm.engine.anomaly import kernels, wording
 from drivenorm.engine.anomaly.journal import Journal
 from drivenorm.engine.anomaly.kernels import StatusCode, Stop
-from drivenorm.engine.anomaly.limits import MATURE_S, parameters_of
+from drivenorm.engine.anomaly.limits import MATURE_S, parameters_of, smoothed_sums
 from drivenorm.engine.anomaly.presets import PRESETS
 from drivenorm.engine.anomaly.profile import Profile
 from drivenorm.engine.anomaly.rules import RULES
@@ -57,7 +57,7 @@ class Detector:
         self.status_changes(0.0)
         kernels.status_of(self._array, 0, 0.0)
         kernels.end_trip(self._array, 0, self._journal)
-        merged([empty_table()])
+        smoothed_sums(merged([empty_table()]))
 
     def admit(self, name: str, now: float) -> int | None:
         """Bring a vehicle into memory and return its slot, unless all are taken."""

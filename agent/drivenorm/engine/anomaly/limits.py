@@ -1,18 +1,20 @@
 """From a vehicle's stored days to the limits that it is judged by."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from drivenorm.engine.anomaly.kpis import KPIS, MPH, N_BINS
+from drivenorm.engine.anomaly.kpis import KPIS, MPH, N_BINS, N_KPIS
 from drivenorm.engine.anomaly.rules.sustained import POPULATION_RATE
-from drivenorm.engine.anomaly.table import deviations, merged
+from drivenorm.engine.anomaly.table import Cell, deviations, merged
 from drivenorm.engine.anomaly.vehicle import Parameters
 from drivenorm.engine.history import Day, History
-from drivenorm.kernels.structs import Floats, Records
-from drivenorm.prior import Prior, shipped_prior
+from drivenorm.kernels.jit import kernel
+from drivenorm.kernels.structs import Array, Floats, Records
+from drivenorm.prior import Moments, shipped_prior
 from drivenorm.settings import Method
 
 MATURE_S = 1800.0  # of driving; by then the common speeds rest mostly on a driver's own samples
@@ -33,7 +35,7 @@ _LEAST_RATE, _MOST_RATE = 0.002, 0.04
 _PRIOR_SAMPLES, _PRIOR_TOWN_SAMPLES, _PRIOR_S = 500.0, 6000.0, 600.0
 _TOWN_BINS = 45
 _BINS = np.arange(N_BINS)
-_NEIGHBOURS = np.maximum(1 - abs(_BINS[:, None] - _BINS) / 4, 0)
+_REACH = 3  # bins on either side that share their samples
 
 
 class Tuning(NamedTuple):
@@ -131,26 +133,25 @@ def published_limits(window: RollingDays, method: Method) -> Limits:
 
 
 def default_limits(window: RollingDays, method: Method) -> Limits:
-    own = merged(day.table for day in window.own)
     # Each of population, vehicle and driver is the prior of the next.
     prior = method.prior or shipped_prior()
-    spread, briskness, rate = spread_of(prior), prior.mean_square_ax, POPULATION_RATE
+    spread = _spread_of(tuple(prior.kpis[kpi] for kpi in KPIS))
+    briskness, rate = prior.mean_square_ax, POPULATION_RATE
     prior_share = np.ones((N_BINS, len(KPIS)))
-    layers = [(window.others, merged(day.table for day in window.others))] * bool(window.others)
-    for days, table in (*layers, (window.own, own)):
+    for days in filter(None, (window.others, window.own)):
+        table = merged(day.table for day in days)
         n, total, squares = smoothed_sums(table)
         spread = Spread(_toward(spread.mean, total, n), _toward(spread.mean_square, squares, n))
-        prior_share = _toward(prior_share, 0 * n, n)
+        prior_share *= _PRIOR_SAMPLES / (n + _PRIOR_SAMPLES)
         samples, squares_ax = town_ax_squares(table)
         briskness = (squares_ax + _PRIOR_TOWN_SAMPLES * briskness) / (samples + _PRIOR_TOWN_SAMPLES)
         rate = (sum(day.excess for day in days) + _PRIOR_S * rate) / (_driven(days) + _PRIOR_S)
 
     scale = _CLASS_SCALES[method.vehicle_class]
-    floors = scale * TUNING.floors * np.ones((N_BINS, 1))
-    floors[:, 6:] /= np.clip((_BINS[:, None] + 0.5) * MPH / _FULL_STEERING_SPEED, 0.25, 1)
+    floors = scale * _floors_of(TUNING)
     # The shipped prior is of cars, and must not lift a heavy vehicle's limits to their caps.
     for_class = 1 if method.prior else 1 - (1 - scale) * prior_share
-    limits = np.clip(for_class * spread.beyond(_DEVIATIONS), floors, _CAP * floors)
+    limits = np.minimum(np.maximum(for_class * spread.beyond(_DEVIATIONS), floors), _CAP * floors)
 
     usual_floor = scale * _USUAL_FLOOR * (briskness / prior.mean_square_ax) ** 0.25
     usual = np.maximum(spread.beyond(_USUAL_DEVIATIONS)[:, :4], usual_floor)
@@ -169,20 +170,39 @@ def usual_of_prior(_: Records, method: Method) -> Floats:
     return np.asarray(default_limits(RollingDays([], []), method).usual / (1 + _DOUBT))
 
 
-def spread_of(prior: Prior) -> Spread:
-    def by_bin(values: Sequence[float]) -> Floats:
-        return np.take(values, _BINS, mode="clip")
+def smoothed_sums(table: Records) -> Floats:
+    """Count, sum and sum of squares, each bin with a share of the three on either side."""
+    sums = np.zeros((3, N_BINS, len(KPIS)))
+    _smooth(table, sums)
+    return sums
 
-    mean = np.column_stack([by_bin(prior.kpis[kpi].mean) for kpi in KPIS])
-    std = np.column_stack([by_bin(prior.kpis[kpi].std) for kpi in KPIS])
+
+@kernel
+def _smooth(table: Array[Cell], sums: Array[float]) -> None:
+    for source in range(N_BINS):
+        for kpi in range(N_KPIS):
+            cell = table[source, kpi]
+            if not cell.n:
+                continue
+            for near in range(max(source - _REACH, 0), min(source + _REACH + 1, len(table))):
+                share = 1 - abs(near - source) / (_REACH + 1)
+                sums[0, near, kpi] += share * cell.n
+                sums[1, near, kpi] += share * cell.n * cell.mean
+                sums[2, near, kpi] += share * (cell.m2 + cell.n * cell.mean**2)
+
+
+@functools.lru_cache(8)
+def _spread_of(moments: tuple[Moments, ...]) -> Spread:
+    mean = np.column_stack([np.take(each.mean, _BINS, mode="clip") for each in moments])
+    std = np.column_stack([np.take(each.std, _BINS, mode="clip") for each in moments])
     return Spread(mean, mean**2 + std**2)
 
 
-def smoothed_sums(table: Records) -> Floats:
-    """Count, sum and sum of squares, each bin with a share of the three on either side."""
-    n, mean = table["n"], table["mean"]
-    sums: Floats = _NEIGHBOURS @ np.stack([n, n * mean, table["m2"] + n * mean**2])
-    return sums
+@functools.lru_cache(8)
+def _floors_of(tuning: Tuning) -> Floats:
+    floors = tuning.floors * np.ones((N_BINS, 1))
+    floors[:, 6:] /= np.clip((_BINS[:, None] + 0.5) * MPH / _FULL_STEERING_SPEED, 0.25, 1)
+    return floors
 
 
 def town_ax_squares(table: Records) -> tuple[float, float]:
