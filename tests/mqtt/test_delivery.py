@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import threading
 
 import pytest
 
@@ -12,9 +13,10 @@ from drivenorm.mqtt.broker import LOOPBACK, Broker
 from drivenorm.mqtt.delivery import Delivery
 from drivenorm.mqtt.publisher import Publisher
 from drivenorm.settings import Settings
+from drivenorm.state import live
 from drivenorm.state.database import DATABASE, open_state, read_state
 from drivenorm.state.live import LiveState
-from drivenorm.state.outbox import Entry
+from drivenorm.state.outbox import Entry, StoredOutbox
 from support.processes import eventually
 
 OPEN = "allow_anonymous true\nmax_queued_messages 0\n"
@@ -78,9 +80,7 @@ def test_an_event_over_the_brokers_limit_is_set_aside_and_the_rest_go_on(
         await box.until(lambda: len(numbers(office)) == 197 and not len(box.outbox))
         assert list(box.outbox.refused) == [4, 5, 151]
         assert all("packet over" in cause for cause in box.outbox.refused.values())
-        while not office.on("manifests/+"):  # the first few are too large as well
-            box.delivery.ask(manifests.Request(""))
-            await asyncio.sleep(0.2)
+        assert 10 < len((await box.ask(office)).events) < 197  # a whole one is too large as well
 
     with_box(broker, test)
     assert numbers(office) == [n for n in range(200) if n not in (3, 4, 150)]
@@ -107,6 +107,54 @@ def test_refused_events_outlast_a_restart_and_go_once_they_are_allowed(
     with_box(lenient, allowed)
     with read_state(tmp_path / "state") as state:
         assert state.outbox.undelivered() == []
+
+
+def test_a_limit_that_is_raised_lets_through_the_events_that_now_fit(new_broker, with_box):
+    low, high = (new_broker(settings=f"{OPEN}max_packet_size {size}") for size in (2000, 4000))
+    office = high.client()
+
+    async def refused(box):
+        box.post([event(0, size=5000), event(1, size=3000)])
+        await box.until(lambda: len(box.outbox.refused) == 2)
+
+    async def one_fits(box):
+        await box.until(lambda: numbers(office) == [1] and len(box.outbox.refused) == 1)
+
+    with_box(low, refused)
+    with_box(high, one_fits)
+
+
+def test_a_hanging_disk_is_reported_holds_up_no_event_and_fills_no_memory(
+    new_broker, with_box, monkeypatch
+):
+    broker = new_broker(settings=OPEN)
+    office = broker.client()
+    monkeypatch.setattr(live, "_HANGING_S", 0)
+    monkeypatch.setattr(live, "_KEPT_BY_VEHICLE", 10)
+
+    async def test(box):
+        box.post([event(0)])
+        await box.until(lambda: not len(box.outbox))
+        is_back = threading.Event()
+        with monkeypatch.context() as patch:
+            patch.setattr(StoredOutbox, "note_refusals", lambda *_: is_back.wait(60))
+            box.outbox.post(event(1))
+            box.state.flush(0)
+            box.delivery.ask(manifests.Request(""))  # whose answer has to be read from the disk
+            await asyncio.sleep(0.1)
+            for number in range(2, 50):
+                box.outbox.post(event(number))
+            box.delivery.wake()
+            await box.until(lambda: len(numbers(office)) == 50 and not len(box.outbox))
+            box.state.flush(0)
+            assert box.state.fault == "the disk does not answer"
+            assert len(box.outbox.changes().rows) == 10
+            is_back.set()
+        box.state.flush_last()
+        assert box.state.fault is None
+        assert [row.place for row in await box.outbox.rows(2, 50, 50)] == list(range(41, 51))
+
+    with_box(broker, test)
 
 
 def test_manifests_list_all_that_was_sent_and_what_is_asked_for_comes_again(new_broker, with_box):
@@ -140,9 +188,11 @@ def test_copies_are_bounded_but_none_goes_that_a_store_has_yet_to_check(new_brok
         return len(await box.outbox.rows(0, box.outbox.sent, 10**6))
 
     async def test(box):
-        assert await copies_after(box, 5100) == 5000
+        assert await copies_after(box, 5100) == 5100  # a backlog is kept whole
+        await copies_after(box, 5100)
+        assert await copies_after(box, 100) == 5000 + 5100
         manifest = await box.ask(office)
-        assert await copies_after(box, 100) == 5100
+        assert await copies_after(box, 100) == 5000 + 5200
         while manifest.events:
             manifest = await box.ask(office, manifest.until)
         assert await copies_after(box, 1) == 501

@@ -33,9 +33,10 @@ class Proxy:
         """Hang up on the callers alone, and stay down. Returns the broker's ends, still open."""
         with self._lock:
             self.mode, ends, self._peers = "down", list(self._peers), {}
-            held = [end for end in ends if end.getpeername()[1] == self._port]
+            held = [end for end in ends if end.getsockname() != self._listener.getsockname()]
             for end in set(ends) - set(held):
-                end.shutdown(socket.SHUT_RDWR)
+                with contextlib.suppress(OSError):
+                    end.shutdown(socket.SHUT_RDWR)
             self._abandoned += ends
             return held
 
@@ -57,11 +58,12 @@ class Proxy:
     def _answer(self):
         caller, _ = self._listener.accept()
         self.calls += 1
-        if self.mode == "down":
-            caller.close()
-            return
-        callee = socket.create_connection(("127.0.0.1", self._port))
-        self._peers |= {caller: callee, callee: caller}
+        if self.mode != "down":
+            with contextlib.suppress(ConnectionError):  # the broker may be down
+                callee = socket.create_connection(("127.0.0.1", self._port))
+                self._peers |= {caller: callee, callee: caller}
+                return
+        caller.close()
 
     def _carry(self, end):
         peer = self._peers[end]

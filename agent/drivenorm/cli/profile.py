@@ -155,8 +155,15 @@ def reset(
     if driver == "":  # as from an unset shell variable
         raise UserError("--driver needs a key; leave the option out to erase the whole vehicle")
     with _reading(flags) as store:
-        days, method = len(stored_days(store, vehicle, driver or "")), store.method
-    options.confirm(f"Erase {days} days of {driver or vehicle!r}?", yes)
+        days, events, method = 0, store.outbox.count_of(vehicle, driver), store.method
+        try:
+            days = len(stored_days(store, vehicle, driver or ""))
+        except UserError:
+            if not events:  # which may outlast their days
+                raise
+    also = f" and {counted(events, 'event')}" if events else ""
+    what = f"{days} days{also} of {driver or vehicle!r}"
+    options.confirm(f"Erase {what}?", yes)
     with open_state(folder := flags.settings().state, method) as store:
         if driver:
             store.history.erase_driver(vehicle, driver)
@@ -166,7 +173,7 @@ def reset(
         drop_copy(folder)
         store.scrub()
         waiting = store.outbox.last - store.outbox.sent
-    tell(f"Erased {days} days of {driver or vehicle!r}.")
+    tell(f"Erased {what}.")
     if waiting:
         tell(f"The {waiting:,} events in the outbox stay until the daemon has delivered them.")
     for damaged in set_aside(folder):

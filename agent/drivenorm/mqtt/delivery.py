@@ -1,7 +1,6 @@
 """Delivers an outbox: its events in order, those that a store lacks, and those once refused."""
 
 import asyncio
-import contextlib
 import functools
 import time
 import zlib
@@ -17,6 +16,7 @@ from drivenorm.mqtt.manifests import MAX_LISTED, Listed, Manifest, Request
 from drivenorm.mqtt.window import Window
 
 _FIRST_WINDOW = 32
+_TAKEN_AT_ONCE = 500
 _PER_TURN = 20  # of the event loop, so that a backlog cannot hold up a warning
 _HANG_UPS = 3  # in a row, before the event that was under way is blamed
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 5.0, 1800.0
@@ -50,11 +50,11 @@ class _Named(msgspec.Struct):
 class Delivery:
     def __init__(self, outbox: Outbox, manifest_topic: str) -> None:
         self._outbox, self._manifest_topic = outbox, manifest_topic
-        self._work = asyncio.Event()
-        self._request: Request | None = None
+        self._has_events, self._has_request = asyncio.Event(), asyncio.Event()
+        self._request = Request()
         self._unanswered: dict[int, Row] = {}
         self._hang_ups = 0  # since the broker last answered an event
-        self._listed = MAX_LISTED  # halved while the broker does not take our manifests
+        self._most_listed = MAX_LISTED  # halved while the broker does not take our manifests
         self._is_retrying = False
         self._retry_at, self._retry_s = 0.0, _FIRST_RETRY_S
 
@@ -69,41 +69,44 @@ class Delivery:
 
     def wake(self) -> None:
         """Call this after adding to the outbox."""
-        self._work.set()
+        self._has_events.set()
 
     def ask(self, request: Request) -> None:
         self._request = request
-        self.wake()
+        self._has_request.set()
 
-    async def run(self, window: Window) -> NoReturn:
-        self._unanswered.clear()
+    def start(self, window: Window, tasks: asyncio.TaskGroup) -> None:
+        """Answers and retries read the disk, so new events do not wait for them."""
         self._outbox.rewind()
-        while True:
-            self._work.clear()
-            rows = await self._outbox.take(MAX_LISTED)
-            async for row in _paced(rows, window):
-                self._unanswered[row[0]] = row
-                window.send(*row[1:], functools.partial(self._settle, row))
-            if request := self._request:
-                self._request = None
-                await self._answer(request, window)
-            if not rows:
-                if self._outbox.refused and time.monotonic() >= self._retry_at:
-                    await self._retry_refused(window)
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._work.wait(), _FIRST_RETRY_S)
+        for work in (self._send_events, self._answer_requests, self._retry_refused):
+            tasks.create_task(work(window))
 
     def note_lost(self, why: str) -> None:
         """Some brokers refuse an event by hanging up, and would do so for ever."""
-        if self._unanswered and why != NO_ANSWER:
+        unanswered, self._unanswered = list(self._unanswered.values()), {}
+        was_retrying, self._is_retrying = self._is_retrying, False
+        if was_retrying:
+            return
+        if unanswered and why != NO_ANSWER:
             self._hang_ups += 1
-            if self._hang_ups >= _HANG_UPS and len(self._unanswered) == 1:
-                (row,) = self._unanswered.values()
-                self._settle(row, "it hangs up, as for a packet over its size limit")
-                self._hang_ups, self._is_retrying = 1, True
-        if not self._is_retrying:  # a broker that was restarted may have new rules
-            self._retry_at, self._retry_s = 0.0, _FIRST_RETRY_S
-        self._is_retrying = False
+            if self._hang_ups >= _HANG_UPS and len(unanswered) == 1:
+                # With its size in the cause, a small event does not share a large one's fate.
+                size = f"{len(unanswered[0][2]) / 1000:.0f} kB"
+                cause = f"it hangs up on {size}, as for a packet over its size limit"
+                self._settle(unanswered[0], cause)
+                self._hang_ups = 1
+            return
+        self._retry_at, self._retry_s = 0.0, _FIRST_RETRY_S  # a restarted broker may have new rules
+
+    async def _send_events(self, window: Window) -> NoReturn:
+        while True:
+            self._has_events.clear()
+            rows = await self._outbox.take(_TAKEN_AT_ONCE)
+            async for row in _paced(rows, window):
+                self._unanswered[row[0]] = row
+                window.send(*row[1:], functools.partial(self._settle, row))
+            if not rows:
+                await self._has_events.wait()
 
     def _settle(self, row: Row, refusal: str | None) -> None:
         place, topic, payload = row
@@ -117,26 +120,44 @@ class Delivery:
             self._retry_at = max(self._retry_at, time.monotonic() + _FIRST_RETRY_S)
         self._outbox.settle(place, refusal and f"{topic}: {refusal}")
 
-    async def _retry_refused(self, window: Window) -> None:
-        """One event of each cause is tried. If it passes, all of that cause are queued again."""
-        self._retry_s = min(2 * self._retry_s, _LONGEST_RETRY_S)
-        self._retry_at = time.monotonic() + self._retry_s
+    async def _retry_refused(self, window: Window) -> NoReturn:
+        while True:
+            if self._outbox.refused and time.monotonic() >= self._retry_at:
+                self._retry_s = min(2 * self._retry_s, _LONGEST_RETRY_S)
+                self._retry_at = time.monotonic() + self._retry_s
+                await self._retry_each_cause(window)
+            await asyncio.sleep(1)
+
+    async def _retry_each_cause(self, window: Window) -> None:
+        """One event is tried. Unless it is refused as before, all of its cause are queued again."""
         by_cause: dict[str, list[int]] = {}
         for place, cause in self._outbox.refused.items():
             by_cause.setdefault(cause, []).append(place)
-        await window.drain()
-        self._is_retrying = True
-        for places in by_cause.values():
-            found = await self._outbox.rows(places[0] - 1, places[0], 1)
-            if not found or await _accepts(window, *found[0][1:]):
-                await self._outbox.requeue(places)
+        trials = []
+        for cause, places in by_cause.items():
+            if found := await self._outbox.rows(places[0] - 1, places[0], 1):
+                trials.append((cause, found[0]))
+            else:  # erased
+                await self._outbox.requeue(places[:1])
+        # The smallest go first, since a hang-up ends the round.
+        for cause, (_, topic, payload) in sorted(trials, key=lambda trial: len(trial[1][2])):
+            self._is_retrying = True
+            refusal = await window.refusal_of(topic, payload)
+            self._is_retrying = False
+            if cause != f"{topic}: {refusal}":
+                await self._outbox.requeue(by_cause[cause])
                 self.wake()
-        self._is_retrying = False
+
+    async def _answer_requests(self, window: Window) -> NoReturn:
+        while True:
+            await self._has_request.wait()
+            self._has_request.clear()
+            await self._answer(self._request, window)
 
     async def _answer(self, request: Request, window: Window) -> None:
         outbox, cursor = self._outbox, request.after or ""
         outbox.checked = after = await self._place_of(cursor)
-        rows = await outbox.rows(after, outbox.sent, self._listed)
+        rows = await outbox.rows(after, outbox.sent, self._most_listed)
         accepted = [row for row in rows if row[0] not in outbox.refused]
         missing = set(request.missing)
         async for row in _paced([row for row in accepted if row[0] in missing], window):
@@ -144,10 +165,15 @@ class Delivery:
         until = _cursor_of(rows[-1]) if rows else cursor
         more = bool(rows) and rows[-1][0] < outbox.sent
         manifest = Manifest(cursor, until, more, list(filter(None, map(_as_listed, accepted))))
-        # Halved beforehand, since a broker may refuse it by hanging up.
-        listed, self._listed = self._listed, max(len(rows) // 2, 1)
-        if await _accepts(window, self._manifest_topic, to_json(manifest)):
-            self._listed = min(listed + listed // 8 + 1, MAX_LISTED)
+        # A broker may refuse it by hanging up, so a shorter one is made due beforehand.
+        most, self._most_listed = self._most_listed, max(len(rows) // 2, 1)
+        shorter = Request(cursor)
+        if len(rows) > 1 and not self._has_request.is_set():
+            self.ask(shorter)
+        if not await window.refusal_of(self._manifest_topic, to_json(manifest)):
+            self._most_listed = min(most + most // 8 + 1, MAX_LISTED)
+            if self._request is shorter:
+                self._has_request.clear()
 
     async def _place_of(self, cursor: str) -> int:
         """The checksum tells a cursor into this outbox from one into a lost or restored one."""
@@ -163,13 +189,6 @@ async def _paced(rows: Sequence[Row], window: Window) -> AsyncIterator[Row]:
             await asyncio.sleep(0)
         await window.room()
         yield row
-
-
-async def _accepts(window: Window, topic: str, payload: bytes) -> bool:
-    answers: asyncio.Queue[str | None] = asyncio.Queue()
-    await window.room()
-    window.send(topic, payload, answers.put_nowait)
-    return await answers.get() is None
 
 
 def _cursor_of(row: Row) -> str:

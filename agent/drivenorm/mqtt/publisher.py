@@ -18,6 +18,7 @@ from drivenorm.mqtt.window import LARGEST, Window
 
 _FRESH_S = 2.0  # an expiring message that has waited longer is dropped
 _FIRST_WINDOW = 100
+_MOST_RELEASED = 100_000  # of the messages that wait for the link, beyond those that are repeated
 _OVERRUNS = 2  # connections lost beyond a broker's Receive Maximum, before we keep to it
 
 log = structlog.get_logger()
@@ -81,6 +82,8 @@ class Publisher:
     def release(self, topic: str) -> None:
         """Stop repeating a retained message after each connect."""
         self._retained.pop(topic, None)
+        if len(self._unsent) > len(self._retained) + _MOST_RELEASED:
+            self._unsent.pop(topic, None)
 
     async def drain(self, timeout: float) -> None:
         with contextlib.suppress(TimeoutError):
@@ -127,7 +130,7 @@ class Publisher:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._send_retained(self._open_window(session, _FIRST_WINDOW)))
             if delivery := self._delivery:
-                tasks.create_task(delivery.run(self._open_window(session, delivery.first_window)))
+                delivery.start(self._open_window(session, delivery.first_window), tasks)
 
     def _open_window(self, session: Session, size: int) -> Window:
         """Mosquitto announces a Receive Maximum of 20, which it does not apply to QoS 1.

@@ -22,10 +22,16 @@ class Window:
         self._changed = asyncio.Event()
 
     async def room(self) -> None:
-        await self._fewer_than(lambda: self._size)
+        while self.unanswered >= self._size:
+            self._changed.clear()
+            await self._changed.wait()
 
-    async def drain(self) -> None:
-        await self._fewer_than(lambda: 1)
+    async def refusal_of(self, topic: str, payload: bytes) -> str | None:
+        """Send a message, and wait for the answer."""
+        answers: asyncio.Queue[str | None] = asyncio.Queue()
+        await self.room()
+        self.send(topic, payload, answers.put_nowait)
+        return await answers.get()
 
     def send(
         self,
@@ -48,8 +54,3 @@ class Window:
 
         self.unanswered += 1
         self._session.publish(topic, payload, retain, expiry_s).add_done_callback(take)
-
-    async def _fewer_than(self, count: Callable[[], int]) -> None:
-        while self.unanswered >= count():
-            self._changed.clear()
-            await self._changed.wait()

@@ -266,12 +266,12 @@ class BufferedHistory:
         """What was saved again during the write stays for the next."""
         self._erased -= changes.erased
         for vehicle, day in changes.days:
-            if (own := self._days[vehicle])[day.number, day.driver] is day:
+            if (own := self._days.get(vehicle, {})).get((day.number, day.driver)) is day:
                 del own[day.number, day.driver]
-            if not own:
-                del self._days[vehicle]
+                if not own:
+                    del self._days[vehicle]
         for vehicle, checkpoint in changes.checkpoints.items():
-            if self._checkpoints[vehicle] is checkpoint:
+            if self._checkpoints.get(vehicle) is checkpoint:
                 del self._checkpoints[vehicle]
 
     def shed(self) -> None:

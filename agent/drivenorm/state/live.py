@@ -36,6 +36,7 @@ from drivenorm.state.history import BufferedHistory, HistoryChanges
 from drivenorm.state.live_outbox import LiveOutbox, OutboxChanges
 
 _RETRY_S = 5.0
+_HANGING_S = 60.0  # a write that takes longer counts as a fault until it ends
 _TIDY_EVERY_S = 60.0  # the disk learns what was sent this often, if nothing else is written
 _COPY_EVERY_S = 120.0
 _KEPT_BY_VEHICLE, _KEPT_BY_FLEET = 5000, 200_000  # copies of sent events, while no store asks
@@ -60,7 +61,7 @@ class LiveState:
     def __init__(self, settings: Settings) -> None:
         self.fault: str | None = None  # why the disk takes nothing
         self.folder, self._method = settings.state, settings
-        self._retry_at = self._tidy_at = -math.inf
+        self._retry_at = self._tidy_at = self._hanging_at = -math.inf
         self._disk = concurrent.futures.ThreadPoolExecutor(1, "disk")
         self._job: concurrent.futures.Future[_Outcome] | None = None
         self._opened = opened = _open(self.folder, settings)
@@ -81,7 +82,12 @@ class LiveState:
     def flush(self, now: float, wait_s: float = 0.0) -> None:
         """Start a write if one is due and none is under way, and wait for it up to `wait_s`."""
         deadline = time.monotonic() + wait_s
-        if not self._finish_job(wait_s) or now < self._retry_at:
+        if not self._finish_job(wait_s):
+            if time.monotonic() > self._hanging_at:
+                self._hanging_at = time.monotonic() + _RETRY_S
+                self._note_failure(DiskError("the disk does not answer"))
+            return
+        if now < self._retry_at:
             return
         tidies = self.outbox.has_progressed and now >= self._tidy_at
         if self.history.has_unsaved or self.outbox.has_unsaved or tidies or self.fault:
@@ -102,6 +108,7 @@ class LiveState:
                 (self.folder / _RESERVE).unlink()
 
     def _start_job(self) -> None:
+        self._hanging_at = time.monotonic() + _HANGING_S
         if writer := self._opened.writer:
             changes = self.history.changes(), self.outbox.changes()
             self._job = self._disk.submit(self._write, writer, *changes)

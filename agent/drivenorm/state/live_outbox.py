@@ -11,7 +11,7 @@ import structlog
 
 from drivenorm.state.outbox import Entry, FallbackClear, Row, StoredOutbox
 
-_MOST_UNSAVED = 100_000
+_MOST_UNSAVED, _READ_AT_ONCE = 100_000, 500
 _KEPT_CHECKED = 500  # copies that a store already has, in case it goes back to a backup
 
 log = structlog.get_logger()
@@ -45,6 +45,7 @@ class LiveOutbox:
         self.refused: dict[int, str] = {}  # the cause, by place
         self._disk, self._most, self._kept = disk, most, kept
         self._last = self._taken = 0
+        self._longest_backlog = 0
         self._under_way: OrderedDict[int, None] = OrderedDict()
         self._unsaved: deque[Row] = deque()
         self._refusals: dict[int, str | None] = {}
@@ -105,6 +106,7 @@ class LiveOutbox:
     async def take(self, count: int) -> list[Row]:
         """The next events to send. Each is under way until it is settled, or `rewind` is called."""
         stored, last = self._stored, self._last
+        self._longest_backlog = max(self._longest_backlog, len(self))
         rows = await self.rows(self._taken, last, count)
         if stored is not self._stored:  # the places changed meanwhile
             return await self.take(count)
@@ -131,13 +133,19 @@ class LiveOutbox:
 
     async def requeue(self, places: Sequence[int]) -> None:
         """Move refused events to the end, so that a store's next check covers them."""
-        for place in places:
-            for row in await self.rows(place - 1, place, 1):
-                self._append(row.topic, row.payload)
-            self._discard(place)
+        wanted = deque(sorted(places))
+        while wanted:
+            rows = await self.rows(wanted[0] - 1, wanted[-1], _READ_AT_ONCE)
+            found = {row.place: row for row in rows}
+            while wanted and (not rows or wanted[0] <= rows[-1].place):
+                if (place := wanted.popleft()) in self.refused:
+                    self._discard(place)
+                    if row := found.get(place):
+                        self._append(row.topic, row.payload)
 
     def changes(self) -> OutboxChanges:
-        keep_after = self.sent - self._kept
+        # A backlog is kept whole, since it may be sent before a store has had time to ask.
+        keep_after = self.sent - self._kept - self._longest_backlog
         if self.checked is not None:
             keep_after = max(self.checked - _KEPT_CHECKED, self.sent - self._most - self._kept)
         unsaved = list(self._unsaved), dict(self._refusals), dict(self._fallbacks)
@@ -145,13 +153,13 @@ class LiveOutbox:
 
     def note_committed(self, changes: OutboxChanges) -> None:
         self._saved_sent = changes.sent
-        for _ in changes.rows:
+        while changes.rows and self._unsaved and self._unsaved[0].place <= changes.rows[-1].place:
             self._unsaved.popleft()
         self._refusals = dict(self._refusals.items() - changes.refusals.items())
         self._fallbacks = dict(self._fallbacks.items() - changes.fallbacks.items())
 
     def shed(self) -> None:
-        """Drop the oldest copies that a failing disk has left in memory."""
+        """Drop the oldest copies that a failing or hanging disk has left in memory."""
         while self._unsaved and self._unsaved[0].place <= self.sent - self._kept:
             if (place := self._unsaved.popleft().place) in self.refused:
                 self._discard(place)

@@ -5,9 +5,10 @@ a store that lacks them, or are set aside because the broker refused them.
 """
 
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+_IS_UNDELIVERED = "place > (SELECT sent FROM delivery) OR refusal IS NOT NULL"
 # The driver is looked for only in valid JSON, since a damaged payload would end the statement.
 _IS_OF = """
     substr(topic, -length(?1) - 1) = '/' || ?1 AND CASE
@@ -26,6 +27,12 @@ class Row(NamedTuple):
     place: int
     topic: str
     payload: bytes
+
+
+class Undelivered(NamedTuple):
+    topic: str
+    payload: bytes
+    kept: bool = True  # False if it was erased, and so leaves no copy once it is sent
 
 
 class FallbackClear(NamedTuple):
@@ -61,17 +68,40 @@ class StoredOutbox:
             for row in self._db.execute(f"{query} ORDER BY place LIMIT ?", [after, until, count])
         ]
 
-    def undelivered(self) -> list[Entry]:
-        query = "SELECT topic, payload FROM outbox WHERE place > ? OR refusal IS NOT NULL"
-        return [Entry(*row) for row in self._db.execute(f"{query} ORDER BY place", [self.sent])]
+    def undelivered(self) -> list[Undelivered]:
+        query = f"SELECT topic, payload, kept FROM outbox WHERE {_IS_UNDELIVERED} ORDER BY place"
+        return [Undelivered(*row) for row in self._db.execute(query)]
+
+    def copies(self) -> Iterator[Entry]:
+        query = f"SELECT topic, payload FROM outbox WHERE NOT ({_IS_UNDELIVERED}) ORDER BY place"
+        return map(Entry._make, self._db.execute(query))
+
+    def count_of(self, vehicle: str, driver: str | None) -> int:
+        """The events that `erase` would reach."""
+        query = f"SELECT count(*) FROM outbox WHERE kept AND {_IS_OF}"
+        return int(self._db.execute(query, [vehicle, driver]).fetchone()[0])
 
     def refused(self) -> dict[int, str]:
         """The cause for each event that is set aside."""
         query = "SELECT place, refusal FROM outbox WHERE refusal IS NOT NULL ORDER BY place"
         return dict(self._db.execute(query))
 
-    def add(self, topic: str, payload: bytes) -> None:
-        self.put([Row(self.last + 1, topic, payload)])
+    def add(self, topic: str, payload: bytes, kept: bool = True) -> None:
+        statement = "INSERT INTO outbox (place, topic, payload, kept) VALUES (?, ?, ?, ?)"
+        self._db.execute(statement, [self.last + 1, topic, payload, kept])
+
+    def take_undelivered(self) -> list[Undelivered]:
+        undelivered = self.undelivered()
+        self._db.execute(f"DELETE FROM outbox WHERE {_IS_UNDELIVERED}")
+        return undelivered
+
+    def add_copies(self, copies: Iterable[Entry]) -> None:
+        """Keep events that another outbox has sent. Those that wait here move behind them."""
+        undelivered = self.take_undelivered()
+        self.put(Row(place, *copy) for place, copy in enumerate(copies, self.last + 1))
+        self.note_sent(self.last, keep_after=0)
+        for event in undelivered:
+            self.add(*event)
 
     def put(self, rows: Iterable[Row]) -> None:
         self._db.executemany("REPLACE INTO outbox (place, topic, payload) VALUES (?, ?, ?)", rows)

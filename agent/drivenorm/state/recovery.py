@@ -21,7 +21,7 @@ from drivenorm.engine.anomaly.table import Cell
 from drivenorm.migrations import format_of
 from drivenorm.settings import Method
 from drivenorm.state.database import DATABASE, as_disk_error, has_state, is_refusal, lock
-from drivenorm.state.outbox import Entry, FallbackClear, StoredOutbox
+from drivenorm.state.outbox import Entry, FallbackClear, StoredOutbox, Undelivered
 from drivenorm.state.schema import FORMAT, upgrade
 
 COPY = "last-good.sqlite"
@@ -151,23 +151,46 @@ def _rebuild(damaged: Path, copy: Path, restored: Path) -> None:
             with _connect(copy) as good:
                 good.backup(db)
         upgrade(db)
-        outbox = StoredOutbox(db)
-        known = {Entry(*row[1:]) for row in outbox.rows(0, outbox.last, outbox.last)}
-        for row in _salvage(damaged, "SELECT topic, payload FROM outbox ORDER BY place"):
-            if Entry(*row) not in known:
-                outbox.add(*row)
-        for table in ("fallback_clears", "promises"):  # its name up to format 3
-            for row in _salvage(damaged, f"SELECT * FROM {table}"):
-                outbox.add_fallback(FallbackClear(*row)._replace(resumable=False))
+        _salvage_outbox(damaged, StoredOutbox(db))
         db.commit()
     _put_in_place(draft, restored)
 
 
-def _salvage(path: Path, query: str) -> list[Any]:
+def _salvage_outbox(damaged: Path, outbox: StoredOutbox) -> None:
+    """Add what the last good copy lacks. An event that is known to be sent is not sent again."""
+    marks = _salvage(damaged, "SELECT sent FROM delivery", int)
+    sent = marks[0][0] if marks else 0
+    # From both ends, since damage among the old copies would hide the events that wait.
+    rows = {
+        row[0]: row[1:]
+        for end in ("ASC", "DESC")
+        for row in _salvage(damaged, f"SELECT * FROM outbox ORDER BY place {end}", int, str, bytes)
+    }
+    undelivered = {Entry(*event[:2]): event for event in outbox.take_undelivered()}
+    known, copies = set(outbox.copies()), []
+    for place, (topic, payload, *since_format_6) in sorted(rows.items()):
+        refusal, kept = since_format_6 or (None, True)
+        if (entry := Entry(topic, payload)) in known:
+            continue
+        if place <= sent and not refusal:
+            undelivered.pop(entry, None)
+            copies.append(entry)
+        else:
+            undelivered[entry] = Undelivered(topic, payload, bool(kept))
+    outbox.add_copies(copies)
+    for event in undelivered.values():
+        outbox.add(*event)
+    for table in ("fallback_clears", "promises"):  # its name up to format 3
+        for row in _salvage(damaged, f"SELECT * FROM {table}", str, str, int, str, bytes):
+            outbox.add_fallback(FallbackClear(*row)._replace(resumable=False))
+
+
+def _salvage(path: Path, query: str, *types: type) -> list[Any]:
+    """The rows before the damage, if their first columns have these types."""
     rows = []
     with contextlib.suppress(*_DAMAGE), _connect(path) as db:
         for row in db.execute(query):
-            if isinstance(row[-2], str) and isinstance(row[-1], bytes):  # a topic and a payload
+            if all(map(isinstance, row, types)):
                 rows.append(row)
     return rows
 

@@ -93,7 +93,11 @@ def read_profile(path: Path) -> ExportedProfile:
 
 
 def gather(sources: Sequence[State], target: State, wanted: Callable[[str], bool]) -> int:
-    """Copy the days and the place in its stream of each wanted vehicle, and count them."""
+    """Copy each wanted vehicle's days, events and place in its stream, and count the vehicles."""
+
+    def is_wanted(topic: str) -> bool:
+        return wanted(topic.rpartition("/")[2])
+
     known = set(target.history.vehicles())
     before = len(known)
     for source in sources:
@@ -102,9 +106,10 @@ def gather(sources: Sequence[State], target: State, wanted: Callable[[str], bool
                 raise UserError(f"{vehicle!r} is in two of these states: reset it in one")
             known.add(vehicle)
             target.history.restore(vehicle, source.history.stored_vehicle(vehicle))
-        for entry in source.outbox.undelivered():
-            if wanted(entry.topic.rpartition("/")[2]):
-                target.outbox.add(entry.topic, entry.payload)
+        target.outbox.add_copies(each for each in source.outbox.copies() if is_wanted(each.topic))
+        for event in source.outbox.undelivered():
+            if is_wanted(event.topic):
+                target.outbox.add(*event)
         for fallback in source.outbox.fallbacks():
             if wanted(fallback.vehicle):
                 target.outbox.add_fallback(fallback)

@@ -32,6 +32,7 @@ from drivenorm.vehicle.output import Output
 
 _BUSY_S = 0.05  # the longest that the runner keeps the links waiting
 _GOODBYE_S = 2.0
+_LAST_WRITE_S = 0.5  # a slower disk is waited for only after the goodbye
 _SWITCH_S = 0.0002  # the disk's thread waits this long for the GIL after each SQL statement
 
 log = structlog.get_logger()
@@ -117,7 +118,7 @@ class Daemon:
         while self._backlog:
             self.step([])
         self._send(self._runner.stop(), now := self._clock.now())
-        self._state.flush_last()
+        self._state.flush(now, _LAST_WRITE_S)
         self._report(False, now)  # a clean disconnect suppresses the will
 
     def _send(self, events: list[AnyEvent], now: float) -> None:

@@ -53,7 +53,7 @@ class Output(Listener):
         self._state.flush(now, _GRACE_S if warnings else 0.0)
         for warning in warnings:
             self.local.send(*warning)
-        if events:
+        if not self._delivery.is_idle:
             self._delivery.wake()
         self.leases.renew(now)
 
