@@ -99,6 +99,16 @@ def test_what_an_unreadable_state_held_is_delivered_once_it_is_back(tmp_path):
         assert [Entry(*row[1:]) for row in asyncio.run(state.outbox.take(10))] == [old, new, clear]
 
 
+def test_a_start_with_the_same_settings_waits_for_no_commit(tmp_path):
+    def written_by_a_start(**method):
+        with contextlib.closing(LiveState(Settings(state=tmp_path, **method))):
+            return (tmp_path / f"{DATABASE}-wal").stat().st_size
+
+    assert written_by_a_start()
+    assert not written_by_a_start()
+    assert written_by_a_start(sensitivity=4)
+
+
 def test_stopping_with_no_disk_and_no_cloud_says_what_is_lost(rig):
     rig.link.cut()
     rig.start(speed=20)

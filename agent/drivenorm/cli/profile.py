@@ -162,7 +162,7 @@ def reset(
             if not events:  # which may outlast their days
                 raise
     also = f" and {counted(events, 'event')}" if events else ""
-    what = f"{days} days{also} of {driver or vehicle!r}"
+    what = f"{counted(days, 'day')}{also} of {driver or vehicle!r}"
     options.confirm(f"Erase {what}?", yes)
     with open_state(folder := flags.settings().state, method) as store:
         if driver:

@@ -66,9 +66,8 @@ class State:
         return StoredOutbox(self.db)
 
     def record_method(self) -> None:
-        settings = self.method.model_dump_json(include=set(Method.model_fields))
         self.db.execute("DELETE FROM method")
-        self.db.execute("INSERT INTO method VALUES (?)", [settings])
+        self.db.execute("INSERT INTO method VALUES (?)", [_as_json(self.method)])
 
     def commit(self) -> None:
         self.db.commit()
@@ -109,7 +108,9 @@ def open_state(folder: Path, method: Method, keep_method: bool = False) -> Itera
                 method = recorded if keep_method else method
             db.executescript(_PRAGMAS)
             upgrade(db)
-            (state := State(db, method)).record_method()
+            (state := State(db, method)).record_method()  # which also shows that we may write
+            if recorded and _as_json(recorded) == _as_json(method):
+                db.rollback()  # so that a start does not wait for a slow disk
         yield state
 
 
@@ -158,6 +159,10 @@ def scratch_state(method: Method) -> Iterator[State]:
 
 def has_state(folder: Path) -> bool:
     return (folder / DATABASE).exists()
+
+
+def _as_json(method: Method) -> str:
+    return method.model_dump_json(include=set(Method.model_fields))
 
 
 def _upgraded_copy(stored: sqlite3.Connection) -> contextlib.closing[sqlite3.Connection]:
