@@ -130,7 +130,7 @@ class Chaos:
 
 
 def drive_through(rig, chaos, chance):
-    """One trip for each fault, which lasts up to three. Returns all, and the killed ones' starts."""
+    """A trip for each fault, which lasts up to three. Also returns the killed trips' starts."""
     faults, lasting, trips, killed_in = chaos.faults(), [], [], []
     chance.shuffle(faults)
     kills = chance.sample(range(len(faults)), 3)

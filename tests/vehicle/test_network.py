@@ -150,3 +150,14 @@ def test_one_broker_that_denies_events_still_carries_warnings_and_health(
     assert cab.health(lambda health: health["events_refused"] > 3)["refusal"].endswith("authorized")
     findings = drivenorm("doctor", *options, "--seconds", "1", check=False).stdout
     assert "the broker refused" in findings
+
+
+def test_under_a_low_packet_limit_the_cab_hears_every_warning_without_its_trace(new_broker, spawn):
+    broker = new_broker(settings="allow_anonymous true\nmax_packet_size 2000")
+    cab = broker.client()
+    spawn("run", "--vehicle", "car", "--broker", broker.url)
+    cab.health()
+    cab.drive(emergency_stop(0))
+    eventually(lambda: len(cab.on("warnings/#")) == 3)
+    heard = [(warning.get("state"), "trace" in warning) for warning in cab.on("warnings/#")]
+    assert heard == [("raised", False), (None, False), ("cleared", False)]

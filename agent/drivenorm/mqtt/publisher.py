@@ -61,6 +61,9 @@ class Publisher:
         """Subscribe on each connect. A broker that refuses this still gets our messages."""
         self._listeners[topic] = take
 
+    def fits(self, topic: str, payload: bytes) -> bool:
+        return not self._session or self._session.fits(topic, payload)
+
     def send(self, topic: str, payload: bytes) -> None:
         if self._session:
             self._session.send(topic, payload)

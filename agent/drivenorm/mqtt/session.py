@@ -99,9 +99,13 @@ class Session:
         self._client.on_socket_close = self._client.on_socket_unregister_write = None
         self._lose(CLOSED)
 
+    def fits(self, topic: str, payload: bytes) -> bool:
+        """Whether it is within the packet limit that the broker announced."""
+        return len(topic.encode()) + len(payload) + _HEADER_BYTES <= self._largest_packet
+
     def send(self, topic: str, payload: bytes) -> None:
         """Publish at QoS 0, without waiting for the event loop's next turn."""
-        if self._fits(topic, payload):
+        if self.fits(topic, payload):
             self._client.publish(topic, payload)
             self._client.loop_write()
 
@@ -112,7 +116,7 @@ class Session:
 
         There is no result if the connection is lost, so wait for it inside `unless_lost`.
         """
-        if not self._fits(topic, payload):
+        if not self.fits(topic, payload):
             refusal: asyncio.Future[str | None] = self._loop.create_future()
             refusal.set_result(f"it takes no packet over {self._largest_packet:,} bytes")
             return refusal
@@ -155,9 +159,6 @@ class Session:
             raise LinkError(self._lost.result())
         finally:
             future.cancel()
-
-    def _fits(self, topic: str, payload: bytes) -> bool:
-        return len(topic.encode()) + len(payload) + _HEADER_BYTES <= self._largest_packet
 
     def _expect(self, mid: int) -> asyncio.Future[Any]:
         if not self._replies:

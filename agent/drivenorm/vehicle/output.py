@@ -45,7 +45,9 @@ class Output(Listener):
             if not isinstance(event, Flag | Escalation | Conflict):
                 self._state.outbox.post(entry)
                 continue
-            warnings.append((self._topics.warnings(event.vehicle), entry.payload))
+            topic = self._topics.warnings(event.vehicle)
+            fits = self.local.fits(topic, entry.payload)
+            warnings.append((topic, entry.payload if fits else to_json(_without_evidence(event))))
             if event.state == "cleared":
                 self._state.outbox.post(entry, closes=event.episode_id)
             else:
@@ -86,6 +88,13 @@ class Output(Listener):
 def daemon_name(settings: Settings) -> str:
     shard = settings.shard
     return settings.vehicle or (f"fleet-{shard.number}-of-{shard.of}" if shard else "fleet")
+
+
+def _without_evidence(event: Flag | Escalation | Conflict) -> AnyEvent:
+    """For a broker with a low packet limit, since the cab must still hear a warning end."""
+    if isinstance(event, Conflict):
+        return msgspec.structs.replace(event, path=None)
+    return msgspec.structs.replace(event, trace=None)
 
 
 def _fallback_clear(latest: Flag | Escalation | Conflict, topic: str) -> FallbackClear:
