@@ -6,6 +6,7 @@ vehicle:             # the host's sender name; every other sender is a neighbour
 fleet: false         # a profile for every sender
 shard:               # with `fleet`, I/N: judge only this share of the senders
 conflicts: true      # with `vehicle`, warn of conflicts with its neighbours
+share_position: false  # put the position in flags and conflicts; no other message ever has it
 risk_model:          # a file from `drivenorm study train`; adds risk events to `run` and `scan`
 max_vehicles: 10000  # in memory at once; messages of further ones are counted as dropped
 max_outbox: 1000000  # events that wait for the cloud; further ones are counted as lost

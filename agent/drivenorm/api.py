@@ -127,7 +127,7 @@ class Stream:
         with contextlib.ExitStack() as stack:
             opening = open_state(Path(state), given) if state else scratch_state(given)
             self._state = stack.enter_context(opening)
-            self._runner = Runner.live(given, self._state.history)
+            self._runner = Runner.live(given, self._state.history, positions=True)
             self._opened = stack.pop_all()
 
     def __enter__(self) -> Self:

@@ -71,7 +71,7 @@ class Motion(Struct):
     ax: float
     ay: float
     yaw: float
-    lat: float  # these two only bear witness to the speed
+    lat: float  # these two bear witness to the speed, and place events
     lon: float
 
 

@@ -55,6 +55,7 @@ class VehicleStatus(msgspec.Struct, omit_defaults=True):
     progress: float | None = None  # of learning, while that lasts
     sensor_fault: dict[str, str] = {}  # the condition of each channel that is not simply healthy
     reason: str | None = None  # a key of HINDRANCES
+    unwatched: bool = False  # for conflicts, as `no_position` says unless there is another reason
     trip: OpenTrip | None = None  # only as a live feed reports it
 
 
@@ -91,7 +92,21 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="type", 
     clock_unsynchronised: bool = False
 
 
-class Flag(Event, kw_only=True, tag="flag"):
+class Located(Event, kw_only=True):
+    """Where the vehicle was when an episode began, if that is known and may be told."""
+
+    lat: float | None = None
+    lon: float | None = None
+    heading: float | None = None
+
+    def locate(self, lat: float, lon: float, heading: float) -> None:
+        """NaN is unknown, and so is 0° 0°, which units send before their first fix."""
+        if abs(lat) + abs(lon) > 0:
+            self.lat, self.lon = round(lat, 6), round(lon, 6)
+            self.heading = round(heading, 1) % 360 if heading >= 0 else None
+
+
+class Flag(Located, kw_only=True, tag="flag"):
     """An episode of unusual motion has begun or ended."""
 
     episode_id: str
@@ -109,7 +124,7 @@ class Flag(Event, kw_only=True, tag="flag"):
     interrupted: bool = False  # a clear made in advance, because the episode itself was lost
 
 
-class Escalation(Event, kw_only=True, tag="escalation"):
+class Escalation(Located, kw_only=True, tag="escalation"):
     """An open flag has reached a higher severity."""
 
     state: ClassVar[None] = None  # it neither raises nor clears
@@ -134,7 +149,7 @@ class Path(msgspec.Struct, gc=False):
     y: list[float]
 
 
-class Conflict(Event, kw_only=True, tag="conflict"):
+class Conflict(Located, kw_only=True, tag="conflict"):
     """The vehicle and another are on course to collide, or no longer are."""
 
     episode_id: str
@@ -151,6 +166,16 @@ class Conflict(Event, kw_only=True, tag="conflict"):
     interrupted: bool = False
 
 
+class Minutes(msgspec.Struct, gc=False):
+    """Columns of equal length, with a row for each minute of the clock. Null where unknown."""
+
+    start: float  # of the first
+    speed: list[float | None]  # each of these is the minute's highest
+    braking: list[float | None]
+    braking_limit: list[float | None]  # at the time of that braking
+    turning: list[float | None]
+
+
 class Trip(Event, kw_only=True, tag="trip"):
     """A trip has ended. Counts are of seconds that had at least one message."""
 
@@ -162,6 +187,7 @@ class Trip(Event, kw_only=True, tag="trip"):
     abnormal_s: int
     learning_s: int | None = None
     fault_s: int | None = None
+    minutes: Minutes | None = None
 
 
 class Risk(Event, kw_only=True, tag="risk"):

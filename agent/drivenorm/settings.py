@@ -180,6 +180,7 @@ class Settings(Method, Reading):
     fleet: bool = False
     shard: Shard | None = None
     conflicts: bool = True
+    share_position: bool = False
     risk_model: UserPath | None = None
     max_vehicles: int = Field(10_000, ge=1, le=100_000)
     max_outbox: int = Field(1_000_000, ge=1)

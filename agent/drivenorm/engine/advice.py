@@ -29,6 +29,7 @@ def problems_of(status: VehicleStatus) -> list[Problem]:
         for channel, condition in status.sensor_fault.items()
         if condition != "unavailable" or status.status == Status.SENSOR_FAULT
     ]
-    if status.reason:
-        problems.append(Problem(status.reason[:80], HINDRANCES.get(status.reason, "")))
+    for reason in dict.fromkeys([status.reason, status.unwatched and "no_position"]):
+        if reason:
+            problems.append(Problem(reason[:80], HINDRANCES.get(reason, "")))
     return problems

@@ -49,6 +49,7 @@ class Listener:
 class Runner:
     """Judges `host` alone, or else every sender, with up to `capacity` in memory at once.
 
+    Without `positions`, none is put in an event or saved.
     A live feed calls `feed` and `tick`. A recording calls `scan`.
     """
 
@@ -60,6 +61,7 @@ class Runner:
         host: str | None = None,
         capacity: int = 1,
         conflicts: bool = False,
+        positions: bool = True,
         model: Model | None = None,
         on_seconds: SecondsSink | None = None,
         listener: Listener | None = None,
@@ -67,8 +69,8 @@ class Runner:
         self.dropped = 0  # messages of vehicles for which there was no room
         self.flagged_ids: frozenset[str] = frozenset()  # the neighbours on the cloud's list
         self._host, self._history, self._listener = host, history, listener or Listener()
-        self._detector = detector = Detector(method, history, capacity, on_seconds)
-        self._watcher = Watcher(capacity, detector.identify) if conflicts else None
+        self._detector = detector = Detector(method, history, capacity, on_seconds, positions)
+        self._watcher = Watcher(capacity, detector.identify, positions) if conflicts else None
         self._assessor = Assessor(model, capacity, detector.identify) if model else None
         self._schedule = SaveSchedule()
         self._next_tick = -math.inf
@@ -80,7 +82,7 @@ class Runner:
         self._prune_at: int | None = None
 
     @classmethod
-    def live(cls, settings: Settings, history: History, listener: Listener | None = None) -> Self:
+    def live(cls, settings: Settings, history: History, listener: Listener | None = None, *, positions: bool) -> Self:
         """One vehicle among its neighbours if the settings name it, or else a fleet."""
         host = settings.vehicle
         return cls(
@@ -89,6 +91,7 @@ class Runner:
             host=host,
             capacity=1 if host else settings.max_vehicles,
             conflicts=bool(host) and settings.conflicts,
+            positions=positions,
             model=read_live_model(settings.risk_model),
             listener=listener,
         )
@@ -261,7 +264,7 @@ class Runner:
 
     def _with_position(self, status: VehicleStatus, unplaced: set[int]) -> VehicleStatus:
         if status.status != Status.NO_DATA and self._detector.slots[status.vehicle] in unplaced:
-            status.reason = status.reason or "no_position"
+            status.reason, status.unwatched = status.reason or "no_position", True
         return status
 
     def _status_changes(self, now: float) -> list[VehicleStatus]:

@@ -106,6 +106,8 @@ class Summary(Listener):
 def seconds_frame(vehicles: list[str], seconds: Records) -> pl.DataFrame:
     """A KPI's column has the second's most extreme value of that sign, or null if it had none."""
     extremes = np.where(seconds["extremes"] > 0, seconds["extremes"] * SIGNS, np.nan)
+    pose = seconds["pose"]
+    is_placed = abs(pose["lat"]) + abs(pose["lon"]) > 0
     verdicts = pl.Series(["not_judged", "normal", "abnormal"])
     columns: dict[str, Any] = {
         "vehicle": pl.Series(vehicles, dtype=pl.String),
@@ -115,6 +117,7 @@ def seconds_frame(vehicles: list[str], seconds: Records) -> pl.DataFrame:
         "outliers": seconds["outliers"].copy(),
         "sensor_fault": seconds["fault"].copy(),
         "verdict": verdicts.gather(np.where(seconds["abnormal"], 2, seconds["judged"])),
+        **{name: np.where(is_placed, pose[name], np.nan) for name in ("lat", "lon", "heading")},
     }
     return pl.DataFrame(columns, nan_to_null=True)
 

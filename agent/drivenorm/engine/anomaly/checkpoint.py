@@ -56,17 +56,19 @@ STATES: Paths = {
 EPISODE = _unmoved(
     *("start", "deadline", "score", "learning", "heard_until", "delta_vx", "delta_vy"),
     *("peaks.value", "peaks.limit", "peaks.speed"),
+    *("pose.lat", "pose.lon", "pose.heading"),
 )
 TRACE = _unmoved("start", "step", "count")
 POINTS: Paths = {
     **_unmoved("offset", "speed", "limits"),
     **{name: f"values.{place}" for place, name in enumerate(("ax", "ay", "jx", "jy"))},
 }
+MINUTES = _unmoved("speed", "braking", "braking_limit", "turning")
 _POSITIONS = [
     owner + axis
     for owner in (
         *("previous.", "sequence.held.", "sequence.incoming.", "sequence.senders."),
-        *("sensors.odometer.", "sensors.odometer.last_"),
+        *("pose.", "second.pose.", "sensors.odometer.", "sensors.odometer.last_"),
     )
     for axis in ("lat", "lon")
 ]
@@ -90,6 +92,9 @@ def record_of(slot: Records) -> bytes:
         }
     fields = read_fields(memory, MEMORY) | read_fields(slot["states"], STATES)
     record = {"version": VERSION, "memory": fields, "episodes": episodes}
+    if memory["trip"]["open"]:
+        count, items = int(slot["minutes"]["count"]), slot["minutes"]["items"]
+        record["minutes"] = {"count": count, **read_fields(items[:count], MINUTES)}
     if memory["trip"]["open"] or memory["sequence"]["holding"]:
         record["snapshot"] = _LAYOUT, _without_positions(memory).tobytes(), slot["states"].tobytes()
     return pack(record)
@@ -104,6 +109,9 @@ def restore(slot: Records, packed: bytes) -> None:
             part[...] = np.frombuffer(content, part.dtype)[0]
     _write_fields(memory, MEMORY, record["memory"])
     _write_fields(slot["states"], STATES, record["memory"])
+    if minutes := record.get("minutes"):
+        slot["minutes"]["count"] = minutes["count"]
+        _write_fields(slot["minutes"]["items"], MINUTES, minutes)
     sequence = memory["sequence"]
     if sequence["latest"] and not sequence["count"]:
         sequence["count"], sequence["times"][0] = 1, sequence["latest"]

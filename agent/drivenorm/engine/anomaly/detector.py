@@ -33,7 +33,7 @@ SecondsSink = Callable[[list[str], Records], None]
 
 class Detector:
     def __init__(
-        self, method: Method, history: History, capacity: int, on_seconds: SecondsSink | None
+        self, method: Method, history: History, capacity: int, on_seconds: SecondsSink | None, positions: bool
     ) -> None:
         self.slots: dict[str, int] = {}
         self._profiles: dict[int, Profile] = {}
@@ -46,6 +46,7 @@ class Detector:
         self._changed = np.zeros(capacity, np.int32)
         self._reported = np.zeros((3, capacity))  # each slot's `_milestones` at its last report
         self._parameters = parameters_of(method)
+        self._parameters.positions = positions
         self._samples = Samples.new()
         self._journal = Journal.new(keeps_seconds=on_seconds is not None)
         self._load_kernels()
@@ -204,7 +205,7 @@ class Detector:
             return []
         notes = np.asarray(journal.notes[: journal.note_count])
         journal.note_count = 0
-        return list(wording.events_of(notes, self._profiles, self._method))
+        return list(wording.events_of(notes, self._profiles, self._method, self._parameters.positions))
 
     def _profile(self, name: str) -> Profile:
         return self._profiles[self.slots[name]]

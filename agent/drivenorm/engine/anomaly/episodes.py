@@ -15,6 +15,14 @@ class Peak(Struct):
     speed: float
 
 
+class Pose(Struct):
+    """All zeros is unknown."""
+
+    lat: float
+    lon: float
+    heading: float
+
+
 class Episode(Struct):
     open: bool
     announced: bool  # whether its raise is in the journal
@@ -27,6 +35,7 @@ class Episode(Struct):
     delta_vx: float  # these two are an impact's change of velocity
     delta_vy: float
     learning: bool  # whether the vehicle was still learning when it began
+    pose: Pose  # at its start
     peaks: Annotated[Array[Peak], N_KPIS]
 
 

@@ -4,6 +4,7 @@ import enum
 from typing import Annotated
 
 from drivenorm.engine.anomaly.episodes import Episode
+from drivenorm.engine.anomaly.minutes import MinuteBuffer
 from drivenorm.engine.anomaly.rules import RULES
 from drivenorm.engine.anomaly.seconds import Second, Trip
 from drivenorm.engine.anomaly.trace import TraceBuffer
@@ -27,6 +28,7 @@ class Note(Struct):
     t: float
     episode: Episode
     trip: Trip
+    minutes: MinuteBuffer
     trace: TraceBuffer
 
 

@@ -14,6 +14,7 @@ from drivenorm.engine.anomaly.coverage import (
     note_step,
 )
 from drivenorm.engine.anomaly.journal import Happening, Journal, is_full, note, note_second
+from drivenorm.engine.anomaly.minutes import add_second, copy_minutes
 from drivenorm.engine.anomaly.seconds import TRIP_GAP_S, begin_second, begin_trip, count, travel
 from drivenorm.engine.anomaly.sequence import Arrival, Sample, Samples, admit, release
 from drivenorm.engine.anomaly.slots import (
@@ -29,6 +30,7 @@ from drivenorm.kernels.jit import helper, kernel, rare_helper
 from drivenorm.kernels.structs import Array
 
 QUIET_S = 3.0  # on the runner's clock; well past any delay that a working link adds
+_POSE_LASTS_S = 2.0
 _DOUBTED_S = 1.5  # as far as the default detector looks back
 
 JudgeBlock = Callable[[Array[Slot], Samples, Journal, Array[bool]], int]
@@ -99,7 +101,7 @@ def judging_loop(judge: Callable[[Slot, Sample], bool]) -> JudgeBlock:
                 return Stop.KEY_LAPSED.value
             if not _covers(vehicle.span, t):
                 return Stop.OUTSIDE_SPAN.value
-            _advance(vehicle, sample, journal)
+            _advance(slot, sample, journal)
             if sample.arrival == Arrival.CAUGHT_UP:
                 memory.previous.t, memory.doubted_until = math.nan, t + _DOUBTED_S
             if judge(slot, sample):
@@ -212,26 +214,29 @@ def _end_trip(slot: Slot, t: float, journal: Journal) -> None:
     clear_all(slot, t, journal)
     memory = slot.vehicle.memory
     if memory.trip.open:
-        _end_second(memory, journal)
+        _end_second(slot, journal)
         memory.trip.open = False
         entry = note(journal, Happening.TRIP)
         entry.t, entry.trip = t, memory.trip
+        copy_minutes(entry.minutes, slot.minutes)
     slot.vehicle.span.open = False  # so that the next trip is a new interval of the day's coverage
 
 
 @helper
-def _advance(vehicle: Vehicle, sample: Sample, journal: Journal) -> None:
+def _advance(slot: Slot, sample: Sample, journal: Journal) -> None:
     """Move the trip and the second on to the sample's time."""
-    memory, t, speed = vehicle.memory, sample.motion.t, sample.motion.speed
+    vehicle, memory = slot.vehicle, slot.vehicle.memory
+    t, speed = sample.motion.t, sample.motion.speed
     if not memory.trip.open:
         if not memory.previous.t:  # the very first sample has nothing before it
             memory.previous.t = math.nan
         begin_trip(memory.trip, t)
+        slot.minutes.count = 0
         begin_second(memory.second, t, not vehicle.mature)
     elif sample.arrival == Arrival.LATE:
         return
     elif t >= memory.second.start + 1:
-        _end_second(memory, journal)
+        _end_second(slot, journal)
         begin_second(memory.second, t, not vehicle.mature)
     note_step(vehicle.coverage, t - memory.trip.end)
     travel(memory.trip, t, speed)
@@ -239,9 +244,23 @@ def _advance(vehicle: Vehicle, sample: Sample, journal: Journal) -> None:
     if not math.isnan(speed):
         memory.second.speed = speed
     note_motion(memory.shift, t, speed)
+    if vehicle.parameters.positions:
+        _follow_pose(memory, sample.motion)
 
 
 @helper
-def _end_second(memory: Memory, journal: Journal) -> None:
+def _follow_pose(memory: Memory, now: Motion) -> None:
+    pose = memory.pose
+    if abs(now.lat) + abs(now.lon) > 0:
+        pose.lat, pose.lon, pose.heading, memory.posed_at = now.lat, now.lon, now.heading, now.t
+    elif abs(now.t - memory.posed_at) > _POSE_LASTS_S:
+        pose.lat = pose.lon = pose.heading = 0.0
+    memory.second.pose = pose
+
+
+@helper
+def _end_second(slot: Slot, journal: Journal) -> None:
+    memory = slot.vehicle.memory
+    add_second(slot.minutes, slot.vehicle, memory.second)
     count(memory.trip, memory.second)
     note_second(journal, memory.second)

@@ -98,7 +98,7 @@ PRESETS = {
         has_sensitivity=True,
     ),
     "paper": Preset(
-        fields=("t", "speed", "ax", "ay"),
+        fields=("t", "speed", "heading", "ax", "ay", "lat", "lon"),
         judge=_judge_as_published,
         limits=limits.published_limits,
         baseline=limits.outlier_limits,

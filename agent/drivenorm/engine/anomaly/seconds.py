@@ -3,8 +3,8 @@
 import math
 from typing import Annotated
 
-from drivenorm.engine.anomaly.episodes import Peak, forget, keep_worst
-from drivenorm.engine.anomaly.kpis import N_KPIS
+from drivenorm.engine.anomaly.episodes import Peak, Pose, forget, keep_worst
+from drivenorm.engine.anomaly.kpis import AX, AY, N_KPIS
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Struct
 
@@ -14,6 +14,9 @@ TRIP_GAP_S = 120.0  # silence that ends a trip
 class Second(Struct):
     start: float
     speed: float  # the latest that was available
+    pose: Pose
+    has_ax: bool
+    has_ay: bool
     judged: bool  # a sample had a limit to be held against
     abnormal: bool
     fault: bool  # of a sensor
@@ -39,7 +42,7 @@ class Trip(Struct):
 def begin_second(second: Second, t: float, learning: bool) -> None:
     second.learning = learning
     second.start, second.speed = math.floor(t), math.nan
-    second.judged = second.abnormal = second.fault = False
+    second.judged = second.abnormal = second.fault = second.has_ax = second.has_ay = False
     second.outliers = 0
     forget(second.peaks)
     for kpi in range(N_KPIS):
@@ -50,6 +53,8 @@ def begin_second(second: Second, t: float, learning: bool) -> None:
 def compare(second: Second, kpi: int, magnitude: float, limit: float, speed: float) -> bool:
     """Hold one value against its limit, and say whether it is an outlier."""
     second.extremes[kpi] = max(second.extremes[kpi], magnitude)
+    second.has_ax |= kpi // 2 == AX
+    second.has_ay |= kpi // 2 == AY
     second.judged |= not math.isnan(limit)
     if not magnitude > limit:
         return False

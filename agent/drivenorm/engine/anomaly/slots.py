@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from drivenorm.bsm import Motion
 from drivenorm.engine.anomaly.episodes import Episode
 from drivenorm.engine.anomaly.journal import Happening, Journal, note
+from drivenorm.engine.anomaly.minutes import MinuteBuffer
 from drivenorm.engine.anomaly.rules import RULES
 from drivenorm.engine.anomaly.rules.rule import Judge, Rule
 from drivenorm.engine.anomaly.trace import LEAD_S, TraceBuffer, begin_trace, record
@@ -30,6 +31,7 @@ class Slot(Struct):
     states: RuleStates
     vehicle: Vehicle
     traces: Annotated[Array[TraceBuffer], N_RULES]
+    minutes: MinuteBuffer
 
 
 Step = Callable[[Slot, Motion], None]
@@ -72,6 +74,7 @@ def follow_episodes(slot: Slot, journal: Journal) -> None:
         begins, episode.heard_until = not episode.announced, memory.trip.end
         if begins:
             episode.announced, episode.learning = True, not vehicle.mature
+            episode.pose = memory.pose
             vehicle.open_episodes += 1
             begin_trace(trace, episode.start)
         frames = min(len(memory.frames) if begins else 1, memory.frame_count)

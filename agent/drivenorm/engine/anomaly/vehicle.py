@@ -5,6 +5,7 @@ from typing import Annotated
 
 from drivenorm.bsm import Motion
 from drivenorm.engine.anomaly.coverage import Coverage
+from drivenorm.engine.anomaly.episodes import Pose
 from drivenorm.engine.anomaly.kpis import JX, N_BINS, N_KPIS, speed_bin
 from drivenorm.engine.anomaly.seconds import Second, Trip
 from drivenorm.engine.anomaly.sensors import Frame, Sensors
@@ -27,6 +28,7 @@ class Parameters(Struct):
     noise_multiples: Annotated[Array[float], 2]  # these three: see Tuning in limits.py
     knock_turn: float
     knock_shake: float
+    positions: bool  # whether episodes and seconds record them
 
 
 class Memory(Struct):
@@ -34,6 +36,8 @@ class Memory(Struct):
 
     sequence: Sequence
     previous: Motion
+    pose: Pose  # the latest, if it is recent
+    posed_at: float
     second: Second
     trip: Trip
     shift: Shift

@@ -6,17 +6,19 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from drivenorm import __version__, events
 from drivenorm.engine.anomaly.channels import Condition
 from drivenorm.engine.anomaly.coverage import Hindrance
-from drivenorm.engine.anomaly.journal import Happening
+from drivenorm.engine.anomaly.journal import Happening, Note
 from drivenorm.engine.anomaly.kernels import StatusCode
 from drivenorm.engine.anomaly.kpis import JX, JY, KPIS, SIGNS
 from drivenorm.engine.anomaly.presets import PRESETS
 from drivenorm.engine.anomaly.profile import Profile
 from drivenorm.engine.anomaly.rules import RULES
 from drivenorm.engine.anomaly.rules.rule import Rule
-from drivenorm.engine.anomaly.seconds import Trip
+from drivenorm.engine.anomaly.minutes import KEPT, STEPS_PER_UNIT, MinuteBuffer
 from drivenorm.engine.anomaly.sensors import CHANNELS
 from drivenorm.events import SEVERITIES, AnyEvent, Flag, Reason, Status, VehicleStatus, stable_id
 from drivenorm.kernels.structs import Floats, Records
@@ -26,20 +28,21 @@ _CLEARED, _ESCALATED, _TRIP = (Happening[name].value for name in ("CLEARED", "ES
 
 
 def events_of(
-    notes: Records, profiles: Mapping[int, Profile], method: Method
+    notes: Records, profiles: Mapping[int, Profile], method: Method, positions: bool
 ) -> Iterator[AnyEvent]:
     sensitivity = method.sensitivity if PRESETS[method.preset].has_sensitivity else None
     # Whole columns go to Python at once: a field of a single record costs a microsecond.
     rows = zip(
         notes[["slot", "happening", "rule", "t"]].tolist(),
         notes["episode"][["kind", "start"]].tolist(),
+        notes["episode"]["pose"].tolist(),
         _reasons(notes, method.speed_unit),
         strict=True,
     )
-    for place, ((slot, happening, number, t), (kind, start), reasons) in enumerate(rows):
+    for place, ((slot, happening, number, t), (kind, start), pose, reasons) in enumerate(rows):
         profile, rule = profiles[slot], RULES[number]
         if happening == _TRIP:
-            yield _trip(notes[place].trip, t, profile, sensitivity)
+            yield _trip(notes[place], t, profile, sensitivity)
             continue
         state: events.State = "cleared" if happening == _CLEARED else "raised"
         episode_id = stable_id(profile.name, rule.kinds[kind], start)
@@ -57,6 +60,8 @@ def events_of(
             start=start,
             reasons=reasons,
         )
+        if positions:  # a checkpoint may hold one from when they were allowed
+            flag.locate(*pose)
         if rule.severity_scores:
             _add_evidence(flag, rule, notes[place], method.speed_unit)
         yield _escalation(flag) if happening == _ESCALATED else flag
@@ -93,7 +98,8 @@ def _escalation(flag: Flag) -> events.Escalation:
     return events.Escalation(**fields)
 
 
-def _trip(trip: Trip, t: float, profile: Profile, sensitivity: int | None) -> AnyEvent:
+def _trip(note: Note, t: float, profile: Profile, sensitivity: int | None) -> AnyEvent:
+    trip = note.trip
     start, end = float(trip.start), float(trip.end)
     return events.Trip(
         schema=events.SCHEMA,
@@ -111,7 +117,18 @@ def _trip(trip: Trip, t: float, profile: Profile, sensitivity: int | None) -> An
         abnormal_s=int(trip.abnormal),
         learning_s=int(trip.learning),
         fault_s=int(trip.fault),
+        minutes=_minutes(note.minutes, start),
     )
+
+
+def _minutes(buffer: MinuteBuffer, trip_start: float) -> events.Minutes:
+    numbers = np.arange(max(buffer.count - KEPT, 0), buffer.count)
+    items = np.asarray(buffer.items)[numbers % KEPT]
+    columns = {
+        name: [(steps - 1) / STEPS_PER_UNIT if steps else None for steps in items[name].tolist()]
+        for name in items.dtype.names or ()
+    }
+    return events.Minutes(60.0 * (trip_start // 60 + int(numbers[0])), **columns)
 
 
 def _reasons(notes: Records, unit: str) -> list[list[Reason]]:

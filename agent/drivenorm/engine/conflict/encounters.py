@@ -47,6 +47,9 @@ class Encounter(Struct):
     last: float
     ttc: float
     drac: float
+    lat: float  # these three are the host's, at `start`
+    lon: float
+    heading: float
     geometry: int
     near_crash: bool
     count: int
@@ -234,6 +237,7 @@ def _face(
     if not encounter.raised and encounter.seen >= threat.patience:
         encounter.raised, encounter.start, encounter.geometry = True, t, threat.geometry
         encounter.ttc, encounter.drac = threat.ttc, threat.drac
+        encounter.lat, encounter.lon, encounter.heading = own.lat, own.lon, own.nose
         encounter.near_crash = own.abnormal or other.abnormal
         _add_point(encounter, own, other)
         _note(scene, own.host, place, encounter)

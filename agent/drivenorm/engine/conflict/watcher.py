@@ -28,8 +28,8 @@ Identify = Callable[[int], tuple[str, str]]
 
 
 class Watcher:
-    def __init__(self, host_capacity: int, identify: Identify) -> None:
-        self._identify = identify
+    def __init__(self, host_capacity: int, identify: Identify, positions: bool = False) -> None:
+        self._identify, self._positions = identify, positions
         self._tracks, self._hosts = Track.sparse(MAX_TRACKS), Host.sparse(host_capacity)
         self._scene = Scene.new()
         self._reach = 0  # one past the highest host slot ever used
@@ -159,7 +159,7 @@ class Watcher:
         state: events.State = "raised" if raised else "cleared"
         episode_id = stable_id(vehicle, f"conflict with {other}", start)
         ttc, near_crash = float(encounter["ttc"]), bool(encounter["near_crash"])
-        return Conflict(
+        conflict = Conflict(
             schema=events.SCHEMA,
             event_id=f"{episode_id}-{state}",
             vehicle=vehicle,
@@ -178,6 +178,9 @@ class Watcher:
             pair=_pair(own, other),
             path=None if raised else _path(encounter["points"][: encounter["count"]], start),
         )
+        if self._positions:
+            conflict.locate(*encounter[["lat", "lon", "heading"]].tolist())
+        return conflict
 
 
 def _pair(own: str, other: str) -> str:
