@@ -37,7 +37,10 @@ async def run_demo(seconds: float) -> None:
     with tempfile.TemporaryDirectory(prefix="drivenorm-demo-") as folder:
         port = free_port()
         url, topics = f"mqtt://{LOOPBACK}:{port}", Topics()
-        agents = [Settings(vehicle=name, state=Path(folder, name), broker=url, share_position=True) for name in DRIVERS]
+        agents = [
+            Settings(vehicle=name, state=Path(folder, name), broker=url, share_position=True)
+            for name in DRIVERS
+        ]
         cloud = Settings(
             vehicle=FOLLOWER, state=Path(folder, "cloud"), broker=url, dashboard_port=0
         )

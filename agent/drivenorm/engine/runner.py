@@ -82,7 +82,14 @@ class Runner:
         self._prune_at: int | None = None
 
     @classmethod
-    def live(cls, settings: Settings, history: History, listener: Listener | None = None, *, positions: bool) -> Self:
+    def live(
+        cls,
+        settings: Settings,
+        history: History,
+        listener: Listener | None = None,
+        *,
+        positions: bool,
+    ) -> Self:
         """One vehicle among its neighbours if the settings name it, or else a fleet."""
         host = settings.vehicle
         return cls(

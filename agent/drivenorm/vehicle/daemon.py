@@ -58,7 +58,9 @@ class Daemon:
         topics = Topics(settings.prefix, settings.region)
         self._intake, self._backlog = Intake(topics, feed.origin, clock, settings.shard), Backlog()
         self._output = output = Output(settings, state)
-        self._runner = Runner.live(settings, state.history, output, positions=settings.share_position)
+        self._runner = Runner.live(
+            settings, state.history, output, positions=settings.share_position
+        )
         self._flagged = FlaggedNeighbours()
         if self._runner.watches_neighbours:
             output.cloud.listen(topics.flag_list(), self._flagged.take)

@@ -33,7 +33,12 @@ SecondsSink = Callable[[list[str], Records], None]
 
 class Detector:
     def __init__(
-        self, method: Method, history: History, capacity: int, on_seconds: SecondsSink | None, positions: bool
+        self,
+        method: Method,
+        history: History,
+        capacity: int,
+        on_seconds: SecondsSink | None,
+        positions: bool,
     ) -> None:
         self.slots: dict[str, int] = {}
         self._profiles: dict[int, Profile] = {}
@@ -205,7 +210,9 @@ class Detector:
             return []
         notes = np.asarray(journal.notes[: journal.note_count])
         journal.note_count = 0
-        return list(wording.events_of(notes, self._profiles, self._method, self._parameters.positions))
+        return list(
+            wording.events_of(notes, self._profiles, self._method, self._parameters.positions)
+        )
 
     def _profile(self, name: str) -> Profile:
         return self._profiles[self.slots[name]]

@@ -14,11 +14,11 @@ from drivenorm.engine.anomaly.coverage import Hindrance
 from drivenorm.engine.anomaly.journal import Happening, Note
 from drivenorm.engine.anomaly.kernels import StatusCode
 from drivenorm.engine.anomaly.kpis import JX, JY, KPIS, SIGNS
+from drivenorm.engine.anomaly.minutes import KEPT, STEPS_PER_UNIT, MinuteBuffer
 from drivenorm.engine.anomaly.presets import PRESETS
 from drivenorm.engine.anomaly.profile import Profile
 from drivenorm.engine.anomaly.rules import RULES
 from drivenorm.engine.anomaly.rules.rule import Rule
-from drivenorm.engine.anomaly.minutes import KEPT, STEPS_PER_UNIT, MinuteBuffer
 from drivenorm.engine.anomaly.sensors import CHANNELS
 from drivenorm.events import SEVERITIES, AnyEvent, Flag, Reason, Status, VehicleStatus, stable_id
 from drivenorm.kernels.structs import Floats, Records
