@@ -53,10 +53,14 @@ def test_every_topic_field_and_status_is_in_the_reference():
     fields = {field.name for struct in structs for field in msgspec.structs.fields(struct)}
     assert fields | set(events.Status) <= quoted("messages.md")
     topics = Topics()
-    made = [topics.flag_list()] + [
-        getattr(topics, name)("x")
-        for name in ("bsm", "driver", "events", "status", "lease", "warnings", "health")
-    ]
+    made = (
+        [topics.flag_list()]
+        + [
+            getattr(topics, name)("x")
+            for name in ("bsm", "driver", "events", "status", "lease", "warnings", "health")
+        ]
+        + [topics.requests("x"), topics.manifests("x")]
+    )
     listed = set(re.findall(r"`drivenorm/(\w+)/", (ROOT / "docs" / "messages.md").read_text()))
     assert listed == set(map(topics.kind_of, made))
 

@@ -47,7 +47,10 @@ def test_what_was_stored_under_both_forms_is_merged(tmp_path):
         before = state.history.days(JOINED) + state.history.days(APART)
         latest = state.history.checkpoint(APART).t
     db = sqlite3.connect(tmp_path / "state.sqlite")
-    db.execute("PRAGMA user_version = 4")
+    db.executescript(
+        "DROP TABLE delivery; DROP TABLE outbox; PRAGMA user_version = 4;"
+        "CREATE TABLE outbox (place INTEGER PRIMARY KEY, topic, payload)"
+    )
     db.close()
 
     with read_state(tmp_path) as state:

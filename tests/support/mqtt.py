@@ -66,6 +66,7 @@ class Client:
         self._paho.on_message = lambda _, __, message: self.heard.append(message)
         self._paho.on_subscribe = lambda *_: subscribed.set()
         self._paho.connect("127.0.0.1", port)
+        self._paho.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._paho.subscribe([(name, qos) for name in filters or self.OUTPUTS])
         self._paho.loop_start()
         assert subscribed.wait(10)

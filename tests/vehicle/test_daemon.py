@@ -41,7 +41,7 @@ def test_a_real_vehicle_replayed_gives_the_flags_of_scan(
         command = f"mosquitto_sub -h 127.0.0.1 -p {broker.port} -t drivenorm/events/local/{vehicle}"
         listener = subprocess.Popen(command.split(), stdout=file)
     try:
-        spawn("run", *chosen, "--broker", broker.url)
+        spawn("run", *chosen, "--broker", broker.url, "--set", "share_position=true")
         client.health()
         drivenorm("replay", spmd, "--vehicle", vehicle, "--broker", broker.url, "--speed", 1000)
         eventually(lambda: heard.read_text().count('"type":"flag"') >= len(expected))

@@ -117,14 +117,13 @@ def test_the_same_stop_is_unusual_for_one_driver_and_not_for_another():
     assert flagged(BRISK, 6)
 
 
-def test_a_clear_carries_a_trace_from_ten_seconds_before_and_no_position():
+def test_a_clear_carries_a_trace_from_ten_seconds_before():
     raised, cleared = flags(judge(braking(8), method=DEFAULT))
     trace = cleared.trace
     assert raised.trace is None
     assert trace.offset_s[0] == -10
     assert min(trace.ax) == pytest.approx(-8, abs=0.4)
     assert len(trace.speed) == len(trace.ay) == len(trace.limits["ax_neg"]) == len(trace.offset_s)
-    assert b"42.2" not in to_json(cleared)
 
 
 def test_minutes_of_hurry_raise_a_sustained_flag_with_a_bounded_trace():

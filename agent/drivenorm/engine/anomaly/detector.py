@@ -122,7 +122,7 @@ class Detector:
     def key_of(self, name: str) -> tuple[str, bool]:
         """The driver's key, and whether it lapses."""
         profile = self._profile(name)
-        return profile.driver, bool(profile.vehicle.memory.shift.lapses)
+        return profile.driver, bool(profile.driver and profile.vehicle.memory.shift.lapses)
 
     def identify(self, slot: int) -> tuple[str, str]:
         return self._profiles[slot].name, self._profiles[slot].driver
