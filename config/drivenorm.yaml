@@ -42,6 +42,13 @@ udp_port:            # for the frames that the unit receives
 host_udp_port:       # for the frames that it sends
 udp_address: 127.0.0.1
 
+# --- What the driver hears: docs/cab.md ---
+cab_sound: tones     # tones; speech, which is the tone and then a phrase; or none
+cab_device: default  # the speaker, as `aplay -L` names it
+cab_severity: medium # the least severe flag that sounds. Every conflict does
+cab_buzzer_pin:      # GPIO numbers, such as 17; these need the extra `gpio`
+cab_lamp_pin:
+
 # --- Files: docs/inputs.md ---
 columns: {}          # other column names, such as {sender: Car, t: Timestamp, speed: Velocity}
 units: {}            # other units, such as {speed: mph, ax: g, ay: g, t: ms}

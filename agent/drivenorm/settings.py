@@ -212,6 +212,12 @@ class Settings(Method, Reading):
     broker_key: UserPath | None = None
     allow_plaintext_credentials: bool = False
 
+    cab_sound: Literal["tones", "speech", "none"] = "tones"
+    cab_device: str = "default"
+    cab_severity: Literal["low", "medium", "high"] = "medium"
+    cab_buzzer_pin: int | None = Field(None, ge=0)
+    cab_lamp_pin: int | None = Field(None, ge=0)
+
     keep_days: float = Field(400, gt=0)
     min_hours: float = Field(1, ge=0)
     dashboard_address: IPvAnyAddress = IPv4Address("127.0.0.1")
