@@ -1,15 +1,11 @@
-"""The dashboard's pages."""
+"""The dashboard's routes, and the handlers of the pages that have no file of their own."""
 
-import datetime
 import itertools
-import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl
 
-import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -17,29 +13,25 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response, Stream
 from starlette.routing import Route
 
 from drivenorm.clock import DAY_S
-from drivenorm.cloud.ingest import HEARTBEAT_S
 from drivenorm.cloud.store import queries, writes
-from drivenorm.cloud.store.database import open_store
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.settings import Settings
-from drivenorm.web import periods
 from drivenorm.web.exports import as_csv
-from drivenorm.web.fleet import CONDITIONS, read_agents, read_fleet
-from drivenorm.web.pages import Pages, asset
+from drivenorm.web.fleet import read_agents, read_fleet
+from drivenorm.web.pages import asset
 from drivenorm.web.plan import RANGE_M, Plan
 from drivenorm.web.report import fleet_figures, period_chart, write_report
+from drivenorm.web.site import NO_SUCH_EVENT, Site, episode_id, name_in, requested_page
 
-PAGE, PREVIEW = 50, 6
-PERIODS = {1: "Day", 7: "Week", 30: "30 days", 365: "Year"}
+PREVIEW = 6
 _MAX_FORM_BYTES = 16 * writes.MAX_NOTE
-_NO_SUCH_EVENT = "There is no such event. It may have been erased."
 _ASSETS = {"style.css": "text/css", "live.js": "text/javascript"}
 
 
 class Views:
     def __init__(self, settings: Settings, plan: Plan | None) -> None:
         self._settings, self._zone, self._plan = settings, settings.time_zone, plan
-        self._pages = Pages(self._zone, settings.speed_unit)
+        self._site = Site(settings, has_plan=bool(plan))
 
     @property
     def routes(self) -> list[Route]:
@@ -59,10 +51,10 @@ class Views:
         ]
 
     def overview(self, request: Request) -> Response:
-        with open_store(self._settings.state) as db:
-            scope, period = self._period(request, db, longest=30)
+        with self._site.store() as db:
+            scope, period = self._site.period(request, db, longest=30)
             fleet = read_fleet(db, time.time())
-            return self._page(
+            return self._site.render(
                 "overview",
                 request,
                 db,
@@ -80,52 +72,53 @@ class Views:
             )
 
     def vehicles(self, request: Request) -> Response:
-        wanted, page = request.query_params.get("name", "").strip(), _number(request, "page", 1)
-        with open_store(self._settings.state) as db:
+        wanted, page = name_in(request, "name"), requested_page(request)
+        with self._site.store() as db:
             fleet = [
                 v for v in read_fleet(db, time.time()) if wanted.casefold() in v.name.casefold()
             ]
-            shown, has_more = fleet[(page - 1) * PAGE : page * PAGE], len(fleet) > page * PAGE
-            return self._page(
+            return self._site.render(
                 "vehicles",
                 request,
                 db,
                 agents=read_agents(db, time.time()),
-                fleet=shown,
+                fleet=page.of(fleet),
                 total=len(fleet),
-                page=page,
-                has_more=has_more,
+                **page.controls(len(fleet)),
             )
 
     def events(self, request: Request) -> Response:
         order: queries.Order = (
             "latest" if request.query_params.get("order") == "latest" else "worst"
         )
-        page, unreviewed = _number(request, "page", 1), bool(request.query_params.get("unreviewed"))
-        with open_store(self._settings.state) as db:
-            scope, period = self._period(request, db)
-            skipped = (page - 1) * PAGE
+        page, unreviewed = requested_page(request), bool(request.query_params.get("unreviewed"))
+        with self._site.store() as db:
+            scope, period = self._site.period(request, db)
             found = list(
                 queries.episodes(
-                    db, scope, order, limit=PAGE + 1, skipped=skipped, unreviewed=unreviewed
+                    db,
+                    scope,
+                    order,
+                    limit=page.size + 1,
+                    skipped=page.skipped,
+                    unreviewed=unreviewed,
                 )
             )
-            return self._page(
+            return self._site.render(
                 "events",
                 request,
                 db,
                 **period,
-                episodes=found[:PAGE],
-                page=page,
-                has_more=len(found) > PAGE,
+                episodes=found[: page.size],
+                **page.controls(page.skipped + len(found)),
             )
 
     def event(self, request: Request) -> Response:
-        with open_store(self._settings.state) as db:
-            if not (episode := queries.episode(db, _episode_id(request))):
-                raise HTTPException(404, _NO_SUCH_EVENT)
+        with self._site.store() as db:
+            if not (episode := queries.episode(db, episode_id(request))):
+                raise HTTPException(404, NO_SUCH_EVENT)
             others = queries.other_sides(db, episode.id)
-            return self._page(
+            return self._site.render(
                 "event", request, db, episode=episode, others=others, max_note=writes.MAX_NOTE
             )
 
@@ -137,28 +130,28 @@ class Views:
         form = dict(parse_qsl(body.decode(errors="replace")))
 
         def save() -> bool:
-            with open_store(self._settings.state) as db, db:
+            with self._site.store() as db, db:
                 note = form.get("note", "").replace("\r\n", "\n").strip()
-                return writes.set_verdict(db, _episode_id(request), form.get("verdict"), note)
+                return writes.set_verdict(db, episode_id(request), form.get("verdict"), note)
 
         if not await run_in_threadpool(save):
-            raise HTTPException(404, _NO_SUCH_EVENT)
+            raise HTTPException(404, NO_SUCH_EVENT)
         return RedirectResponse(f"{request.url.path}?saved=1", 303)
 
     def events_csv(self, request: Request) -> Response:
-        with open_store(self._settings.state) as db:
-            scope, _ = self._period(request, db)
+        with self._site.store() as db:
+            scope, _ = self._site.period(request, db)
 
         def rows() -> Iterator[bytes]:
-            with open_store(self._settings.state) as db:
+            with self._site.store() as db:
                 yield from as_csv(db, scope, self._zone)
 
         saved = {"Content-Disposition": 'attachment; filename="events.csv"'}
         return StreamingResponse(rows(), headers=saved, media_type="text/csv")
 
     def report(self, request: Request) -> Response:
-        with open_store(self._settings.state) as db:
-            return HTMLResponse(write_report(db, self._period(request, db)[0], self._settings))
+        with self._site.store() as db:
+            return HTMLResponse(write_report(db, self._site.period(request, db)[0], self._settings))
 
     def plan(self, request: Request) -> Response:
         if not self._plan:
@@ -166,59 +159,8 @@ class Views:
         hosts = self._plan.hosts
         host = request.query_params.get("host") or self._plan.host or next(iter(hosts), "")
         scene = self._plan.around(host)
-        with open_store(self._settings.state) as db:
+        with self._site.store() as db:
             shown = sorted({host, *itertools.islice(hosts, 12)} - {""})
-            return self._page(
+            return self._site.render(
                 "plan", request, db, hosts=shown, host=host, scene=scene, reach=RANGE_M
             )
-
-    def _period(
-        self, request: Request, db: sqlite3.Connection, longest: int = max(PERIODS)
-    ) -> tuple[Scope, dict[str, Any]]:
-        """The requested period in whole days. By default it ends on the latest event's day."""
-        given, days = request.query_params, min(_number(request, "days", 7), longest)
-        latest = queries.latest_time(db, time.time() + DAY_S)
-        last = periods.local(time.time() if latest is None else latest, self._zone).date()
-        try:
-            last = datetime.date.fromisoformat(given["to"]) if given.get("to") else last
-            if last.year < 1969:
-                raise ValueError
-            span, day = datetime.timedelta(days), datetime.timedelta(1)
-            start, end = (periods.midnight(d + day, self._zone) for d in (last - span, last))
-            neighbours = {"earlier": last - span, "later": last + span}
-        except (ValueError, OverflowError):
-            raise HTTPException(400, "Write the date as 2027-01-31.") from None
-        vehicles = frozenset(filter(None, [given.get("vehicle", "").strip()]))
-        scope = Scope(start, end, vehicles, given.get("driver", "").strip())
-        choices = {length: name for length, name in PERIODS.items() if length <= longest}
-        return scope, {"scope": scope, "days": days, "periods": choices, **neighbours}
-
-    def _page(self, name: str, request: Request, db: sqlite3.Connection, **values: Any) -> Response:
-        metadata, given = queries.metadata(db), dict(request.query_params)
-
-        def link(path: str = "", **changes: Any) -> str:
-            kept = {
-                key: value for key, value in (given | {"page": None} | changes).items() if value
-            }
-            return f"{path or request.url.path}?{urlencode(kept)}"
-
-        quiet_s = time.time() - metadata["alive"] if "alive" in metadata else None
-        is_stale = quiet_s is None or abs(quiet_s) > 3 * HEARTBEAT_S
-        lists = {} if is_stale else msgspec.json.decode(metadata.get("flag lists", b"{}"))
-        common = {
-            "is_stale": is_stale,
-            "quiet_s": quiet_s,
-            "flag_lists": lists,
-            "conditions": CONDITIONS,
-        }
-        about = {"here": name, "given": given, "link": link, "has_plan": bool(self._plan)}
-        return HTMLResponse(self._pages.render(name, **common, **about, **values))
-
-
-def _number(request: Request, name: str, default: int) -> int:
-    text = request.query_params.get(name, "")
-    return max(int(text), 1) if text.isascii() and text.isdigit() and len(text) < 7 else default
-
-
-def _episode_id(request: Request) -> int:
-    return min(int(request.path_params["id"]), 2**63 - 1)

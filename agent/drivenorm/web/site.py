@@ -1,0 +1,137 @@
+"""What the dashboard's handlers share: the store, a request's period and page, and rendering."""
+
+import datetime
+import sqlite3
+import time
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlencode
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from drivenorm.clock import DAY_S
+from drivenorm.cloud.ingest import HEARTBEAT_S
+from drivenorm.cloud.store import queries
+from drivenorm.cloud.store.database import open_store
+from drivenorm.cloud.store.queries import Scope
+from drivenorm.settings import Settings, normal_name
+from drivenorm.web import periods
+from drivenorm.web.fleet import CONDITIONS
+from drivenorm.web.pages import Pages
+
+PAGE_SIZE = 50
+PERIODS = {1: "Day", 7: "Week", 30: "30 days", 365: "Year"}
+NO_SUCH_EVENT = "There is no such event. It may have been erased."
+T = TypeVar("T")
+
+
+class Site:
+    def __init__(self, settings: Settings, *, has_plan: bool = False) -> None:
+        self.settings, self.zone, self._has_plan = settings, settings.time_zone, has_plan
+        self._pages = Pages(self.zone, settings.speed_unit)
+
+    def store(self) -> AbstractContextManager[sqlite3.Connection]:
+        return open_store(self.settings.state)
+
+    def period(
+        self, request: Request, db: sqlite3.Connection, longest: int = max(PERIODS)
+    ) -> tuple[Scope, dict[str, Any]]:
+        """The requested days, vehicle and driver, and the values that a page's controls need.
+
+        By default the period ends on the latest event's day.
+        """
+        days = min(_number(request, "days", 7), longest)
+        latest = queries.latest_time(db, time.time() + DAY_S)
+        last = (
+            date(request, "to")
+            or periods.local(time.time() if latest is None else latest, self.zone).date()
+        )
+        span, day = datetime.timedelta(days), datetime.timedelta(1)
+        start, end = (periods.midnight(d + day, self.zone) for d in (last - span, last))
+        scope = Scope(start, end, *owners(request))
+        return scope, {
+            "scope": scope,
+            "days": days,
+            "periods": {length: name for length, name in PERIODS.items() if length <= longest},
+            "earlier": last - span,
+            "later": last + span,
+        }
+
+    def render(
+        self, name: str, request: Request, db: sqlite3.Connection, **values: Any
+    ) -> Response:
+        """The template `name`, with what every page is given besides `values`."""
+        metadata, given = queries.metadata(db), dict(request.query_params)
+
+        def link(path: str = "", **changes: Any) -> str:
+            kept = {
+                key: value for key, value in (given | {"page": None} | changes).items() if value
+            }
+            return f"{path or request.url.path}?{urlencode(kept)}"
+
+        quiet_s = time.time() - metadata["alive"] if "alive" in metadata else None
+        is_stale = quiet_s is None or abs(quiet_s) > 3 * HEARTBEAT_S
+        lists = {} if is_stale else msgspec.json.decode(metadata.get("flag lists", b"{}"))
+        common = {
+            "is_stale": is_stale,
+            "quiet_s": quiet_s,
+            "flag_lists": lists,
+            "conditions": CONDITIONS,
+        }
+        about = {"here": name, "given": given, "link": link, "has_plan": self._has_plan}
+        return HTMLResponse(self._pages.render(name, **common, **about, **values))
+
+
+class Page(NamedTuple):
+    """One page of a long list. Pages count from 1."""
+
+    number: int
+    size: int = PAGE_SIZE
+
+    @property
+    def skipped(self) -> int:
+        return (self.number - 1) * self.size
+
+    def of(self, items: list[T]) -> list[T]:
+        return items[self.skipped : self.skipped + self.size]
+
+    def controls(self, total: int) -> dict[str, Any]:
+        """The values that a page's Previous and Next links need."""
+        return {"page": self.number, "has_more": total > self.number * self.size}
+
+
+def requested_page(request: Request) -> Page:
+    return Page(_number(request, "page", 1))
+
+
+def owners(request: Request) -> tuple[frozenset[str], str]:
+    """The requested vehicles and driver, as a `Scope` takes them."""
+    return frozenset(filter(None, [name_in(request, "vehicle")])), name_in(request, "driver")
+
+
+def name_in(request: Request, parameter: str) -> str:
+    return normal_name(request.query_params.get(parameter, "").strip())
+
+
+def date(request: Request, parameter: str) -> datetime.date | None:
+    if not (text := request.query_params.get(parameter)):
+        return None
+    try:
+        day = datetime.date.fromisoformat(text)
+        if not 1969 <= day.year < 9998:  # leaves room for the periods before and after
+            raise ValueError
+    except ValueError:
+        raise HTTPException(400, "Write the date as 2027-01-31.") from None
+    return day
+
+
+def episode_id(request: Request) -> int:
+    return min(int(request.path_params["id"]), 2**63 - 1)
+
+
+def _number(request: Request, parameter: str, default: int) -> int:
+    text = request.query_params.get(parameter, "")
+    return max(int(text), 1) if text.isascii() and text.isdigit() and len(text) < 7 else default
