@@ -80,5 +80,7 @@ dashboard_password:  # needed beyond loopback; better as DRIVENORM_DASHBOARD_PAS
 dashboard_password_file:
 dashboard_cert:      # for HTTPS, with its key
 dashboard_key:
+map_tiles:           # such as "https://HOST/{z}/{x}/{y}.png"; that server learns where you look
+map_attribution:     # the credit that the tiles' licence asks for; empty is the server's name
 
 log_level: info      # debug, info, warning or error

@@ -55,6 +55,7 @@ NEIGHBOUR = "-"  # the sender of a message overheard from an unknown vehicle; it
 KEPT_DAYS = 60
 SPEED_UNITS = {"mph": 0.44704, "km/h": 1 / 3.6}  # in m/s
 MAX_NAME_LENGTH = 128
+_TILE_URL = re.compile(r"https?://[A-Za-z0-9.-]+(:[0-9]{1,5})?/(\{[zxy]\}|[^\s{}])+")
 _TOPIC_FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
 
 
@@ -94,6 +95,12 @@ def _check_broker(url: AnyUrl) -> AnyUrl:
     if url.username or url.password or url.path not in (None, "/"):
         raise ValueError("use mqtt://host:port or mqtts://host:port, with nothing more")
     return url
+
+
+def _check_tiles(template: str) -> str:
+    if not (_TILE_URL.fullmatch(template) and all(f"{{{key}}}" in template for key in "zxy")):
+        raise ValueError("use one server's address, such as https://HOST/{z}/{x}/{y}.png")
+    return template
 
 
 def _read_prior(given: Any) -> Any:
@@ -226,6 +233,8 @@ class Settings(Method, Reading):
     dashboard_password_file: UserPath | None = None
     dashboard_cert: UserPath | None = None
     dashboard_key: UserPath | None = None
+    map_tiles: Annotated[str, AfterValidator(_check_tiles)] | None = None
+    map_attribution: str | None = None
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

@@ -63,3 +63,14 @@ def test_two_spellings_of_a_name_are_merged(tmp_path):
         assert (totals["seconds"], totals["not_at_fault"]) == (7200, 1)
         reviewed, _ = queries.episodes(db, Scope(), "earliest")
         assert (reviewed.record.vehicle, reviewed.note) == ("bus", "A deer")
+
+
+def test_positions_that_an_older_store_held_unread_are_found(tmp_path):
+    with contextlib.closing(sqlite3.connect(unpack(3, tmp_path))) as db, db:
+        placed = "json_set(CAST(payload AS TEXT), '$.lat', ?, '$.lon', -83.7, '$.heading', 90)"
+        for vehicle, lat in (("bus", 42.3), ("van", "north")):
+            query = f"UPDATE events SET payload = CAST({placed} AS BLOB) WHERE vehicle = ?"
+            db.execute(query, [lat, vehicle])
+    with open_store(tmp_path) as db:
+        found = [(e.lat, e.lon, e.heading) for e in queries.episodes(db, Scope(), "earliest")]
+        assert found == [(42.3, -83.7, 90), (None, None, None)]

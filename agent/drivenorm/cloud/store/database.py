@@ -125,6 +125,41 @@ STEPS = (
     REPLACE INTO daemons SELECT nfc(name), max(received), online, health FROM daemons GROUP BY 1;
     DELETE FROM daemons WHERE name != nfc(name);
     """,
+    """
+    ALTER TABLE episodes ADD COLUMN lat REAL;
+    ALTER TABLE episodes ADD COLUMN lon REAL;
+    ALTER TABLE episodes ADD COLUMN heading REAL;
+    ALTER TABLE episodes ADD COLUMN changed INTEGER;
+    UPDATE episodes SET changed = id, (lat, lon, heading) = (
+        SELECT lat, lon, CASE WHEN heading BETWEEN 0 AND 360 THEN heading END FROM (
+            SELECT json_extract(body, '$.lat') AS lat, json_extract(body, '$.lon') AS lon,
+                json_extract(body, '$.heading') AS heading
+            FROM (
+                SELECT CAST(payload AS TEXT) AS body FROM events
+                WHERE vehicle = episodes.vehicle AND event_id = episodes.event_id
+            )
+        ) WHERE lat BETWEEN -90 AND 90 AND lon BETWEEN -180 AND 180 AND (lat, lon) != (0, 0)
+    );
+    CREATE INDEX episodes_by_place
+        ON episodes (lat, lon, start, verdict, vehicle, driver, encounter) WHERE lat IS NOT NULL;
+    CREATE INDEX episodes_with_place
+        ON episodes (start, lat, lon, verdict, vehicle, driver, encounter) WHERE lat IS NOT NULL;
+
+    CREATE INDEX episodes_by_change ON episodes (changed);
+    CREATE TABLE changes (latest INTEGER NOT NULL);
+    INSERT INTO changes SELECT coalesce(max(changed), 0) FROM episodes;
+    CREATE TRIGGER episode_added AFTER INSERT ON episodes BEGIN
+        UPDATE changes SET latest = latest + 1;
+        UPDATE episodes SET changed = (SELECT latest FROM changes) WHERE id = new.id;
+    END;
+    CREATE TRIGGER episode_changed AFTER UPDATE OF event_id, start, end, verdict, note, lat
+    ON episodes WHEN (old.event_id, old.start, old.end, old.verdict, old.note, old.lat)
+        IS NOT (new.event_id, new.start, new.end, new.verdict, new.note, new.lat)
+    BEGIN
+        UPDATE changes SET latest = latest + 1;
+        UPDATE episodes SET changed = (SELECT latest FROM changes) WHERE id = new.id;
+    END;
+    """,
 )
 _BUSY_S = 30.0
 

@@ -24,7 +24,7 @@ _LONG_PERIOD_S = 62 * DAY_S
 # Longer trips get a query of their own, so that the others can search a narrow range of end times.
 _LONG_TRIP_S = 6 * 3600
 _EPISODES = """
-    SELECT episodes.id, start, end, verdict, note, payload
+    SELECT episodes.id, start, end, verdict, note, lat, lon, heading, payload
     FROM episodes JOIN events USING (vehicle, event_id)
 """
 _ORDERS = {"worst": "weight DESC, start DESC", "latest": "start DESC", "earliest": "start"}
@@ -90,6 +90,9 @@ class StoredEpisode(NamedTuple):
     end: float | None  # None until it clears
     verdict: str | None
     note: str
+    lat: float | None  # where it was raised, if any of its events says
+    lon: float | None
+    heading: float | None
     record: StoredEvent  # the event that describes it best
 
     @property

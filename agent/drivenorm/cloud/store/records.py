@@ -7,7 +7,7 @@ send them.
 
 import itertools
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -98,6 +98,10 @@ class StoredEvent(msgspec.Struct, kw_only=True):
     near_crash: bool = False
     pair: Name | None = None
     path: StoredPath | None = None
+    # In degrees, or None. Any value is read, so that a bad position does not cost us the event.
+    lat: Any = None
+    lon: Any = None
+    heading: Any = None
     # Of trips:
     end: Time | None = None
     distance_m: Amount = 0
@@ -109,6 +113,10 @@ class StoredEvent(msgspec.Struct, kw_only=True):
     def __post_init__(self) -> None:
         self.vehicle = normal_name(self.vehicle)
         self.driver = self.driver and normal_name(self.driver)
+        self.lat, self.lon = _within(self.lat, -90, 90), _within(self.lon, -180, 180)
+        self.heading = _within(self.heading, 0, 360)
+        if None in (self.lat, self.lon) or self.lat == self.lon == 0:  # a unit without a fix
+            self.lat = self.lon = self.heading = None
         if self.type in ("flag", "conflict") and not (self.episode_id and self.state):
             raise ValueError("a flag or conflict needs episode_id and state")
         if self.type == "escalation" and (self.state or not (self.episode_id and self.severity)):
@@ -173,6 +181,10 @@ class StoredEvent(msgspec.Struct, kw_only=True):
         if self.severity:  # the default detector has ordered them, and leads with the manoeuvre
             return list(map(str, self.reasons))
         return list(map(str, sorted(self.reasons, key=lambda reason: -reason.excess)))
+
+
+def _within(value: object, low: float, high: float) -> float | None:
+    return float(value) if isinstance(value, int | float) and low <= value <= high else None
 
 
 class _Named(msgspec.Struct):

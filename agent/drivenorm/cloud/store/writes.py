@@ -35,11 +35,13 @@ _SAME_TRIP = """
 
 # ?10 says whether this event describes the episode from now on. The two then expire together.
 _UPSERT_EPISODE = """
-    INSERT INTO episodes
-        (vehicle, episode_id, driver, type, start, end, weight, received, event_id, pair)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?11)
+    INSERT INTO episodes (
+        vehicle, episode_id, driver, type, start, end, weight, received, event_id, pair,
+        lat, lon, heading
+    ) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?11, ?12, ?13, ?14)
     ON CONFLICT (vehicle, episode_id) DO UPDATE SET
         start = min(start, ?5), end = coalesce(?6, end), pair = coalesce(pair, ?11),
+        lat = coalesce(lat, ?12), lon = coalesce(lon, ?13), heading = coalesce(heading, ?14),
         weight = CASE WHEN ?10 THEN ?7 ELSE weight END,
         received = CASE WHEN ?10 THEN ?8 ELSE received END,
         event_id = CASE WHEN ?10 THEN ?9 ELSE event_id END
@@ -126,7 +128,7 @@ def _index(db: sqlite3.Connection, record: StoredEvent, now: float) -> None:
         about = vehicle, record.episode_id, driver, record.episode_type
         pair = record.pair if record.type == "conflict" and record.pair else None
         news = start, end, record.weight, now, record.event_id, wins, pair
-        db.execute(_UPSERT_EPISODE, [*about, *news])
+        db.execute(_UPSERT_EPISODE, [*about, *news, record.lat, record.lon, record.heading])
         if record.type == "conflict":  # its times or its weight may have changed
             (id_,) = db.execute(_EPISODE_ID, [vehicle, record.episode_id]).fetchone()
             encounters.join(db, [id_, *encounters.separate(db, "id = ?", [id_])])
