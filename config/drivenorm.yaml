@@ -83,4 +83,10 @@ dashboard_key:
 map_tiles:           # such as "https://HOST/{z}/{x}/{y}.png"; that server learns where you look
 map_attribution:     # the credit that the tiles' licence asks for; empty is the server's name
 
+# --- Notices from `drivenorm cloud`: docs/notices.md ---
+notify: []           # Apprise URLs. They hold secrets: keep this file private, or use DRIVENORM_NOTIFY
+notify_of: [impact]  # any of impact, high (flags) and vehicles (that need a look)
+notify_per_hour: 20  # of each kind, to each receiver; the rest come in summaries
+dashboard_url:       # for links, as readers reach it; empty is dashboard_address and dashboard_port
+
 log_level: info      # debug, info, warning or error

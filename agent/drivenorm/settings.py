@@ -103,6 +103,16 @@ def _check_tiles(template: str) -> str:
     return template
 
 
+def _check_site(text: str) -> str:
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w.~%/-]*)?", text):
+        raise ValueError("use an address such as https://fleet.example.org, with no password")
+    return text.rstrip("/")
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
 def _read_prior(given: Any) -> Any:
     """Read the file now, so that the state stores the prior's values and not its path."""
     if not isinstance(given, str | Path):
@@ -135,6 +145,7 @@ BrokerUrl = Annotated[
 ]
 _Part = TypeVar("_Part", bound=BaseModel)
 Preset = Literal["default", "paper"]
+NoticeKind = Literal["impact", "high", "vehicles"]
 
 
 class Method(BaseModel):
@@ -233,6 +244,11 @@ class Settings(Method, Reading):
     dashboard_password_file: UserPath | None = None
     dashboard_cert: UserPath | None = None
     dashboard_key: UserPath | None = None
+    dashboard_url: Annotated[str, AfterValidator(_check_site)] | None = None
+
+    notify: Annotated[tuple[SecretStr, ...], BeforeValidator(_as_list)] = ()
+    notify_of: Annotated[tuple[NoticeKind, ...], BeforeValidator(_as_list)] = ("impact",)
+    notify_per_hour: int = Field(20, ge=1)
     map_tiles: Annotated[str, AfterValidator(_check_tiles)] | None = None
     map_attribution: str | None = None
 

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
+from drivenorm.cloud.fleet import read_fleet
 from drivenorm.cloud.ingest import Ingest
 from drivenorm.cloud.store import checks, queries, writes
 from drivenorm.cloud.store.database import scratch_store
 from drivenorm.cloud.store.queries import Scope
-from drivenorm.web.fleet import read_fleet
 from support.drives import DAY, NOON
 from support.stores import flag, trip
 

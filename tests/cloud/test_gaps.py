@@ -7,13 +7,13 @@ import time
 
 import pytest
 
+from drivenorm.cloud.fleet import read_agents, read_fleet
 from drivenorm.cloud.ingest import Ingest
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.database import DATABASE, open_store, scratch_store
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.state.database import DATABASE as STATE
 from drivenorm.state.outbox import StoredOutbox
-from drivenorm.web.fleet import read_agents, read_fleet
 from support.drives import DEFAULT, NOON, commute, emergency_stop, running
 from support.mqtt import Mosquitto
 from support.processes import drivenorm, eventually, stop

@@ -6,13 +6,13 @@ import json
 import pytest
 from rich.console import Console
 
+from drivenorm.cloud.fleet import CONDITIONS, read_fleet
 from drivenorm.cloud.monitor import Board
 from drivenorm.cloud.store import queries, writes
 from drivenorm.cloud.store.database import scratch_store
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.mqtt.health import LAST_WILL
 from drivenorm.mqtt.topics import Topics
-from drivenorm.web.fleet import CONDITIONS, read_fleet
 from support.drives import DAY, NOON
 from support.stores import escalation, flag, impact, trip
 

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from drivenorm.cloud.fleet import read_fleet
 from drivenorm.cloud.ingest import Ingest
 from drivenorm.cloud.store import queries, writes
 from drivenorm.cloud.store.database import open_store, scratch_store
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.web import periods
-from drivenorm.web.fleet import read_fleet
 from drivenorm.web.report import Figures
 from support.drives import DAY, NOON, commute, emergency_stop, write_csv
 from support.processes import drivenorm, printed, refusal

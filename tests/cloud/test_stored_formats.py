@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from drivenorm.cloud.fleet import read_fleet
 from drivenorm.cloud.store import queries, writes
 from drivenorm.cloud.store.database import DATABASE, STEPS, open_store, scratch_store
 from drivenorm.cloud.store.queries import Scope
-from drivenorm.web.fleet import read_fleet
 from support.drives import NOON
 from support.processes import refusal
 

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from drivenorm.cloud.fleet import read_fleet
 from drivenorm.cloud.ingest import Ingest
 from drivenorm.cloud.store import queries, writes
 from drivenorm.cloud.store.database import scratch_store
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.settings import Settings
 from drivenorm.web import exports
-from drivenorm.web.fleet import read_fleet
 from drivenorm.web.report import write_report
 from support.drives import DAY, NOON
 from support.stores import flag, trip

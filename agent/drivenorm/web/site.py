@@ -13,13 +13,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from drivenorm.clock import DAY_S
+from drivenorm.cloud.fleet import CONDITIONS
 from drivenorm.cloud.ingest import HEARTBEAT_S
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.database import open_store
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.settings import Settings, normal_name
 from drivenorm.web import periods
-from drivenorm.web.fleet import CONDITIONS
 from drivenorm.web.pages import Pages
 
 PAGE_SIZE = 50

@@ -13,11 +13,11 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response, Stream
 from starlette.routing import Route
 
 from drivenorm.clock import DAY_S
+from drivenorm.cloud.fleet import read_agents, read_fleet
 from drivenorm.cloud.store import queries, writes
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.settings import Settings
 from drivenorm.web.exports import as_csv
-from drivenorm.web.fleet import read_agents, read_fleet
 from drivenorm.web.pages import asset
 from drivenorm.web.plan import RANGE_M, Plan
 from drivenorm.web.report import fleet_figures, period_chart, write_report
