@@ -10,6 +10,9 @@ share_position: false  # put the position in flags and conflicts; no other messa
 risk_model:          # a file from `drivenorm study train`; adds risk events to `run` and `scan`
 max_vehicles: 10000  # in memory at once; messages of further ones are counted as dropped
 max_outbox: 1000000  # events that wait for the cloud; further ones are counted as lost
+record_days: 0       # keep the BSMs of this many days of driving in the state's `recording` folder
+record_mb: 1000      # the most that they may take
+record_neighbours: false  # also those of other vehicles, which `scan --conflicts` needs
 state:               # folder for tables and the outbox; empty is ~/.local/state/drivenorm
 
 # --- Brokers and topics ---

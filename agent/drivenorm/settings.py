@@ -202,6 +202,9 @@ class Settings(Method, Reading):
     risk_model: UserPath | None = None
     max_vehicles: int = Field(10_000, ge=1, le=100_000)
     max_outbox: int = Field(1_000_000, ge=1)
+    record_days: int = Field(0, ge=0)
+    record_mb: float = Field(1000, ge=0.01, le=1e9)
+    record_neighbours: bool = False
     state: UserPath = Field(default_factory=lambda: platformdirs.user_state_path("drivenorm"))
 
     broker: BrokerUrl | None = None

@@ -66,7 +66,7 @@ class Chaos:
 
     def start_box(self):
         rig = self._rig
-        links = "--broker", rig.local.url, "--cloud", rig.link.url
+        links = "--broker", rig.local.url, "--cloud", rig.link.url, "--set", "share_position=true"
         rig.daemon = self._spawn("run", "--vehicle", "car", "--state", rig.state, *links)
         rig.health()
 
