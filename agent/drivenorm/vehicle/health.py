@@ -72,7 +72,7 @@ def settings_hash(settings: Settings) -> str:
     own = {
         name
         for name in Settings.model_fields
-        if name.startswith(("broker_", "cab_", "cloud_", "dashboard_"))
+        if name.startswith(("broker_", "cab_", "cloud_", "dashboard_", "notify"))
     }
     shared = settings.model_dump_json(exclude=own | {"vehicle", "state", "shard"})
     return hashlib.blake2b(shared.encode(), digest_size=4).hexdigest()

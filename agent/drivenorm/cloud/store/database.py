@@ -160,6 +160,19 @@ STEPS = (
         UPDATE episodes SET changed = (SELECT latest FROM changes) WHERE id = new.id;
     END;
     """,
+    """
+    CREATE TABLE notices (
+        receiver INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        subject INTEGER NOT NULL,
+        queued REAL NOT NULL,
+        seen REAL NOT NULL,
+        sent REAL,
+        in_summary INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (kind, subject, receiver)
+    ) WITHOUT ROWID;
+    CREATE INDEX notices_by_receiver ON notices (receiver, kind, sent, in_summary);
+    """,
 )
 _BUSY_S = 30.0
 

@@ -53,23 +53,32 @@ _DESCRIPTION = """
 """
 
 
-def add_event(db: sqlite3.Connection, sender: str, payload: bytes, now: float) -> None:
-    """Store an event once. Count and skip one that is invalid or names another vehicle."""
+def add_event(
+    db: sqlite3.Connection, sender: str, payload: bytes, now: float
+) -> StoredEvent | None:
+    """Store an event once, and return it if it is new.
+
+    Count and skip one that is invalid or names another vehicle.
+    """
     if len(payload) > MAX_BYTES:
-        return _skip(db, sender, payload, now, "oversized")
+        _skip(db, sender, payload, now, "oversized")
+        return None
     try:
         check_utf8_and_depth(payload)
         record = decode_event(payload)
     except ValueError:
-        return _skip(db, sender, payload, now, "malformed")
+        _skip(db, sender, payload, now, "malformed")
+        return None
     if record.vehicle != sender:
-        return _skip(db, sender, payload, now, "sent for another vehicle")
+        _skip(db, sender, payload, now, "sent for another vehicle")
+        return None
     row = [sender, record.event_id, record.driver or "", record.t, now, payload]
     if (
         not erasures.turn_away(db, record)
         and db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", row).rowcount
     ):
         _index(db, record, now)
+        return record
     return None
 
 
