@@ -151,6 +151,7 @@ def reset(
     from drivenorm.state.database import open_state
     from drivenorm.state.profiles import stored_days
     from drivenorm.state.recovery import drop_copy, set_aside
+    from drivenorm.vehicle import recording
 
     if driver == "":  # as from an unset shell variable
         raise UserError("--driver needs a key; leave the option out to erase the whole vehicle")
@@ -170,6 +171,7 @@ def reset(
         else:
             store.history.erase(vehicle)
         store.outbox.erase(vehicle, driver)
+        recording.erase(folder, vehicle, driver)
         drop_copy(folder)
         store.scrub()
         waiting = store.outbox.last - store.outbox.sent

@@ -118,6 +118,9 @@ class Runner:
         unplaced = self._watcher.unplaced(now) if self._watcher else set()
         return self._with_position(self._detector.status(vehicle, now), unplaced)
 
+    def driver_of(self, vehicle: str) -> str:
+        return self._detector.key_of(vehicle)[0] if vehicle in self._detector.slots else ""
+
     def is_standing(self, vehicle: str) -> bool | None:
         """As of its latest message; None before the first."""
         return self._detector.is_standing(vehicle)

@@ -34,6 +34,7 @@ class Health(msgspec.Struct, kw_only=True):
     refusal: str | None = None  # the cause of the latest of those
     cloud_connected: bool = False
     storage_fault: str | None = None
+    recording_fault: str | msgspec.UnsetType = msgspec.UNSET
     damaged_states: int = 0
     free_disk_mb: int | None = None
     clock_synchronised: bool | None = None

@@ -13,7 +13,7 @@ from drivenorm.clock import Clock
 from drivenorm.engine.advice import problems_of
 from drivenorm.engine.runner import TICK_S, Runner
 from drivenorm.errors import UserError
-from drivenorm.events import AnyEvent
+from drivenorm.events import AnyEvent, Located
 from drivenorm.formats.wire.messages import load_kernels
 from drivenorm.mqtt.broker import local_broker
 from drivenorm.mqtt.embedded import own_broker
@@ -25,6 +25,7 @@ from drivenorm.state.live import LiveState, with_live_state
 from drivenorm.state.recovery import set_aside
 from drivenorm.vehicle import health
 from drivenorm.vehicle.backlog import Backlog
+from drivenorm.vehicle.black_box import BlackBox
 from drivenorm.vehicle.feed import Feed
 from drivenorm.vehicle.intake import Intake
 from drivenorm.vehicle.leases import FlaggedNeighbours
@@ -61,6 +62,9 @@ class Daemon:
         self._runner = Runner.live(
             settings, state.history, output, positions=settings.share_position
         )
+        self._black_box = (
+            BlackBox(settings, self._runner.driver_of) if settings.record_days else None
+        )
         self._flagged = FlaggedNeighbours()
         if self._runner.watches_neighbours:
             output.cloud.listen(topics.flag_list(), self._flagged.take)
@@ -95,6 +99,8 @@ class Daemon:
             for link in links:
                 link.cancel()
             await asyncio.wait(links, timeout=_GOODBYE_S)
+            if self._black_box:
+                self._black_box.close()
 
     def step(self, messages: Sequence[Message]) -> None:
         now, leases = self._clock.now(), self._output.leases
@@ -103,12 +109,14 @@ class Daemon:
         for item in self._intake.read(messages, now):
             if isinstance(item, Batch):
                 leases.note_ids(item)
-                item = item if self._host else item.motion_only()
+                item = item if self._host or self._black_box else item.motion_only()
             self._backlog.add(item, now)
         events: list[AnyEvent] = []
         until = self._clock.now() + _BUSY_S
         for item, arrived in self._backlog.take():
             events += self._runner.feed(item, arrived)
+            if self._black_box and isinstance(item, Batch):
+                self._black_box.add(item)
             if self._clock.now() >= until:
                 break
         self._send(events + self._runner.tick(self._backlog.caught_up_to(now)), now)
@@ -127,6 +135,8 @@ class Daemon:
         for event in events:
             event.clock_unsynchronised |= self._intake.has_unsynchronised_date(event.t)
         self._output.send(events, now)
+        if self._black_box:
+            self._black_box.write(now, warned=any(isinstance(e, Located) for e in events))
 
     def _report(self, online: bool, now: float) -> None:
         state, host = self._state, self._host
@@ -162,6 +172,8 @@ class Daemon:
             free_disk_mb=health.free_megabytes(state.folder),
             clock_synchronised=self._clock.is_synchronised(),
         )
+        if self._black_box and self._black_box.fault:
+            report.recording_fault = self._black_box.fault
         if self._host:
             host = runner.status(self._host, self._backlog.caught_up_to(now))
             report.status, report.progress = host.status, host.progress

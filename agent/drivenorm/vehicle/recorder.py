@@ -1,7 +1,6 @@
-"""Saves a live feed as native BSMs in JSON Lines, which `scan` and `replay` read."""
+"""`drivenorm record`: saves a live feed to one file, with no daemon."""
 
 import contextlib
-import gzip
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,14 +9,13 @@ from drivenorm.bsm import Batch
 from drivenorm.clock import Clock
 from drivenorm.engine.sign_ons import SignOn
 from drivenorm.errors import UserError
-from drivenorm.events import to_json_lines
 from drivenorm.formats.wire.messages import load_kernels
-from drivenorm.formats.wire.native import to_maps
 from drivenorm.mqtt.embedded import own_broker
 from drivenorm.mqtt.topics import Topics
 from drivenorm.settings import Settings
 from drivenorm.vehicle.feed import Feed, arrivals
 from drivenorm.vehicle.intake import Intake
+from drivenorm.vehicle.recording import to_lines, with_drivers
 
 _WRITE_EVERY_S = 1.0
 
@@ -38,7 +36,7 @@ class Recorder:
             raise UserError(f"{self.path} exists already, and a recording overwrites nothing")
         self.path.touch(mode=0o600)  # it will hold positions
         drivers: dict[str, str] = {}
-        records: list[dict[str, object]] = []
+        batches: list[Batch] = []
         written_at = time.monotonic()
         try:
             async with (
@@ -50,32 +48,24 @@ class Recorder:
                         if isinstance(item, SignOn):
                             drivers[item.vehicle] = item.key
                         else:
-                            records += _records(item, drivers)
+                            batches.append(with_drivers(item, lambda name: drivers.get(name, "")))
                     if now - written_at >= _WRITE_EVERY_S:
-                        self._append(records)
-                        records, written_at = [], now
+                        self._append(batches)
+                        batches, written_at = [], now
                     if self.full:
                         return
         finally:
-            self._append(records)
+            self._append(batches)
             if not self.saved:
                 self.path.unlink()
 
-    def _append(self, records: list[dict[str, object]]) -> None:
-        """Each piece is whole lines, and whole in gzip, so a power cut costs only the last."""
-        while records:
-            piece = to_json_lines(records)
-            piece = gzip.compress(piece, 4) if self.path.suffix == ".gz" else piece
+    def _append(self, batches: list[Batch]) -> None:
+        batch = Batch.concat(batches) if batches else None
+        while batch:
+            piece = to_lines(batch, packed=self.path.suffix == ".gz")
             if self.size + len(piece) <= self.max_bytes:
                 with self.path.open("ab") as file:
                     self.size += file.write(piece)
-                self.saved += len(records)
+                self.saved += len(batch)
                 return
-            self.full, records = True, records[: len(records) // 2]
-
-
-def _records(batch: Batch, drivers: dict[str, str]) -> list[dict[str, object]]:
-    pairs = zip(batch.sender.tolist(), to_maps(batch), strict=True)
-    return [
-        {"sender": sender, "driver": drivers.get(sender) or None, **bsm} for sender, bsm in pairs
-    ]
+            self.full, batch = True, batch[: len(batch) // 2]
