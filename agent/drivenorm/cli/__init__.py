@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from drivenorm import __version__
-from drivenorm.cli import bench, events, operations, profile, research, study, vehicle
+from drivenorm.cli import bench, cab, events, operations, profile, research, study, vehicle
 from drivenorm.cli.registration import SectionedHelp, add_commands
 from drivenorm.errors import UserError
 
@@ -29,6 +29,7 @@ app = typer.Typer(
 add_commands(
     app,
     vehicle.run,
+    cab.cab,
     vehicle.doctor,
     vehicle.health,
     vehicle.record,
