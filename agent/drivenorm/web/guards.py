@@ -11,6 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp
 
 from drivenorm.mqtt.broker import is_loopback
+from drivenorm.web import api
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -36,21 +37,20 @@ class Guard(BaseHTTPMiddleware):
         return response
 
     async def _refusal(self, request: Request) -> Response | None:
+        refuse = api.error if request.url.path.startswith(f"{api.PREFIX}/") else PlainTextResponse
         if _is_from_another_site(request):
-            return PlainTextResponse("Requests from other sites are refused.", 403)
+            return refuse("Requests from other sites are refused.", 403)
         if not self._password:
             # Stops DNS rebinding, in which another site points its own name at 127.0.0.1.
             is_local = is_loopback(request.url.hostname or "")
-            return None if is_local else PlainTextResponse("Open this page as localhost.", 403)
+            return None if is_local else refuse("Open this page as localhost.", 403)
         given = _password_in(request)
         if given is not None and secrets.compare_digest(given, self._password.encode()):
             return None
         if given is not None:
             async with self._delay_lock:
                 await asyncio.sleep(_WRONG_PASSWORD_DELAY_S)
-        return PlainTextResponse(
-            "A password is needed.", 401, {"WWW-Authenticate": 'Basic realm="drivenorm"'}
-        )
+        return refuse("A password is needed.", 401, {"WWW-Authenticate": 'Basic realm="drivenorm"'})
 
 
 def _is_from_another_site(request: Request) -> bool:

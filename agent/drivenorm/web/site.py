@@ -73,10 +73,10 @@ class Site:
             return f"{path or request.url.path}?{urlencode(kept)}"
 
         quiet_s = time.time() - metadata["alive"] if "alive" in metadata else None
-        is_stale = quiet_s is None or abs(quiet_s) > 3 * HEARTBEAT_S
-        lists = {} if is_stale else msgspec.json.decode(metadata.get("flag lists", b"{}"))
+        stale = is_stale(metadata)
+        lists = {} if stale else msgspec.json.decode(metadata.get("flag lists", b"{}"))
         common = {
-            "is_stale": is_stale,
+            "is_stale": stale,
             "quiet_s": quiet_s,
             "flag_lists": lists,
             "conditions": CONDITIONS,
@@ -98,9 +98,17 @@ class Page(NamedTuple):
     def of(self, items: list[T]) -> list[T]:
         return items[self.skipped : self.skipped + self.size]
 
+    def has_next(self, total: int) -> bool:
+        return total > self.number * self.size
+
     def controls(self, total: int) -> dict[str, Any]:
         """The values that a page's Previous and Next links need."""
-        return {"page": self.number, "has_more": total > self.number * self.size}
+        return {"page": self.number, "has_more": self.has_next(total)}
+
+
+def is_stale(metadata: dict[str, Any]) -> bool:
+    """Whether the cloud service has lost its broker, so that the store may be behind."""
+    return "alive" not in metadata or abs(time.time() - metadata["alive"]) > 3 * HEARTBEAT_S
 
 
 def requested_page(request: Request) -> Page:
@@ -121,10 +129,10 @@ def date(request: Request, parameter: str) -> datetime.date | None:
         return None
     try:
         day = datetime.date.fromisoformat(text)
-        if not 1969 <= day.year < 9998:  # leaves room for the periods before and after
+        if not 1969 <= day.year < 9000:  # leaves room for the periods before and after
             raise ValueError
     except ValueError:
-        raise HTTPException(400, "Write the date as 2027-01-31.") from None
+        raise HTTPException(400, f"Write {parameter!r} as a date like 2027-01-31.") from None
     return day
 
 

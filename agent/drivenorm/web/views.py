@@ -1,5 +1,6 @@
 """The dashboard's routes, and the handlers of the pages that have no file of their own."""
 
+import functools
 import itertools
 import time
 from collections import Counter
@@ -10,13 +11,15 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route
 
 from drivenorm.clock import DAY_S
 from drivenorm.cloud.fleet import read_agents, read_fleet
 from drivenorm.cloud.store import queries, writes
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.settings import Settings
+from drivenorm.web.api import Api
+from drivenorm.web.day import vehicle_day
 from drivenorm.web.exports import as_csv
 from drivenorm.web.pages import asset
 from drivenorm.web.plan import RANGE_M, Plan
@@ -34,16 +37,18 @@ class Views:
         self._site = Site(settings, has_plan=bool(plan))
 
     @property
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[BaseRoute]:
         return [
             Route("/", self.overview),
             Route("/vehicles", self.vehicles),
+            Route("/day", functools.partial(vehicle_day, self._site)),
             Route("/events", self.events),
             Route("/events.csv", self.events_csv),
             Route("/events/{id:int}", self.event),
             Route("/events/{id:int}", self.review, methods=["POST"]),
             Route("/report", self.report),
             Route("/plan", self.plan),
+            Api(self._site).mount,
             *(
                 Route(f"/{name}", Response(asset(name), media_type=kind))
                 for name, kind in _ASSETS.items()

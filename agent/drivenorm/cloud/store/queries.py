@@ -140,6 +140,24 @@ def episodes(
     return _read(db.execute(query, scope.values | {"limit": limit, "skipped": skipped}))
 
 
+def latest_change(db: sqlite3.Connection) -> int:
+    """Every new episode, and every change to one, takes the next number."""
+    return int(db.execute("SELECT latest FROM changes").fetchone()[0])
+
+
+def changes(
+    db: sqlite3.Connection, scope: Scope, after: int, limit: int
+) -> list[tuple[int, StoredEpisode]]:
+    """The owners' episodes of any date whose last change is after `after`, each with its number."""
+    query = f"""
+        SELECT changed, id FROM episodes INDEXED BY episodes_by_change
+        JOIN events USING (vehicle, event_id)
+        WHERE changed > :after {scope.owner_filter("episodes")} ORDER BY changed LIMIT :limit
+    """
+    rows = db.execute(query, scope.values | {"after": after, "limit": limit})
+    return [(number, found) for number, id_ in rows if (found := episode(db, id_))]
+
+
 def totals(
     db: sqlite3.Connection, scope: Scope, by: Literal["vehicle", "driver", "''"] = "''"
 ) -> dict[str, Counter[str]]:
@@ -203,9 +221,10 @@ def clamp_to_data(db: sqlite3.Connection, scope: Scope) -> Scope | None:
     )
 
 
-def latest_time(db: sqlite3.Connection, before: float) -> float | None:
+def latest_time(db: sqlite3.Connection, before: float, vehicle: str = "") -> float | None:
     queries = "max(start) FROM episodes WHERE start", "max(end) FROM trips WHERE end"
-    times = (db.execute(f"SELECT {query} < ?", [before]).fetchone()[0] for query in queries)
+    own, values = " AND vehicle = :vehicle" * bool(vehicle), {"before": before, "vehicle": vehicle}
+    times = (db.execute(f"SELECT {each} < :before{own}", values).fetchone()[0] for each in queries)
     return max((t for t in times if t is not None), default=None)
 
 
