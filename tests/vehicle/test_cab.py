@@ -18,15 +18,15 @@ from support.processes import drivenorm, eventually, refusal, stop
 
 WARNINGS, HEALTH = "drivenorm/warnings/car", "drivenorm/health/car"
 NAMES = {cue: name for name, cue in CUES.items()}
+REASON = {"kpi": "ax_neg", "value": -6, "limit": -4, "speed": 9, "text": ""}
 DRIVING = {"online": True, "status": "normal", "standing": False, "last_bsm_age_s": 0.1}
 PARKED = DRIVING | {"status": "no_data", "standing": True}
 
 
 def flag(episode="a", severity="medium", t=0, **more):
-    reason = {"kpi": "ax_neg", "value": -6, "limit": -4, "speed": 9, "text": ""}
     event = {"type": "flag", "schema": 1, "event_id": episode, "vehicle": "car", "t": t, "start": t}
     event |= {"episode_id": episode, "state": "raised", "kind": "acute", "severity": severity}
-    return json.dumps(event | {"score": 2, "reasons": [reason]} | more).encode()
+    return json.dumps(event | {"score": 2, "reasons": [REASON]} | more).encode()
 
 
 def conflict(episode="c", **more):
@@ -57,6 +57,8 @@ def test_an_episode_sounds_once_when_it_is_severe_enough():
     assert ride.hear(flag(type="escalation", severity="high"), flag()) == []
     assert ride.hear(conflict(), conflict(), flag("i", kind="impact")) == ["collision", "impact"]
     assert ride.hear(flag("p", None, kind="successive")) == ["unusual"]
+    swerve = [REASON | {"kpi": kpi} for kpi in ("jy_pos", "ay_neg", "ax_neg")]
+    assert ride.hear(flag("s", reasons=swerve)) == ["turn"]
     assert Ride(cab_severity="low").hear(flag(severity="low")) == ["braking"]
     assert Ride(cab_severity="high").hear(flag(), conflict()) == ["collision"]
 

@@ -46,6 +46,6 @@ def _cue_name(event: Flag | Escalation | Conflict) -> str:
         return "collision"
     if event.kind == "impact":
         return "impact"
-    if event.kind == "acute" and event.reasons:
-        return _MANOEUVRES.get(event.reasons[0].kpi, "unusual")
-    return "unusual"
+    # The worst reason comes first, but it may be a jerk, which has no everyday name.
+    named = [_MANOEUVRES[reason.kpi] for reason in event.reasons if reason.kpi in _MANOEUVRES]
+    return named[0] if named and event.kind == "acute" else "unusual"
