@@ -28,3 +28,11 @@ class Clock:
         ask = getattr(ctypes.CDLL(None), "ntp_adjtime", None)
         is_adrift = ask and ask(ctypes.create_string_buffer(_TIMEX_BYTES)) == _TIME_ERROR
         return self.wall() >= EARLIEST and not is_adrift
+
+
+def duration(seconds: float) -> str:
+    """In round words, such as "3 h"."""
+    for size, unit in ((DAY_S, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from drivenorm import __version__
-from drivenorm.cli import bench, cab, events, operations, profile, research, study, vehicle
+from drivenorm.cli import bench, cab, events, notify, operations, profile, research, study, vehicle
 from drivenorm.cli.registration import SectionedHelp, add_commands
 from drivenorm.errors import UserError
 
@@ -47,6 +47,7 @@ add_commands(
     section=_OPERATIONS,
 )
 app.add_typer(events.app, name="events", rich_help_panel=_OPERATIONS)
+app.add_typer(notify.app, name="notify", rich_help_panel=_OPERATIONS)
 add_commands(app, research.scan, research.evaluate, research.convert, section=_RESEARCH)
 app.add_typer(study.app, name="study", rich_help_panel=_RESEARCH)
 

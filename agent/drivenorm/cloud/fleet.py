@@ -15,8 +15,7 @@ from drivenorm.cloud.store.clock import store_time
 from drivenorm.cloud.store.queries import Daemon, StoredEpisode
 from drivenorm.engine.advice import problems_of
 from drivenorm.events import Status, VehicleStatus
-from drivenorm.mqtt.health import Health
-from drivenorm.vehicle.health import CLOUD_EVERY_S
+from drivenorm.mqtt.health import CLOUD_EVERY_S, Health
 
 SILENT_S = 3 * DAY_S
 _CURRENT_S = 3 * CLOUD_EVERY_S
@@ -49,8 +48,13 @@ class Vehicle(NamedTuple):
     impact: StoredEpisode | None  # from which it has not driven on
 
     @property
+    def is_urgent(self) -> bool:
+        """Whether its condition alone calls for a look."""
+        return _RANKS[self.condition] <= _RANKS["silent"]
+
+    @property
     def needs_attention(self) -> bool:
-        return bool(self.problems) or _RANKS[self.condition] <= _RANKS["silent"]
+        return bool(self.problems) or self.is_urgent
 
 
 def read_fleet(db: sqlite3.Connection, wall: float) -> list[Vehicle]:

@@ -14,7 +14,7 @@ from drivenorm.cloud.gaps import GapFinder
 from drivenorm.cloud.roll_call import RollCall
 from drivenorm.cloud.store import checks, erasures, queries, writes
 from drivenorm.cloud.store.clock import StoreClock
-from drivenorm.cloud.store.records import MAX_BYTES, check_utf8_and_depth, event_id_of
+from drivenorm.cloud.store.records import MAX_BYTES, StoredEvent, check_utf8_and_depth, event_id_of
 from drivenorm.events import Status, VehicleStatus, to_json
 from drivenorm.mqtt import manifests
 from drivenorm.mqtt.broker import LinkError
@@ -41,7 +41,9 @@ class Ingest:
         send: Callable[[str, bytes], None] = lambda topic, payload: None,
     ) -> None:
         self._db, self._topics, self._keep_s = db, Topics(prefix, ANY), keep_days * DAY_S
-        self._send, self._clock = send, StoreClock(db, self._keep_s)
+        self._send, self.clock = send, StoreClock(db, self._keep_s)
+        # Called with each new event and the store's time, in the transaction that stores it.
+        self.on_event: Callable[[StoredEvent, float], None] = lambda record, now: None
         self._gaps, self._roll_call = GapFinder(db), RollCall()
         self._heartbeat_at = -math.inf
         self._lists: dict[str, list[str]] = {}
@@ -90,8 +92,8 @@ class Ingest:
         self._heartbeat_at, self._lists = now, lists
         with contextlib.suppress(sqlite3.OperationalError), self._db:
             writes.save_heartbeat(self._db, time.time(), lists)
-            self._clock.save()
-            stored_now = self._clock.now()
+            self.clock.save()
+            stored_now = self.clock.now()
             writes.prune(self._db, stored_now - self._keep_s, stored_now)
             for daemon in self._roll_call.absent(now):
                 writes.mark_offline(self._db, daemon)
@@ -101,7 +103,9 @@ class Ingest:
     def _store_one(self, topic: str, payload: bytes, retained: bool) -> None:
         name, kind = normal_name(subject(topic)), self._topics.kind_of(topic)
         if kind == "events":
-            writes.add_event(self._db, name, payload, self._clock.now())
+            now = self.clock.now()
+            if record := writes.add_event(self._db, name, payload, now):
+                self.on_event(record, now)
             if self._gaps.awaits_events and (event_id := event_id_of(payload)):
                 self._gaps.take_event(name, event_id, time.monotonic())
         elif kind == "manifests":
@@ -119,7 +123,7 @@ class Ingest:
                 save(name, payload, retained)
 
     def _save_status(self, vehicle: str, payload: bytes, retained: bool) -> None:
-        status, now = msgspec.json.decode(payload, type=VehicleStatus), self._clock.now()
+        status, now = msgspec.json.decode(payload, type=VehicleStatus), self.clock.now()
         trip, status.trip = status.trip, None  # it names the driver, who may be erased
         is_driving = not retained and status.status != Status.NO_DATA
         if trip:
@@ -129,7 +133,7 @@ class Ingest:
             writes.save_status(self._db, vehicle, payload, now, retained)
 
     def _save_health(self, daemon: str, payload: bytes, retained: bool) -> None:
-        health, now = msgspec.json.decode(payload, type=Health), self._clock.now()
+        health, now = msgspec.json.decode(payload, type=Health), self.clock.now()
         takes_requests = msgspec.json.decode(payload, type=_Counting).events_sent is not None
         if not erasures.is_forgotten(self._db, daemon):
             if payload == LAST_WILL:

@@ -47,6 +47,12 @@ async def _serve(settings: Settings, db: sqlite3.Connection) -> NoReturn:
     ingest = Ingest(db, settings.prefix, settings.keep_days, publisher.send)
     collector = Collector(broker, ingest)
     async with asyncio.TaskGroup() as tasks:
+        if settings.notify:
+            from drivenorm.cloud.notices.notifier import Notifier  # Apprise is slow to import
+
+            notifier = Notifier(db, settings, ingest.clock)
+            ingest.on_event = notifier.queue.take_event
+            tasks.create_task(notifier.run(lambda: collector.subscribed))
         tasks.create_task(collector.run())
         tasks.create_task(publisher.run())
         tasks.create_task(subscriber.run())

@@ -6,6 +6,7 @@ from drivenorm import __version__
 from drivenorm.events import Status
 
 LAST_WILL = b'{"online":false}'
+CLOUD_EVERY_S = 900.0  # a daemon reports to the cloud at least this often
 
 
 class Health(msgspec.Struct, kw_only=True):

@@ -15,14 +15,14 @@ import msgspec
 from drivenorm.errors import UserError
 from drivenorm.events import to_json
 from drivenorm.mqtt.broker import local_broker
-from drivenorm.mqtt.health import Health
+from drivenorm.mqtt.health import CLOUD_EVERY_S, Health
 from drivenorm.mqtt.inbox import Inbox
 from drivenorm.mqtt.subscriber import Subscriber
 from drivenorm.mqtt.topics import Topics
 from drivenorm.settings import Settings
 from drivenorm.vehicle.output import Output, daemon_name
 
-EVERY_S, CLOUD_EVERY_S = 5.0, 900.0
+EVERY_S = 5.0
 _AFTER_EVENTS_S = 10.0  # a store checks for lost events when it hears that more were sent
 # The will of a process that lost its power may arrive this long after its successor has connected.
 _WILL_DELAY_S, _AGAINST_WILLS_S = 110.0, 35.0

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import jinja2
 
 from drivenorm import __version__
-from drivenorm.clock import DAY_S
+from drivenorm.clock import duration
 from drivenorm.settings import SPEED_UNITS
 from drivenorm.web.charts import path_chart, trace_chart
 from drivenorm.web.periods import local
@@ -49,7 +49,7 @@ class Pages:
             day=lambda t: f"{local(t, zone):%d %b %Y}".lstrip("0"),
             number=lambda value, digits=0: "–" if math.isnan(value) else f"{value:,.{digits}f}",
             percent=lambda share: f"{share:.0%}",
-            duration=_duration,
+            duration=duration,
             chart=lambda trace: trace_chart(trace, speed_unit),
             path_chart=lambda path: path_chart(path, speed_unit),
             speed=lambda value: f"{value / SPEED_UNITS[speed_unit]:,.0f} {speed_unit}",
@@ -71,10 +71,3 @@ def _in_unit(text: str, unit: str) -> str:
         return found[0] if given == unit else f"{converted} {unit}"
 
     return _SPEEDS.sub(convert, text)
-
-
-def _duration(seconds: float) -> str:
-    for size, unit in ((DAY_S, "days"), (3600, "h"), (60, "min")):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{max(seconds, 0):.0f} s"

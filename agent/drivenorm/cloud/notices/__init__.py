@@ -1,0 +1,1 @@
+"""Tells people of impacts, high flags and vehicles that need a look."""
