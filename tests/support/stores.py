@@ -1,6 +1,7 @@
 """Made-up events, and event stores that hold them."""
 
 import json
+import math
 import time
 
 from drivenorm.cloud.store import writes
@@ -40,6 +41,13 @@ def conflict(vehicle, t, state="cleared", seconds=3, **fields):
     del event["kind"], event["reasons"]
     course = {"other": "0A0B0C0D", "geometry": "crossing", "ttc": 2.0, "drac": 3.0}
     return event | course | {"near_crash": False, "pair": "7f3a"} | fields
+
+
+def at(east, north, origin=(42.28, -83.74)):
+    """The position that lies so many metres from `origin`."""
+    lat, lon = origin
+    lon += east / 111_195 / math.cos(math.radians(lat))
+    return {"lat": lat + north / 111_195, "lon": math.remainder(lon, 360)}
 
 
 def crossing_path():

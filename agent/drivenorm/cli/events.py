@@ -21,8 +21,13 @@ def export(
     flags: options.Flags,
     state: options.EventStore = None,
     form: Annotated[
-        Literal["jsonl", "csv", "labels"],
-        Option("--format", help="Every record; a row a flag; or labels for 'evaluate'."),
+        Literal["jsonl", "csv", "geojson", "places-csv", "places-geojson", "labels"],
+        Option(
+            "--format",
+            metavar="FORMAT",
+            help="jsonl: every record. csv, geojson: each flag and conflict. "
+            "places-csv, places-geojson: the ranked places. labels: for 'evaluate'.",
+        ),
     ] = "jsonl",
     driver: Driver = "",
 ) -> None:
@@ -37,6 +42,9 @@ def export(
         writers = {
             "jsonl": exports.as_json_lines(db, scope),
             "csv": exports.as_csv(db, scope, settings.time_zone),
+            "geojson": exports.as_geojson(db, scope, settings.time_zone),
+            "places-csv": exports.places_as_csv(db, scope, settings.time_zone),
+            "places-geojson": exports.places_as_geojson(db, scope, settings.time_zone),
             "labels": exports.as_labels(db, scope),
         }
         sys.stdout.buffer.writelines(writers[form])

@@ -1,8 +1,8 @@
-"""Exports the event store as CSV, labels or JSON Lines."""
+"""Exports the event store as CSV, GeoJSON, labels or JSON Lines."""
 
 import itertools
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -10,28 +10,43 @@ import msgspec
 import polars as pl
 
 from drivenorm.cloud.store import queries
+from drivenorm.cloud.store.places import Places
 from drivenorm.cloud.store.queries import Scope, StoredEpisode
 from drivenorm.formats.tables.writer import to_csv
 from drivenorm.web.periods import local
 
-_COLUMNS = (
+_EVENT_COLUMNS = (
     "time vehicle driver type kind severity seconds reasons verdict note episode_id"
-    " delta_v direction aftermath"
+    " delta_v direction aftermath lat lon heading"
 )
+_PLACE_COLUMNS = "rank lat lon pattern events vehicles drivers days first last"
+_TYPES = {  # the other columns are text
+    **dict.fromkeys(["seconds", "delta_v", "lat", "lon", "heading"], pl.Float64),
+    **dict.fromkeys(["rank", "events", "vehicles", "drivers", "days"], pl.Int64),
+}
 _REAL = ("confirmed", "not_at_fault")  # the manoeuvre took place, whoever caused it
 _BATCH_ROWS = 10_000
+
+Row = tuple[Any, ...]
 
 
 def as_csv(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Iterator[bytes]:
     """A row for each flag and conflict."""
-    schema = dict.fromkeys(_COLUMNS.split(), pl.String) | {
-        "seconds": pl.Float64,
-        "delta_v": pl.Float64,
-    }
-    rows = (_row(episode, zone) for episode in _every_episode(db, scope))
-    yield "\ufeff".encode() + to_csv(pl.DataFrame(schema=schema))  # Excel needs the BOM for m/s²
-    while part := list(itertools.islice(rows, _BATCH_ROWS)):
-        yield to_csv(pl.DataFrame(part, schema, orient="row"), header=False)
+    return _csv(_EVENT_COLUMNS, (_row(each, zone) for each in _every_episode(db, scope)))
+
+
+def as_geojson(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Iterator[bytes]:
+    """A point for each flag and conflict that has a position."""
+    placed = (each for each in _every_episode(db, scope) if each.lat is not None)
+    return _geojson(_EVENT_COLUMNS, (_row(each, zone) for each in placed))
+
+
+def places_as_csv(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Iterator[bytes]:
+    return _csv(_PLACE_COLUMNS, _place_rows(db, scope, zone))
+
+
+def places_as_geojson(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Iterator[bytes]:
+    return _geojson(_PLACE_COLUMNS, _place_rows(db, scope, zone))
 
 
 def as_labels(db: sqlite3.Connection, scope: Scope) -> Iterator[bytes]:
@@ -57,14 +72,52 @@ def as_json_lines(db: sqlite3.Connection, scope: Scope) -> Iterator[bytes]:
             yield msgspec.json.encode(about | {"verdict": each.verdict, "note": each.note}) + b"\n"
 
 
+def _csv(columns: str, rows: Iterable[Row]) -> Iterator[bytes]:
+    schema = {name: _TYPES.get(name, pl.String) for name in columns.split()}
+    yield "\ufeff".encode() + to_csv(pl.DataFrame(schema=schema))  # Excel needs the BOM for m/s²
+    for batch in _batches(rows):
+        yield to_csv(pl.DataFrame(batch, schema, orient="row"), header=False)
+
+
+def _geojson(columns: str, rows: Iterable[Row]) -> Iterator[bytes]:
+    names = columns.split()
+
+    def feature(row: Row) -> bytes:
+        fields = dict(zip(names, row, strict=True))
+        point = {"type": "Point", "coordinates": [fields.pop("lon"), fields.pop("lat")]}
+        return msgspec.json.encode({"type": "Feature", "geometry": point, "properties": fields})
+
+    yield b'{"type":"FeatureCollection","features":[\n'
+    for number, batch in enumerate(_batches(rows)):
+        yield b",\n" * bool(number) + b",\n".join(map(feature, batch))
+    yield b"\n]}\n"
+
+
+def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    rest = iter(rows)
+    while batch := list(itertools.islice(rest, _BATCH_ROWS)):
+        yield batch
+
+
+def _place_rows(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Iterator[Row]:
+    for place in Places(db, scope, zone).ranked():
+        counts = place.events, place.vehicles, place.drivers, place.days
+        times = _time(place.first, zone), _time(place.last, zone)
+        yield place.rank, *place.position, place.pattern, *counts, *times
+
+
+def _time(t: float, zone: ZoneInfo) -> str:
+    return local(t, zone).isoformat(" ", "seconds")
+
+
 def _every_episode(db: sqlite3.Connection, scope: Scope) -> Iterator[StoredEpisode]:
     return queries.episodes(db, scope, "earliest", both_sides=True)
 
 
-def _row(episode: StoredEpisode, zone: ZoneInfo) -> tuple[Any, ...]:
+def _row(episode: StoredEpisode, zone: ZoneInfo) -> Row:
     record = episode.record
     return (
-        local(episode.start, zone).isoformat(" ", "seconds"),
+        _time(episode.start, zone),
         record.vehicle,
         record.driver,
         record.episode_type,
@@ -78,4 +131,7 @@ def _row(episode: StoredEpisode, zone: ZoneInfo) -> tuple[Any, ...]:
         record.delta_v,
         record.direction,
         record.aftermath,
+        episode.lat,
+        episode.lon,
+        episode.heading,
     )

@@ -12,28 +12,20 @@ from starlette.types import ASGIApp
 
 from drivenorm.mqtt.broker import is_loopback
 from drivenorm.web import api
+from drivenorm.web.maps import Tiles
 
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; "
-        "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
-}
 _WRONG_PASSWORD_DELAY_S = 0.5
 
 
 class Guard(BaseHTTPMiddleware):
-    def __init__(self, app: ASGIApp, password: str | None) -> None:
+    def __init__(self, app: ASGIApp, password: str | None, tiles: Tiles | None) -> None:
         super().__init__(app)
-        self._password = password
+        self._password, self._headers = password, _security_headers(tiles)
         self._delay_lock = asyncio.Lock()  # so that parallel guesses wait in turn
 
     async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
         response = await self._refusal(request) or await call_next(request)
-        response.headers.update(_HEADERS)
+        response.headers.update(self._headers)
         return response
 
     async def _refusal(self, request: Request) -> Response | None:
@@ -51,6 +43,22 @@ class Guard(BaseHTTPMiddleware):
             async with self._delay_lock:
                 await asyncio.sleep(_WRONG_PASSWORD_DELAY_S)
         return refuse("A password is needed.", 401, {"WWW-Authenticate": 'Basic realm="drivenorm"'})
+
+
+def _security_headers(tiles: Tiles | None) -> dict[str, str]:
+    images = f"data: {tiles.origin}" if tiles else "data:"
+    return {
+        "Content-Security-Policy": (
+            "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
+            f"img-src {images}; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; "
+            "base-uri 'none'"
+        ),
+        "X-Content-Type-Options": "nosniff",
+        "X-DNS-Prefetch-Control": "off",  # a link that is not followed causes no look-up
+        # Public tile servers ask for a referrer. This one has no path, so it names no vehicle.
+        "Referrer-Policy": "strict-origin" if tiles else "same-origin",
+        "Cache-Control": "no-store",
+    }
 
 
 def _is_from_another_site(request: Request) -> bool:

@@ -12,6 +12,7 @@ from drivenorm import __version__
 from drivenorm.clock import duration
 from drivenorm.settings import SPEED_UNITS
 from drivenorm.web.charts import path_chart, trace_chart
+from drivenorm.web.maps import length_in_words
 from drivenorm.web.periods import local
 
 VERDICT_WORDS = {
@@ -47,6 +48,8 @@ class Pages:
         templates.filters.update(
             moment=lambda t: f"{local(t, zone):%a %d %b %Y, %H:%M:%S}",
             day=lambda t: f"{local(t, zone):%d %b %Y}".lstrip("0"),
+            iso_day=lambda t: local(t, zone).date().isoformat(),
+            length_in_words=lambda value: length_in_words(value, speed_unit),
             number=lambda value, digits=0: "–" if math.isnan(value) else f"{value:,.{digits}f}",
             percent=lambda share: f"{share:.0%}",
             duration=duration,

@@ -11,6 +11,7 @@ import numpy as np
 from markupsafe import Markup
 
 from drivenorm.cloud.store import queries
+from drivenorm.cloud.store.places import Places
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.engine.anomaly.kpis import MPH
 from drivenorm.engine.anomaly.limits import RollingDays
@@ -22,6 +23,7 @@ from drivenorm.settings import SPEED_UNITS, Settings
 from drivenorm.state.database import State
 from drivenorm.web import periods
 from drivenorm.web.charts import daily_chart, limits_chart
+from drivenorm.web.maps import Map
 from drivenorm.web.pages import Pages
 
 TITLES = ("Braking", "Accelerating", "Turning")
@@ -59,7 +61,7 @@ def _by_title(limits: Floats) -> Floats:
     ]
 
 
-MAX_ROWS, MAX_EVENTS, MAX_LIMIT_CHARTS = 5000, 12, 12
+MAX_ROWS, MAX_EVENTS, MAX_PLACES, MAX_LIMIT_CHARTS = 5000, 12, 10, 12
 _SHOWN_SPEEDS = {"mph": (15, 30, 45, 60), "km/h": (25, 50, 75, 100)}
 
 
@@ -136,7 +138,23 @@ def write_report(
         limits=_limits(state, settings.speed_unit) if state else None,
         faults=faults if state else skipped,
         unsynchronised=metadata.get("unsynchronised", 0),
+        **_places(db, scope, settings.time_zone),
     )
+
+
+def _places(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> dict[str, Any]:
+    """The worst places, each with its worst event."""
+    places = Places(db, scope, zone)
+    worst = list(places.ranked(limit=MAX_PLACES))
+    return {
+        "place_count": len(places),
+        "view": Map.around(place.position for place in worst) if worst else None,
+        "places": [
+            (place, episode)
+            for place in worst
+            for episode in queries.episodes_among(db, list(places.positions(place)), limit=1)
+        ],
+    }
 
 
 def _limits(state: State, unit: str) -> dict[str, Any]:

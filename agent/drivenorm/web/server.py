@@ -15,6 +15,7 @@ from drivenorm.cloud.store.database import open_store
 from drivenorm.errors import UserError
 from drivenorm.settings import Settings, read_secret
 from drivenorm.web.guards import Guard
+from drivenorm.web.maps import tiles_of
 from drivenorm.web.plan import Plan
 from drivenorm.web.views import Views
 
@@ -35,7 +36,7 @@ async def run_dashboard(settings: Settings, on_ready: Callable[[str], None]) -> 
     plan = Plan(settings) if settings.broker else None
     app = Starlette(
         routes=Views(settings, plan).routes,
-        middleware=[Middleware(Guard, password)],
+        middleware=[Middleware(Guard, password, tiles_of(settings))],
         exception_handlers={UserError: _refuse},
     )
     config = uvicorn.Config(

@@ -4,13 +4,12 @@ import functools
 import itertools
 import time
 from collections import Counter
-from collections.abc import Iterator
 from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from drivenorm.clock import DAY_S
@@ -20,8 +19,9 @@ from drivenorm.cloud.store.queries import Scope
 from drivenorm.settings import Settings
 from drivenorm.web.api import Api
 from drivenorm.web.day import vehicle_day
-from drivenorm.web.exports import as_csv
+from drivenorm.web.downloads import download_routes
 from drivenorm.web.pages import asset
+from drivenorm.web.places import PlaceViews
 from drivenorm.web.plan import RANGE_M, Plan
 from drivenorm.web.report import fleet_figures, period_chart, write_report
 from drivenorm.web.site import NO_SUCH_EVENT, Site, episode_id, name_in, requested_page
@@ -35,6 +35,7 @@ class Views:
     def __init__(self, settings: Settings, plan: Plan | None) -> None:
         self._settings, self._zone, self._plan = settings, settings.time_zone, plan
         self._site = Site(settings, has_plan=bool(plan))
+        self._places = PlaceViews(self._site)
 
     @property
     def routes(self) -> list[BaseRoute]:
@@ -43,7 +44,8 @@ class Views:
             Route("/vehicles", self.vehicles),
             Route("/day", functools.partial(vehicle_day, self._site)),
             Route("/events", self.events),
-            Route("/events.csv", self.events_csv),
+            *self._places.routes,
+            *download_routes(self._site),
             Route("/events/{id:int}", self.event),
             Route("/events/{id:int}", self.review, methods=["POST"]),
             Route("/report", self.report),
@@ -124,7 +126,13 @@ class Views:
                 raise HTTPException(404, NO_SUCH_EVENT)
             others = queries.other_sides(db, episode.id)
             return self._site.render(
-                "event", request, db, episode=episode, others=others, max_note=writes.MAX_NOTE
+                "event",
+                request,
+                db,
+                episode=episode,
+                others=others,
+                max_note=writes.MAX_NOTE,
+                **self._places.around(request, db, episode),
             )
 
     async def review(self, request: Request) -> Response:
@@ -142,17 +150,6 @@ class Views:
         if not await run_in_threadpool(save):
             raise HTTPException(404, NO_SUCH_EVENT)
         return RedirectResponse(f"{request.url.path}?saved=1", 303)
-
-    def events_csv(self, request: Request) -> Response:
-        with self._site.store() as db:
-            scope, _ = self._site.period(request, db)
-
-        def rows() -> Iterator[bytes]:
-            with self._site.store() as db:
-                yield from as_csv(db, scope, self._zone)
-
-        saved = {"Content-Disposition": 'attachment; filename="events.csv"'}
-        return StreamingResponse(rows(), headers=saved, media_type="text/csv")
 
     def report(self, request: Request) -> Response:
         with self._site.store() as db:

@@ -96,6 +96,13 @@ class StoredEpisode(NamedTuple):
     record: StoredEvent  # the event that describes it best
 
     @property
+    def position(self) -> tuple[float, float]:
+        """Only for an episode that has one."""
+        assert self.lat is not None
+        assert self.lon is not None
+        return self.lat, self.lon
+
+    @property
     def interrupted(self) -> bool:
         """Only an interrupted clear ends an episode and leaves another event to describe it."""
         return self.record.interrupted or (self.end is not None and self.record.state != "cleared")
@@ -103,6 +110,18 @@ class StoredEpisode(NamedTuple):
 
 def episode(db: sqlite3.Connection, id_: int) -> StoredEpisode | None:
     return next(_read(db.execute(f"{_EPISODES} WHERE episodes.id = ?", [id_])), None)
+
+
+def episodes_among(
+    db: sqlite3.Connection, ids: list[int], limit: int = -1, skipped: int = 0
+) -> list[StoredEpisode]:
+    """Worst first."""
+    chosen = f"""
+        SELECT id FROM episodes WHERE id IN (SELECT value FROM json_each(?))
+        ORDER BY {_ORDERS["worst"]} LIMIT ? OFFSET ?
+    """
+    query = f"{_EPISODES} WHERE episodes.id IN ({chosen}) ORDER BY {_ORDERS['worst']}"
+    return list(_read(db.execute(query, [str(ids), limit, skipped])))
 
 
 def other_sides(db: sqlite3.Connection, id_: int) -> list[StoredEpisode]:

@@ -183,8 +183,8 @@ class StoredEvent(msgspec.Struct, kw_only=True):
         return list(map(str, sorted(self.reasons, key=lambda reason: -reason.excess)))
 
 
-def _within(value: object, low: float, high: float) -> float | None:
-    return float(value) if isinstance(value, int | float) and low <= value <= high else None
+def _within(value: Any, low: float, high: float) -> float | None:
+    return float(value) if type(value) in (int, float) and low <= value <= high else None
 
 
 class _Named(msgspec.Struct):
