@@ -51,7 +51,8 @@ def test_a_stop_just_under_the_limit_is_found_on_a_phone(tmp_path):
         page.fill("[name=at]", "14:32")
         page.get_by_role("button", name="Show").click()
         page.get_by_role("heading", name="Around 14:32", exact=True).wait_for()
-        assert chosen_rows(page.content()) == ["14:32 &lt;i&gt;ann 36 km/h 4.3 4.4 0.5"]
+        assert chosen_rows(page.content()) == ["14:32 36 km/h 4.3 4.4 0.5"]
+        assert page.inner_text(".minutes tbody th") == "Driver <i>ann"
         page.click(".targets a[title='13:01']")
         page.get_by_role("heading", name="Around 13:01").wait_for()
         page.click(".timeline .mark")
@@ -79,10 +80,12 @@ def test_a_minute_that_two_drivers_share_has_a_row_for_each(tmp_path):
     ann = driven("a", STOP - 60, 2, driver="ann", end=STOP + 20)
     bob = driven("a", STOP, 2, {STOP: 5}, driver="bob") | {"start": STOP + 21}
     with dashboard(fill(tmp_path, [ann, bob, flag("a", STOP + 30)])) as ask:
-        assert chosen_rows(ask("/day", vehicle="a")[1]) == [
-            "14:32 ann 22 mph 1.0 4.4 0.5",
-            "14:32 bob 22 mph 5.0 4.4 0.5 Sudden manoeuvre low",
-        ]
+        page = ask("/day", vehicle="a")[1]
+    assert re.findall(r">Driver (\w+)", page) == ["ann", "bob"]
+    assert chosen_rows(page) == [
+        "14:32 22 mph 1.0 4.4 0.5",
+        "14:32 22 mph 5.0 4.4 0.5 Sudden manoeuvre low",
+    ]
 
 
 def test_a_trip_without_good_minutes_is_shown_and_says_why(tmp_path):
@@ -101,6 +104,14 @@ def test_a_trip_without_good_minutes_is_shown_and_says_why(tmp_path):
             status, page = ask("/day", vehicle=f"v{n}", at="12:01")
             assert (status, words in page, "12:00 to 12:01" in page) == (200, True, True), n
         assert chosen_rows(ask("/day", vehicle="v0", at="14:33")[1]) == ["14:33 trip under way"]
+
+
+def test_a_listed_vehicle_that_has_only_reported_its_health_has_a_day(tmp_path):
+    with open_store(tmp_path, create=True) as db, db:
+        writes.save_health(db, "new", b'{"online":true}', True, NOON, True)
+    with dashboard(tmp_path) as ask:
+        link = re.search(r'href="(/day.*?)"', ask("/vehicles")[1])[1]
+        assert "No trip or event has been reported" in ask(link)[1]
 
 
 @pytest.mark.parametrize("zone", ["America/Detroit", "Australia/Lord_Howe"])

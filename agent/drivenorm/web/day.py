@@ -37,7 +37,7 @@ class Row(NamedTuple):
 def vehicle_day(site: Site, request: Request) -> Response:
     vehicle, zone = name_in(request, "vehicle"), site.zone
     with site.store() as db:
-        if not queries.is_known(db, vehicle):
+        if not (queries.is_known(db, vehicle) or queries.daemon(db, vehicle)):
             raise HTTPException(404, "There is no such vehicle. It may have been erased.")
         day, chosen = _requested(request, db, vehicle, zone)
         start, end = midnight(day, zone), midnight(day + _ONE_DAY, zone)
