@@ -44,6 +44,12 @@ def test_a_bad_junction_outranks_a_habit_a_faulty_bus_and_an_icy_morning(tmp_pat
     assert [place.events for place in ranked(tmp_path, driver="ann", end=NOON + 2 * DAY)] == [2]
 
 
+def test_one_passer_by_does_not_turn_a_habit_into_a_bad_junction(tmp_path):
+    habit = [flag("bus", NOON + n * DAY, **at(0, 0)) for n in range(9)]
+    (place,) = ranked(fill(tmp_path, [*habit, flag("van", NOON, **at(0, 0))]))
+    assert (place.pattern, place.vehicles, place.most_by_one) == ("mostly_one", 2, 9)
+
+
 def test_days_are_local(tmp_path):
     fill(tmp_path, [flag("a", NOON, **at(0, 0)), flag("b", NOON - 9 * 3600, **at(0, 0))])
     assert [ranked(tmp_path, zone)[0].days for zone in (UTC, ZoneInfo("America/Detroit"))] == [1, 2]

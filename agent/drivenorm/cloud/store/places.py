@@ -24,6 +24,7 @@ _COLUMNS = {
     "driver": pl.String,
     "encounter": pl.Int64,
 }
+_MOSTLY = 0.75
 _BATCH_ROWS = 20_000
 
 
@@ -36,6 +37,7 @@ class Place(NamedTuple):
     vehicles: int
     drivers: int  # a vehicle with no driver signed on counts as one
     days: int
+    most_by_one: int  # the events of the vehicle or driver that has the most
     first: float
     last: float
 
@@ -52,7 +54,8 @@ class Place(NamedTuple):
             "one_driver": self.drivers,
             "one_day": self.days,
         }
-        return next((name for name, count in counts.items() if count == 1), "recurring")
+        spread = "mostly_one" if self.most_by_one > _MOSTLY * self.events else "recurring"
+        return next((name for name, count in counts.items() if count == 1), spread)
 
 
 class Places:
@@ -110,18 +113,22 @@ def _placed_episodes(db: sqlite3.Connection, scope: Scope) -> pl.DataFrame:
 def _ranked(episodes: pl.DataFrame, zone: ZoneInfo) -> pl.DataFrame:
     start, x, y, z = map(pl.col, ("start", "x", "y", "z"))
     day = (start * 1000).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone.key).dt.date()
-    # No vehicle's name has a slash, so a vehicle cannot pass for a driver with the same name.
+    # The slash keeps a vehicle from passing for a driver with the same name.
     driver = pl.when(driver="").then("/" + pl.col("vehicle")).otherwise("driver")
     people = pl.min_horizontal("vehicles", "drivers")
     return (
         episodes.lazy()
         .with_columns(day=day, vehicle=pl.col("vehicle").hash(), driver=driver.hash())
+        .with_columns(
+            by_one=pl.max_horizontal(pl.len().over("cluster", key) for key in ("vehicle", "driver"))
+        )
         .group_by("cluster")
         .agg(
             pl.col("id").min(),
             pl.mean("x", "y", "z"),
             pl.col("vehicle", "driver", "day").n_unique().name.suffix("s"),
             events=pl.len(),
+            most_by_one=pl.max("by_one"),
             first=start.min(),
             last=start.max(),
         )
