@@ -8,6 +8,7 @@ import re
 import threading
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from matplotlib.image import imsave
 
@@ -15,7 +16,7 @@ from drivenorm.errors import UserError
 from drivenorm.settings import check_settings
 from drivenorm.web.maps import Map
 from support.browser import address_of, browser_page
-from support.drives import DAY, NOON
+from support.drives import DAY, NOON, changed, commute, emergency_stop, write_csv
 from support.processes import drivenorm
 from support.stores import at, conflict, fill, flag
 
@@ -159,3 +160,14 @@ def test_the_report_has_the_worst_places_and_names_no_outside_address(store, tmp
     ranks = re.findall(r'<b>Place (\d)</b> <span class="coordinates">([^<]*)', page)
     assert (len(ranks), ranks[0]) == (3, ("1", "42.28000, -83.73976"))
     assert not re.search(r'<script|<img|(href|src)="http', page)
+
+
+def test_a_report_from_files_has_their_places(tmp_path):
+    drives = [
+        changed(drive, lat=np.full(len(drive), 42.28), lon=np.full(len(drive), -83.74))
+        for day, name in enumerate(["bus", "van"])
+        for drive in (commute(day, sender=name), emergency_stop(day + 2, name))
+    ]
+    write_csv(recording := tmp_path / "drives.csv", *drives)
+    drivenorm("report", recording, "--out", out := tmp_path / "report.html")
+    assert re.search(r"Place 1<.*42.28000, -83.74000.*Several vehicles and days", out.read_text())

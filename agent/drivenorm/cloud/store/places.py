@@ -3,6 +3,7 @@
 import math
 import sqlite3
 from collections.abc import Iterator
+from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -25,6 +26,7 @@ _COLUMNS = {
     "encounter": pl.Int64,
 }
 _MOSTLY = 0.75
+_ZONE_STEP_S = 900  # every zone's days begin on a quarter of an hour
 _BATCH_ROWS = 20_000
 
 
@@ -112,13 +114,16 @@ def _placed_episodes(db: sqlite3.Connection, scope: Scope) -> pl.DataFrame:
 
 def _ranked(episodes: pl.DataFrame, zone: ZoneInfo) -> pl.DataFrame:
     start, x, y, z = map(pl.col, ("start", "x", "y", "z"))
-    day = (start * 1000).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone.key).dt.date()
     # The slash keeps a vehicle from passing for a driver with the same name.
     driver = pl.when(driver="").then("/" + pl.col("vehicle")).otherwise("driver")
     people = pl.min_horizontal("vehicles", "drivers")
     return (
         episodes.lazy()
-        .with_columns(day=day, vehicle=pl.col("vehicle").hash(), driver=driver.hash())
+        .with_columns(
+            day=_local_days(episodes["start"], zone),
+            vehicle=pl.col("vehicle").hash(),
+            driver=driver.hash(),
+        )
         .with_columns(
             by_one=pl.max_horizontal(pl.len().over("cluster", key) for key in ("vehicle", "driver"))
         )
@@ -140,6 +145,13 @@ def _ranked(episodes: pl.DataFrame, zone: ZoneInfo) -> pl.DataFrame:
         .with_row_index("rank", 1)
         .collect()
     )
+
+
+def _local_days(times: pl.Series, zone: ZoneInfo) -> pl.Series:
+    """polars does not know every zone that Python does, such as `localtime`."""
+    steps = times.cast(pl.Int64) // _ZONE_STEP_S * _ZONE_STEP_S
+    days = {t: datetime.fromtimestamp(t, zone).toordinal() for t in steps.unique()}
+    return steps.replace_strict(days, return_dtype=pl.Int32)
 
 
 def nearby(db: sqlite3.Connection, episode: StoredEpisode, limit: int) -> list[StoredEpisode]:
