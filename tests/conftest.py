@@ -7,6 +7,7 @@ from hypothesis import settings
 from support.mqtt import Mosquitto, find_mosquitto
 from support.processes import Processes
 from support.rig import rigged
+from support.webhook import Webhook
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -82,3 +83,26 @@ def rig(tmp_path):
         yield rig
         if rig.daemon:
             print(rig.daemon.log.read_text())  # shown if the test failed
+
+
+@pytest.fixture
+def webhook():
+    started = []
+    yield lambda status=200: started.append(Webhook(status)) or started[-1]
+    for each in started:
+        each.awake.set()
+        each.shutdown()
+        each.server_close()
+
+
+@pytest.fixture
+def played(tmp_path, monkeypatch):
+    """Stands in for aplay. A sound lasts until it is cut off, if the file `hold` exists."""
+    (folder := tmp_path / "bin").mkdir()
+    (folder / "aplay").write_text(
+        f"#!/bin/sh\ncd {folder}\nwc -c >> sizes\n[ -e hold ] && exec sleep 60\nexit 0\n"
+    )
+    (folder / "aplay").chmod(0o755)
+    (folder / "sizes").touch()
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    return lambda: list(map(int, (folder / "sizes").read_text().split()))

@@ -1,12 +1,9 @@
 """Notices, to webhooks and a mail server that the tests start on loopback."""
 
 import asyncio
-import contextlib
 import email.policy
 import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -21,43 +18,7 @@ from drivenorm.settings import Settings
 from drivenorm.vehicle.health import settings_hash
 from support.processes import drivenorm, eventually, refusal, stop
 from support.stores import escalation, fill, flag, impact
-
-SECRET = "s3cret"
-
-
-class Webhook(ThreadingHTTPServer):
-    def __init__(self, status=200):
-        self.status, self.taken, self.tries, self.awake = status, [], 0, threading.Event()
-        self.awake.set()
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"json://user:{SECRET}@127.0.0.1:{self.server_port}/{SECRET}"
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-
-    @property
-    def titles(self):
-        return [notice["title"] for notice in self.taken]
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        notice = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status = self.server.status
-        self.server.tries += 1
-        self.server.awake.wait()
-        self.server.taken += [notice] * (status == 200)
-        with contextlib.suppress(OSError):
-            self.send_response(status)
-            self.end_headers()
-
-
-@pytest.fixture
-def webhook():
-    started = []
-    yield lambda status=200: started.append(Webhook(status)) or started[-1]
-    for each in started:
-        each.awake.set()
-        each.shutdown()
-        each.server_close()
+from support.webhook import SECRET
 
 
 @pytest.fixture

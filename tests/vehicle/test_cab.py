@@ -1,6 +1,5 @@
 import asyncio
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -155,19 +154,6 @@ def test_the_pins_beat_the_rhythm_and_the_lamp_stays_lit(monkeypatch):
         asyncio.run(devices.play(CUES["collision"]))
         assert [change.state for change in buzzer.states] == [False] + 6 * [True, False]
         assert [change.state for change in lamp.states] == 7 * [False, True]
-
-
-@pytest.fixture
-def played(tmp_path, monkeypatch):
-    """Stands in for aplay. A sound lasts until it is cut off, if the file `hold` exists."""
-    (folder := tmp_path / "bin").mkdir()
-    (folder / "aplay").write_text(
-        f"#!/bin/sh\ncd {folder}\nwc -c >> sizes\n[ -e hold ] && exec sleep 60\nexit 0\n"
-    )
-    (folder / "aplay").chmod(0o755)
-    (folder / "sizes").touch()
-    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
-    return lambda: list(map(int, (folder / "sizes").read_text().split()))
 
 
 def test_a_warning_on_the_broker_reaches_the_player(broker, spawn, played, tmp_path):
