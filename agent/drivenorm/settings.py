@@ -1,5 +1,6 @@
 """Every setting, and where settings come from: flags, then the environment, then a YAML file."""
 
+import os
 import re
 import unicodedata
 import zlib
@@ -56,6 +57,13 @@ KEPT_DAYS = 60
 SPEED_UNITS = {"mph": 0.44704, "km/h": 1 / 3.6}  # in m/s
 MAX_NAME_LENGTH = 128
 _TILE_URL = re.compile(r"https?://[A-Za-z0-9.-]+(:[0-9]{1,5})?/(\{[zxy]\}|[^\s{}])+")
+# What may follow a password's key in YAML if there is to be none. A broker that wants one turns us
+# away, but the dashboard would let everyone in, so it takes only the example file's own line.
+_PASSWORDS = {
+    "cloud_password": r"\s*(# .*)?",
+    "broker_password": r"\s*(# .*)?",
+    "dashboard_password": r"\s+# needed beyond loopback.*",
+}
 _TOPIC_FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
 
 
@@ -268,7 +276,7 @@ class _Environment(Settings, BaseSettings):
 
 def load_settings(config: Path | None, flags: Mapping[str, Any]) -> Settings:
     try:
-        return check_settings(_read_yaml(config) | EnvSettingsSource(_Environment)() | dict(flags))
+        return check_settings(_read_yaml(config) | _read_environment() | dict(flags))
     except SettingsError as error:
         raise UserError(f"{error}: write a list or a map as JSON") from None
 
@@ -280,10 +288,25 @@ def check_settings(given: Mapping[str, Any]) -> Settings:
         raise UserError("; ".join(map(_describe, error.errors()))) from None
 
 
-def read_secret(given: SecretStr | None, file: Path | None) -> str | None:
-    if given is not None:
-        return given.get_secret_value()
-    return file.read_text("utf-8-sig", "replace").rstrip("\r\n") if file else None
+def read_password(settings: Settings, role: str) -> str | None:
+    """None if none is set. An empty one is refused: whoever set it meant there to be one."""
+    key = f"{role}_password"
+    if (given := getattr(settings, key)) is not None:
+        password = str(given.get_secret_value())
+        fault = (
+            f"{key} is set but empty: give it a value, or remove it from the settings file and "
+            "the environment. In YAML, quote a password that starts with # or another sign"
+        )
+    elif (file := getattr(settings, f"{key}_file")) is not None:
+        password = file.read_text("utf-8-sig", "replace").rstrip("\r\n") if file.name else ""
+        fault = (
+            f"{key}_file is set but empty: put the password in {file if file.name else 'a file'}"
+        )
+    else:
+        return None
+    if not password.strip():
+        raise UserError(fault)
+    return password
 
 
 def parse_yaml(text: str | bytes, origin: str) -> Any:
@@ -300,10 +323,26 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
 def _read_yaml(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
-    document = parse_yaml(path.read_bytes(), str(path)) or {}
+    document = parse_yaml(text := path.read_bytes(), str(path)) or {}
     if not isinstance(document, dict):
         raise UserError(f"{path} must hold lines of the form 'key: value'")
-    return {key: value for key, value in document.items() if value not in ("", "null", "~")}
+    given = {key: value for key, value in document.items() if value not in ("", "null", "~")}
+    lines = text.decode("utf-8-sig", "replace").splitlines()
+    empty = (key for key in _PASSWORDS if document.get(key) == "")
+    return given | {key: "" for key in empty if not _is_left_unset(key, lines)}
+
+
+def _is_left_unset(key: str, lines: list[str]) -> bool:
+    """YAML reads "", #Fleet2027 and !Fleet2027 as empty too, and those were meant as passwords."""
+    own = [line for line in lines if line.lstrip().startswith(f"{key}:")]
+    return bool(own and re.fullmatch(_PASSWORDS[key], own[-1].partition(":")[2]))
+
+
+def _read_environment() -> dict[str, Any]:
+    """An empty variable is ignored, unless it was to give a password."""
+    empty = {name.lower() for name, value in os.environ.items() if not value}
+    keys = (*_PASSWORDS, *(f"{key}_file" for key in _PASSWORDS))
+    return EnvSettingsSource(_Environment)() | {k: "" for k in keys if f"drivenorm_{k}" in empty}
 
 
 def _describe(error: Mapping[str, Any]) -> str:

@@ -35,14 +35,14 @@ def test_an_episode_is_kept_once_however_its_events_arrive(states):
 def test_a_trip_across_the_end_of_a_period_is_shared_and_verdicts_change_the_rate(tmp_path):
     events = [
         trip("a", NOON - 3600, 4, driver="ann"),
-        *(flag("a", NOON + s, driver="ann") for s in range(4)),
+        *(flag("a", NOON + s, driver="ann") for s in range(5)),
     ]
     with open_store(fill(tmp_path, events)) as db:
         for number, verdict in enumerate(writes.VERDICTS, 1):
             writes.set_verdict(db, number, verdict, "")
         totals = queries.totals(db, Scope(NOON, NOON + 7200), "driver")["ann"]
     figures = Figures("ann", totals, min_hours=1)
-    assert (figures.hours, totals["flag"], figures.counted) == (2, 4, 2)
+    assert (figures.hours, totals["flag"], figures.counted) == (2, 5, 2)
     assert figures.per_hour == pytest.approx(
         (1, 0.12, 3.61), abs=0.02
     )  # the exact Poisson interval

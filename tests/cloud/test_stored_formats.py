@@ -30,6 +30,7 @@ def test_an_event_store_of_each_format_opens_whole(number, tmp_path):
         assert len(list(queries.payloads(db, Scope()))) == 4
         reviewed, still_open = queries.episodes(db, Scope(), "earliest")
         assert (reviewed.verdict, reviewed.note, still_open.end) == ("not_at_fault", "A deer", None)
+        assert queries.reviews(db, reviewed.id) == [(None, "", "not_at_fault", "A deer")]
         assert reviewed.record.trace.ax == [0, -5.2, -3]
         totals = queries.totals(db, Scope(), "driver")["ann"]
         assert (totals["seconds"], totals["flag"], totals["not_at_fault"]) == (7200, 1, 1)
@@ -63,6 +64,20 @@ def test_two_spellings_of_a_name_are_merged(tmp_path):
         assert (totals["seconds"], totals["not_at_fault"]) == (7200, 1)
         reviewed, _ = queries.episodes(db, Scope(), "earliest")
         assert (reviewed.record.vehicle, reviewed.note) == ("bus", "A deer")
+
+
+def test_scores_that_an_older_store_held_unread_are_found_as_new_ones_are(tmp_path):
+    scores = "SELECT kind, score, sensitivity FROM episodes ORDER BY start"
+    with contextlib.closing(sqlite3.connect(unpack(5, tmp_path))) as db, db:
+        scored = "json_set(CAST(payload AS TEXT), '$.score', 1.5, '$.sensitivity', ?)"
+        for vehicle, sensitivity in (("bus", 4), ("van", "keen")):
+            query = f"UPDATE events SET payload = CAST({scored} AS BLOB) WHERE vehicle = ?"
+            db.execute(query, [sensitivity, vehicle])
+    with open_store(tmp_path) as db, scratch_store() as new:
+        for vehicle, payload in db.execute("SELECT vehicle, payload FROM events"):
+            writes.add_event(new, vehicle, payload, NOON)
+        expected = [("acute", 1.5, 4), ("acute", 1.5, None)]
+        assert db.execute(scores).fetchall() == new.execute(scores).fetchall() == expected
 
 
 def test_positions_that_an_older_store_held_unread_are_found(tmp_path):

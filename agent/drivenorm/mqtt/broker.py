@@ -15,7 +15,7 @@ from typing import NoReturn
 import structlog
 
 from drivenorm.errors import UserError
-from drivenorm.settings import Settings, read_secret
+from drivenorm.settings import Settings, read_password
 
 LOOPBACK = "127.0.0.1"
 TIMEOUT_S = 10.0
@@ -89,9 +89,7 @@ def _broker(role: str, settings: Settings) -> Broker:
         getattr(settings, role + end) for end in ("", "_username", "_ca", "_cert", "_key")
     )
     host, tls = str(url.host).strip("[]"), url.scheme == "mqtts"
-    password = read_secret(
-        getattr(settings, f"{role}_password"), getattr(settings, f"{role}_password_file")
-    )
+    password = read_password(settings, role)
     if password is not None:
         username = username or settings.vehicle
         if not username:

@@ -17,6 +17,7 @@ from drivenorm.web.periods import local
 
 VERDICT_WORDS = {
     "confirmed": "Confirmed",
+    "trivial": "Real but trivial",
     "not_at_fault": "Not at fault",
     "sensor_error": "Sensor error",
 }

@@ -13,7 +13,7 @@ from starlette.responses import PlainTextResponse, Response
 
 from drivenorm.cloud.store.database import open_store
 from drivenorm.errors import UserError
-from drivenorm.settings import Settings, read_secret
+from drivenorm.settings import Settings, read_password
 from drivenorm.web.guards import Guard
 from drivenorm.web.maps import tiles_of
 from drivenorm.web.plan import Plan
@@ -29,7 +29,7 @@ class _Server(uvicorn.Server):
 
 async def run_dashboard(settings: Settings, on_ready: Callable[[str], None]) -> None:
     """Run until cancelled. `on_ready` is given the address."""
-    password = read_secret(settings.dashboard_password, settings.dashboard_password_file)
+    password = read_password(settings, "dashboard")
     _check_exposure(settings, password)
     with open_store(settings.state, create=True):
         pass

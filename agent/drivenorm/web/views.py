@@ -145,7 +145,8 @@ class Views:
         def save() -> bool:
             with self._site.store() as db, db:
                 note = form.get("note", "").replace("\r\n", "\n").strip()
-                return writes.set_verdict(db, episode_id(request), form.get("verdict"), note)
+                writes.set_verdict(db, episode_id(request), form.get("verdict"), note)
+                return bool(queries.episode(db, episode_id(request)))
 
         if not await run_in_threadpool(save):
             raise HTTPException(404, NO_SUCH_EVENT)

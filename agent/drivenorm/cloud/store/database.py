@@ -173,6 +173,40 @@ STEPS = (
     ) WITHOUT ROWID;
     CREATE INDEX notices_by_receiver ON notices (receiver, kind, sent, in_summary);
     """,
+    """
+    CREATE TABLE reviews (
+        episode INTEGER NOT NULL,
+        version INTEGER NOT NULL,
+        at REAL,
+        reviewer TEXT NOT NULL,
+        verdict TEXT,
+        note TEXT NOT NULL,
+        PRIMARY KEY (episode, version)
+    );
+    INSERT INTO reviews SELECT id, 1, NULL, '', verdict, note FROM episodes
+        WHERE verdict IS NOT NULL OR note != '';
+    CREATE TRIGGER episode_deleted AFTER DELETE ON episodes BEGIN
+        DELETE FROM reviews WHERE episode = old.id;
+    END;
+    CREATE INDEX episodes_by_rank
+        ON episodes (verdict IS NOT 'sensor_error', weight, start, encounter, verdict);
+
+    ALTER TABLE episodes ADD COLUMN kind TEXT;
+    ALTER TABLE episodes ADD COLUMN score REAL;
+    ALTER TABLE episodes ADD COLUMN sensitivity INTEGER;
+    UPDATE episodes SET (kind, score, sensitivity) = (
+        SELECT nullif(json_extract(body, '$.kind'), ''), json_extract(body, '$.score'),
+            CASE WHEN json_type(body, '$.sensitivity') = 'integer'
+                AND json_extract(body, '$.sensitivity') BETWEEN 1 AND 5
+            THEN json_extract(body, '$.sensitivity') END
+        FROM (
+            SELECT CAST(payload AS TEXT) AS body FROM events
+            WHERE vehicle = episodes.vehicle AND event_id = episodes.event_id
+        )
+    );
+    CREATE INDEX episodes_by_score
+        ON episodes (start, kind, sensitivity, score, verdict, vehicle, driver) WHERE type = 'flag';
+    """,
 )
 _BUSY_S = 30.0
 

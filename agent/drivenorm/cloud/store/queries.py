@@ -108,6 +108,21 @@ class StoredEpisode(NamedTuple):
         return self.record.interrupted or (self.end is not None and self.record.state != "cleared")
 
 
+class Review(NamedTuple):
+    """One change of an episode's verdict or note."""
+
+    at: float | None  # None if an older release saved it
+    reviewer: str  # the name given at login, if any
+    verdict: str | None
+    note: str
+
+
+def reviews(db: sqlite3.Connection, id_: int) -> list[Review]:
+    """An episode's history, oldest first. Its length is the version of the verdict."""
+    query = "SELECT at, reviewer, verdict, note FROM reviews WHERE episode = ? ORDER BY version"
+    return [Review(*row) for row in db.execute(query, [id_])]
+
+
 def episode(db: sqlite3.Connection, id_: int) -> StoredEpisode | None:
     return next(_read(db.execute(f"{_EPISODES} WHERE episodes.id = ?", [id_])), None)
 

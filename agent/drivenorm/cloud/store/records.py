@@ -86,6 +86,7 @@ class StoredEvent(msgspec.Struct, kw_only=True):
     kind: Name = ""
     severity: Severity | None = None
     score: Value | None = None
+    sensitivity: Any = None  # from 1 to 5, or None. Any value is read, as for a position.
     learning: bool | None = None
     reasons: Annotated[list[StoredReason], Meta(max_length=32)] = []
     trace: StoredTrace | None = None
@@ -113,6 +114,8 @@ class StoredEvent(msgspec.Struct, kw_only=True):
     def __post_init__(self) -> None:
         self.vehicle = normal_name(self.vehicle)
         self.driver = self.driver and normal_name(self.driver)
+        if type(self.sensitivity) is not int or not 1 <= self.sensitivity <= 5:
+            self.sensitivity = None
         self.lat, self.lon = _within(self.lat, -90, 90), _within(self.lon, -180, 180)
         self.heading = _within(self.heading, 0, 360)
         if None in (self.lat, self.lon) or self.lat == self.lon == 0:  # a unit without a fix

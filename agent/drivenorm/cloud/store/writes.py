@@ -21,7 +21,7 @@ from drivenorm.errors import UserError
 from drivenorm.events import AnyEvent, Escalation, OpenTrip, to_json
 from drivenorm.settings import normal_name
 
-VERDICTS = ("confirmed", "not_at_fault", "sensor_error")
+VERDICTS = ("confirmed", "trivial", "not_at_fault", "sensor_error")
 MAX_NOTE = 2000
 _HISTORY_TABLES = ("events", "episodes", "trips")
 _STATUS_TABLES = ("vehicles", "daemons")
@@ -37,11 +37,14 @@ _SAME_TRIP = """
 _UPSERT_EPISODE = """
     INSERT INTO episodes (
         vehicle, episode_id, driver, type, start, end, weight, received, event_id, pair,
-        lat, lon, heading
-    ) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?11, ?12, ?13, ?14)
+        lat, lon, heading, kind, score, sensitivity
+    ) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
     ON CONFLICT (vehicle, episode_id) DO UPDATE SET
         start = min(start, ?5), end = coalesce(?6, end), pair = coalesce(pair, ?11),
         lat = coalesce(lat, ?12), lon = coalesce(lon, ?13), heading = coalesce(heading, ?14),
+        kind = CASE WHEN ?10 THEN ?15 ELSE kind END,
+        score = CASE WHEN ?10 THEN ?16 ELSE score END,
+        sensitivity = CASE WHEN ?10 THEN ?17 ELSE sensitivity END,
         weight = CASE WHEN ?10 THEN ?7 ELSE weight END,
         received = CASE WHEN ?10 THEN ?8 ELSE received END,
         event_id = CASE WHEN ?10 THEN ?9 ELSE event_id END
@@ -137,7 +140,9 @@ def _index(db: sqlite3.Connection, record: StoredEvent, now: float) -> None:
         about = vehicle, record.episode_id, driver, record.episode_type
         pair = record.pair if record.type == "conflict" and record.pair else None
         news = start, end, record.weight, now, record.event_id, wins, pair
-        db.execute(_UPSERT_EPISODE, [*about, *news, record.lat, record.lon, record.heading])
+        place = record.lat, record.lon, record.heading
+        scoring = record.kind or None, record.score, record.sensitivity
+        db.execute(_UPSERT_EPISODE, [*about, *news, *place, *scoring])
         if record.type == "conflict":  # its times or its weight may have changed
             (id_,) = db.execute(_EPISODE_ID, [vehicle, record.episode_id]).fetchone()
             encounters.join(db, [id_, *encounters.separate(db, "id = ?", [id_])])
@@ -204,13 +209,24 @@ def session_id(db: sqlite3.Connection) -> str:
     return str(db.execute("SELECT value FROM facts WHERE name = 'session'").fetchone()[0])
 
 
-def set_verdict(db: sqlite3.Connection, episode: int, verdict: str | None, note: str) -> bool:
+def set_verdict(
+    db: sqlite3.Connection, episode: int, verdict: str | None, note: str, reviewer: str = ""
+) -> None:
+    """Replace an episode's verdict and note, and add the change to its history."""
     if verdict not in (None, *VERDICTS):
         raise UserError(f"a verdict is one of {', '.join(VERDICTS)}")
     if len(note) > MAX_NOTE:
         raise UserError(f"a note can have {MAX_NOTE:,} characters at most")
-    query = "UPDATE episodes SET verdict = ?, note = ? WHERE id = ?"
-    return bool(db.execute(query, [verdict, note, episode]).rowcount)
+    change = """
+        UPDATE episodes SET verdict = ?2, note = ?3
+        WHERE id = ?1 AND (verdict, note) IS NOT (?2, ?3)
+    """
+    if db.execute(change, [episode, verdict, note]).rowcount:
+        db.execute(
+            "INSERT INTO reviews SELECT ?1, count(*) + 1, ?2, ?3, ?4, ?5"
+            " FROM reviews WHERE episode = ?1",
+            [episode, time.time(), reviewer, verdict, note],
+        )
 
 
 def prune(db: sqlite3.Connection, before: float, now: float) -> None:
