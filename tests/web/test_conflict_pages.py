@@ -21,7 +21,7 @@ def report(folder, events, **settings):
         return write_report(db, Scope(NOON, NOON + DAY), Settings(**settings))
 
 
-@pytest.mark.parametrize(("unit", "top_tick"), [("mph", 40), ("km/h", 60)])
+@pytest.mark.parametrize(("unit", "top_tick"), [("mph", 30), ("km/h", 40)])
 def test_an_encounter_is_drawn_once_with_both_speeds(unit, top_tick, tmp_path):
     events = [conflict(name, NOON, path=crossing_path()) for name in "ab"]
     page = report(tmp_path, events, speed_unit=unit)
