@@ -73,9 +73,19 @@ def test_lateness_does_not_depend_on_the_date(date):
     assert ride.hear(conflict(t=date), retained=True) == []
     assert ride.hear(conflict(t=date)) == ["collision"]
     ride.go(20)
-    assert ride.hear(conflict("late", t=date + 10)) == []
-    assert ride.hear(conflict("fresh", t=date + 20)) == ["collision"]
-    assert ride.hear(conflict("clock was set", t=date - 3600)) == ["collision"]
+    assert ride.hear(flag("late", t=date + 10), flag("late too", t=date + 12)) == []
+    assert ride.hear(flag("fresh", t=date + 20)) == ["braking"]
+    assert ride.hear(flag("clock was set", t=date - 3600)) == ["braking"]
+
+
+@pytest.mark.parametrize("step", [4, 18, 300])
+def test_a_clock_that_steps_back_silences_no_collision_warning(step):
+    ride = Ride()
+    assert ride.hear(flag(t=1000)) == ["braking"]
+    ride.go(10)
+    assert ride.hear(conflict(t=1010 - step)) == ["collision"]
+    ride.go(2)
+    assert ride.hear(flag("next", t=1012 - step)) == ["braking"]
 
 
 @pytest.mark.parametrize("stalled", ["daemon", "cab"])

@@ -8,6 +8,7 @@ from drivenorm.vehicle.cab.cues import CUES, Cue
 
 STALE_S = 3.0
 _COMPARED_S = 60.0  # for this long, a warning is the measure of later ones' delay
+_BURST_S = 1.0  # delayed warnings come together, but a clock that stepped back stays behind
 _OTHER_CLOCK_S = 600.0  # a longer delay is a clock that was set, or a replay
 _MOST_REMEMBERED = 1000
 _MANOEUVRES = {"ax_neg": "braking", "ax_pos": "acceleration", "ay_neg": "turn", "ay_pos": "turn"}
@@ -17,17 +18,19 @@ class Selection:
     def __init__(self, least: Severity) -> None:
         self._least = SEVERITIES.index(least)
         self._heard: deque[str] = deque(maxlen=_MOST_REMEMBERED)
-        self._lag, self._lag_at = 0.0, -math.inf  # of a recent warning that was on time
+        self._lag, self._lag_until = 0.0, -math.inf  # of a recent warning that was on time
 
     def cue_for(self, event: AnyEvent, now: float) -> Cue | None:
         if not isinstance(event, Flag | Escalation | Conflict) or event.state == "cleared":
             return None
-        if event.episode_id in self._heard or self._is_late(event.t, now):
-            return None
-        # A conflict is `low` while there is still time to brake, and is never raised again.
         # The paper's flags have no severity.
         is_mild = SEVERITIES.index(event.severity or "medium") < self._least
-        if is_mild and not isinstance(event, Conflict):
+        is_late = self._is_late(event.t, now)
+        # A conflict is raised only once. It is `low` while there is still time to brake, and it
+        # seems late when the unit's clock has stepped back.
+        if event.episode_id in self._heard or (
+            (is_mild or is_late) and not isinstance(event, Conflict)
+        ):
             return None
         self._heard.append(event.episode_id)
         return CUES[_cue_name(event)]
@@ -35,9 +38,10 @@ class Selection:
     def _is_late(self, t: float, now: float) -> bool:
         """By the warnings before it, since a wrong clock on the box would silence them all."""
         lag = now - t
-        if now < self._lag_at + _COMPARED_S and STALE_S < lag - self._lag < _OTHER_CLOCK_S:
+        if now < self._lag_until and STALE_S < lag - self._lag < _OTHER_CLOCK_S:
+            self._lag_until = min(self._lag_until, now + _BURST_S)
             return True
-        self._lag, self._lag_at = lag, now
+        self._lag, self._lag_until = lag, now + _COMPARED_S
         return False
 
 
