@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from drivenorm.settings import Settings
 from drivenorm.vehicle import recording
+from drivenorm.vehicle.black_box import BlackBox
 from drivenorm.vehicle.recording import RollingFiles, with_drivers
 from support.drives import NOON, commute
 from support.processes import drivenorm, eventually, printed, stop
@@ -76,3 +78,23 @@ def test_erasing_a_driver_leaves_the_others_in_a_file_that_was_cut_short(tmp_pat
     path.write_bytes(path.read_bytes()[:-500])
     recording.erase(tmp_path, "car", "anna")
     assert [event["driver"] for event in printed("scan", path)] == ["ben", "carl"]
+
+
+def test_a_file_of_the_users_is_left_alone(tmp_path):
+    (folder := tmp_path / recording.FOLDER).mkdir()
+    (own := folder / "17 crash_copy.jsonl.gz").touch()
+    record(tmp_path, 1, 1e9, commute(0, 20), commute(1, 20))
+    assert files_in(tmp_path)[1:] == [own]
+
+
+def test_any_fault_is_reported_and_the_recording_goes_on(tmp_path, monkeypatch):
+    box = BlackBox(Settings(vehicle="car", state=tmp_path, record_days=1), lambda _: "")
+    with monkeypatch.context() as patch:
+        patch.setattr(recording, "to_lines", None)
+        box.add(commute(0, 20))
+        box.write(0, warned=False)
+        assert eventually(lambda: box.fault) == "unexpected TypeError"
+    box.add(commute(1, 20))
+    box.close()
+    assert not box.fault
+    assert len(files_in(tmp_path)) == 1

@@ -56,8 +56,6 @@ class BlackBox:
         self._thread.shutdown()
 
     def _start(self, sync: bool) -> None:
-        if self._job:
-            self._job.result()
         self._job = self._thread.submit(self._append, self._waiting, sync)
         self._waiting, self._count = [], 0
 
@@ -67,6 +65,8 @@ class BlackBox:
             self.fault = None
         except OSError as error:
             self._note_fault(error.strerror or str(error))
+        except Exception as error:  # warnings must go on; its text could quote a position
+            self._note_fault(f"unexpected {type(error).__name__}")
 
     def _note_fault(self, why: str) -> None:
         if not self.fault:

@@ -22,7 +22,7 @@ from drivenorm.events import to_json_lines
 from drivenorm.formats.wire.native import to_maps
 
 FOLDER = "recording"
-_FILES = "[0-9]*_*.jsonl.gz"
+_FILES = 9 * "[0-9]" + "_*.jsonl.gz"
 _LEAST_FILES, _LARGEST_FILE = 20, 20e6  # so that making room takes little at a time
 _LEAST_FREE = 100e6  # bytes of the disk that are left to the state
 _ROWS_PER_PIECE = 1000  # encoding holds the GIL
