@@ -72,7 +72,9 @@ class LiveState:
             on_error.callback(self.close)
             self.history = BufferedHistory(opened.reader.history)
             stored = (opened.writer or opened.reader).outbox
-            self.outbox = LiveOutbox(stored, self._disk, settings.max_outbox, kept)
+            self.outbox = LiveOutbox(
+                stored, self._disk, settings.max_outbox, kept, positions=settings.share_position
+            )
             on_error.pop_all()
 
     def close(self) -> None:

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple
 
+import msgspec
 import structlog
 
 from drivenorm.state.outbox import Entry, FallbackClear, Row, StoredOutbox
 
 _MOST_UNSAVED, _READ_AT_ONCE = 100_000, 500
 _KEPT_CHECKED = 500  # copies that a store already has, in case it goes back to a backup
+_POSITION = "lat", "lon", "heading"
 
 log = structlog.get_logger()
 
@@ -38,12 +40,14 @@ class OutboxChanges(NamedTuple):
 class LiveOutbox:
     """It reads stored events on `disk`, the thread that writes them, not on the event loop."""
 
-    def __init__(self, stored: StoredOutbox, disk: Executor, most: int, kept: int) -> None:
+    def __init__(
+        self, stored: StoredOutbox, disk: Executor, most: int, kept: int, *, positions: bool
+    ) -> None:
         self.lost = 0  # events for which there was no room
         self.sent = 0  # the place up to which the broker has accepted or refused every event
         self.checked: int | None = None  # the place up to which a store has them, if one has asked
         self.refused: dict[int, str] = {}  # the cause, by place
-        self._disk, self._most, self._kept = disk, most, kept
+        self._disk, self._most, self._kept, self._positions = disk, most, kept, positions
         self._last = self._taken = 0
         self._longest_backlog = 0
         self._under_way: OrderedDict[int, None] = OrderedDict()
@@ -101,7 +105,7 @@ class LiveOutbox:
         if after < (last := min(until, on_disk)):
             reading = self._disk.submit(self._stored.rows, after, last, count)
             rows = await asyncio.wrap_future(reading) + rows
-        return rows[:count]
+        return rows[:count] if self._positions else list(map(_without_position, rows[:count]))
 
     async def take(self, count: int) -> list[Row]:
         """The next events to send. Each is under way until it is settled, or `rewind` is called."""
@@ -198,3 +202,15 @@ class LiveOutbox:
         if not self.lost:
             log.error("the outbox is full: further events are lost", events=len(self))
         self.lost += 1
+
+
+def _without_position(row: Row) -> Row:
+    """The event may have been stored while `share_position` was on."""
+    if b'"lat":' not in row.payload:
+        return row
+    try:
+        fields = msgspec.json.decode(row.payload, type=dict[str, msgspec.Raw])
+    except ValueError:  # damaged on the card, so no store could read it either
+        fields = {}
+    kept = {name: value for name, value in fields.items() if name not in _POSITION}
+    return row._replace(payload=msgspec.json.encode(kept))
