@@ -6,6 +6,7 @@ from support.drives import DAY, NOON
 from support.months import live_through
 from support.power import cut_power
 from support.rig import close_call, rigged
+from support.secured import handshakes_to_connect
 
 SPEED = 200
 TCP_IP, TLS_RECORD, TLS_HANDSHAKE = 52, 22, 6000  # bytes: IPv4 with timestamps, and TLS 1.3
@@ -44,9 +45,11 @@ def wear(folder, presets=("default", "paper")):
 
 
 def mobile_data(folder):
-    """MQTT to the cloud, plus 126 bytes a packet for TCP/IP and TLS and 6 kB a handshake"""
+    """MQTT to a store, plus 126 bytes a packet for TCP/IP and TLS and 6 kB a handshake"""
     with rigged(folder) as rig:
         rig.seed()
+        rig.start_store()
+        auditor = rig.cloud.client("drivenorm/manifests/#")
         rig.launch(speed=SPEED)
         rig.health(lambda health: health["cloud_connected"])
         time.sleep(1)
@@ -55,11 +58,13 @@ def mobile_data(folder):
         rig.health(lambda health: health["status"] == "no_data" and not health["outbox"])
         driving, flags = _take(rig.link), len(rig.office.flags()) // 2
         time.sleep(3600 / SPEED)
-        idle, handshakes = _take(rig.link), rig.link.calls
+        idle, manifests = _take(rig.link), len(auditor.heard)
     for name, (size, packets) in ("connecting", connecting), ("a driving hour", driving):
         yield f"{name}, MQTT alone", f"{size:,} bytes in {packets} packets"
     yield "an idle hour, MQTT alone", f"{idle[0]:,} bytes in {idle[1]} packets"
     yield "flags in the driving hour", flags
+    yield "manifests that the store asked for", manifests
+    yield "TLS handshakes at a start", (handshakes := handshakes_to_connect(folder / "tls"))
     start = _on_air(*connecting) + handshakes * TLS_HANDSHAKE
     day = 2 * (start + _on_air(*driving) + PINGS)
     yield "30 days of two 1 h trips, off when parked", _mb(30 * day)

@@ -15,7 +15,7 @@ from drivenorm.mqtt.session import open_session
 from drivenorm.settings import Settings
 from support.mqtt import Client, find_mosquitto
 from support.processes import PATIENCE_S, drivenorm, eventually, stop
-from support.secured import CloudBroker, ShippedBroker, User, password_of
+from support.secured import CloudBroker, ShippedBroker, User, handshakes_to_connect, password_of
 
 pytestmark = pytest.mark.skipif(not find_mosquitto(), reason="mosquitto is not installed")
 
@@ -181,3 +181,7 @@ def test_systemd_and_the_health_check_see_the_daemon(local, spawn, tmp_path_fact
     assert json.loads(drivenorm("health", *arguments).stdout)["online"]
     stop(daemon)
     assert drivenorm("health", *arguments, check=False).returncode == 1
+
+
+def test_connecting_costs_one_handshake(tmp_path):
+    assert handshakes_to_connect(tmp_path) == 1

@@ -30,7 +30,7 @@ class Rig:
         self.cab, self.office = self.local.client("drivenorm/warnings/#"), self.cloud.client()
         self._panel = self.local.client("drivenorm/health/#")
         stack.callback(self._end)
-        self.daemon, self._sent = None, 0
+        self.daemon, self.store, self._sent = None, None, 0
 
     def seed(self, days=3):
         with running(DEFAULT, self.state) as (runner, _):
@@ -50,6 +50,11 @@ class Rig:
     def start(self, **options):
         self.launch(**options)
         return self.health()
+
+    def start_store(self):
+        folder = self.state.with_name("store")
+        self.store = self._processes.spawn("cloud", "--cloud", self.cloud.url, "--state", folder)
+        eventually(lambda: '"connected"' in self.store.log.read_text())
 
     def kill(self):
         self.daemon.kill()
@@ -108,9 +113,9 @@ class Rig:
         return next(reversed(self._panel.on("health/+")), {})
 
     def _end(self):
-        if self.daemon:
-            self.daemon.kill()
-            self.daemon.wait()
+        for process in filter(None, (self.daemon, self.store)):
+            process.kill()
+            process.wait()
 
 
 @contextlib.contextmanager

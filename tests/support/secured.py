@@ -1,5 +1,7 @@
 """Mosquitto under the shipped configurations, moved to loopback and a test's folder."""
 
+import asyncio
+import contextlib
 import getpass
 import re
 import shutil
@@ -11,9 +13,13 @@ from pathlib import Path
 import paho.mqtt.client as paho
 import trustme
 
+from drivenorm.mqtt.broker import cloud_broker
 from drivenorm.mqtt.embedded import free_port
+from drivenorm.mqtt.session import open_session
+from drivenorm.settings import Settings
 from support.mqtt import find_mosquitto, listens
 from support.processes import eventually
+from support.proxy import Proxy
 
 SHIPPED = Path(__file__).parents[2] / "config" / "mosquitto"
 USERS = ("car", "van", "sim-erratic", "drivenorm-cloud", "drivenorm-operator", "drivenorm-fleet")
@@ -78,6 +84,20 @@ class CloudBroker(ShippedBroker):
             file.write_text(password_of(user) + "\n")
             own = {"cloud_password_file": file}
         return {"cloud": f"mqtts://127.0.0.1:{self.ports[port]}", "cloud_ca": self.ca, **own}
+
+
+def handshakes_to_connect(folder):
+    """The TLS connections that a vehicle makes before it has a session with a will."""
+
+    async def connect(broker):
+        async with open_session(broker, will=("drivenorm/health/car", b"{}")):
+            pass
+
+    folder.mkdir(exist_ok=True)
+    with CloudBroker(folder) as cloud, contextlib.closing(Proxy(cloud.ports[8883])) as link:
+        given = cloud.settings("car") | {"cloud": link.url.replace("mqtt:", "mqtts:")}
+        asyncio.run(connect(cloud_broker(Settings(vehicle="car", **given))))
+        return link.calls
 
 
 class User:

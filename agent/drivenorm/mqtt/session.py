@@ -27,6 +27,10 @@ _T = TypeVar("_T")
 Will = tuple[str, bytes]
 
 
+class _UnansweredError(LinkError):
+    """The broker was reached, but gave no answer to our CONNECT."""
+
+
 class _UnsupportedVersionError(LinkError):
     pass
 
@@ -80,7 +84,10 @@ class Session:
         except OSError as error:
             raise LinkError(str(error), refused=isinstance(error, ssl.SSLError)) from error
         self._watch_socket()
-        code: ReasonCode = await self.unless_lost(self._expect(_CONNACK))
+        try:
+            code: ReasonCode = await self.unless_lost(self._expect(_CONNACK))
+        except LinkError as error:
+            raise _UnansweredError(str(error)) from error
         if code == "Unsupported protocol version":
             raise _UnsupportedVersionError(str(code), refused=True)
         if code.is_failure:
@@ -241,6 +248,16 @@ async def open_session(
 ) -> AsyncIterator[Session]:
     """If `kept`, the broker keeps the session and its unacknowledged messages while we are away."""
     client_id = client_id or broker.new_client_id()
+    if broker.tls and broker not in _mqtt5_brokers:  # a probe's handshake costs mobile data
+        with contextlib.closing(Session(paho.MQTTv5, client_id, kept)) as session:
+            try:
+                await session.connect(broker, will)
+            except (_UnansweredError, _UnsupportedVersionError):
+                pass
+            else:
+                _mqtt5_brokers.add(broker)
+                yield session
+                return
     # A probe under the id of a kept session would end that session.
     version = await _best_version(broker, broker.new_client_id("-probe") if kept else client_id)
     with contextlib.closing(Session(version, client_id, kept)) as session:
