@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from drivenorm.cli import options
+from drivenorm.cli.outputs import refuse_overwriting
 from drivenorm.cli.progress import progress, tell, tell_faults
 from drivenorm.cli.signals import until_stopped
 from drivenorm.errors import UserError
@@ -120,6 +121,7 @@ def sumo(
     if out and out.suffix != ".csv":
         raise UserError(f"--out takes a name that ends in .csv, not {out}")
     settings = flags.settings()
+    refuse_overwriting({"--out": out}, [sumocfg, flags.config], settings)
     scenario = SumoScenario(sumocfg)
     start = TABLE_START if out else round(time.time())
     batches = broadcast(steps(scenario, seed), scenario, start, noise, seed or 0)

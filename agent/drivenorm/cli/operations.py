@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from drivenorm.cli import options
+from drivenorm.cli.outputs import refuse_overwriting
 from drivenorm.cli.progress import progress, tell, tell_faults
 from drivenorm.cli.signals import exit_on_sigterm, until_stopped
 from drivenorm.errors import UserError
@@ -60,9 +61,12 @@ def report(
         list[Path] | None, Argument(metavar="[FILE]...", help="Recorded BSMs.")
     ] = None,
     state: options.EventStore = None,
-    csv: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write the events as CSV.")
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Also write every event.")] = None,
+    geojson: Annotated[Path | None, Option(metavar="FILE", help="Those with a position.")] = None,
+    places_csv: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write every place.")
     ] = None,
+    places_geojson: Annotated[Path | None, Option(metavar="FILE", help="The same places.")] = None,
     days: Annotated[
         int | None, Option(metavar="N", min=1, max=36_500, help="The N days before today.")
     ] = None,
@@ -75,17 +79,22 @@ def report(
     from drivenorm.formats.files.source import Selection, Source
     from drivenorm.scanning.scanner import Scanner
     from drivenorm.state.database import scratch_state
-    from drivenorm.web import periods
-    from drivenorm.web.exports import as_csv
-    from drivenorm.web.report import write_report
+    from drivenorm.web import exports, periods
+    from drivenorm.web.report import Recording, write_report
 
     if files and state:
         raise UserError("pass either files or --state")
     if days and (selection.start or selection.end):
         raise UserError("pass either --days, or --from and --to")
-    for flag, path in {"--out": out, "--csv": csv}.items():
-        options.refuse_overwriting(path, files or [], flag)
     settings = flags.settings(state=state)
+    extras = {
+        "--csv": (csv, exports.as_csv),
+        "--geojson": (geojson, exports.as_geojson),
+        "--places-csv": (places_csv, exports.places_as_csv),
+        "--places-geojson": (places_geojson, exports.places_as_geojson),
+    }
+    outputs = {"--out": out} | {option: path for option, (path, _) in extras.items() if path}
+    refuse_overwriting(outputs, [*(files or []), flags.config], settings)
     zone = settings.time_zone
     span = periods.days_before(time.time(), days, zone) if days else selection.span(zone)
     asked = Scope(*span, selection.vehicles)
@@ -99,21 +108,16 @@ def report(
             scanner.run(source, tables, tables.history, StoreSink(db), progress)
         if not (scope := clamp_to_data(db, asked)):
             raise UserError("there is no event to report yet")
-        page = write_report(
-            db,
-            scope,
-            settings,
-            state=tables,
-            faults=source.faults.counts,
-            has_conflicts=conflicts or not files,
-        )
-        out.write_text(page, "utf-8")
+        recording = tables and Recording(files or [], tables, source.faults.counts, conflicts)
+        # A file's name need not be valid UTF-8.
+        out.write_text(write_report(db, scope, settings, recording), "utf-8", "replace")
         is_empty = not totals(db, scope)
-        if csv:
-            with csv.open("wb") as file:
-                file.writelines(as_csv(db, scope, zone))
+        for path, export in extras.values():
+            if path:
+                with path.open("wb") as file:
+                    file.writelines(export(db, scope, zone))
     tell_faults(source)
-    tell(f"Wrote {out}.")
+    tell(f"Wrote {', '.join(map(str, outputs.values()))}.")
     if is_empty:
         choice = "--days, which counts back from yesterday" if days else "--from and --to"
         tell(

@@ -145,13 +145,6 @@ def confirm(question: str, yes: bool) -> None:
         typer.confirm(question, abort=True, err=True)
 
 
-def refuse_overwriting(out: Path | None, inputs: list[Path], flag: str) -> None:
-    if not (out and out.exists()):
-        return
-    if any(out.samefile(given) or given.resolve() in out.resolve().parents for given in inputs):
-        raise UserError(f"{flag} would overwrite the input {out}")
-
-
 def _parse_override(override: str) -> tuple[str, Any]:
     from drivenorm.settings import parse_yaml
 

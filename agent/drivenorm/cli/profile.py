@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from drivenorm.cli import options
+from drivenorm.cli.outputs import refuse_overwriting
 from drivenorm.cli.progress import counted, tell
 from drivenorm.cli.registration import add_commands
 from drivenorm.errors import UserError
@@ -85,7 +86,7 @@ def export(flags: StateFlags, vehicle: Vehicle, out: Out = None) -> None:
 
     with _reading(flags) as store:
         text = export_profile(vehicle, store.method, stored_days(store, vehicle))
-    _write(text, out)
+    _write(text, out, flags)
 
 
 def prior(
@@ -98,7 +99,7 @@ def prior(
 
     with _reading(flags) as store:
         derived = derive_prior(store, source)
-    _write(derived.model_dump_json(), out)
+    _write(derived.model_dump_json(), out, flags)
     tell(
         f"A prior from {counted(derived.vehicles, 'vehicle')} and {derived.hours} hours of driving."
     )
@@ -182,8 +183,9 @@ def reset(
         tell(f"{damaged} cannot be edited, and may still hold some of it: delete it yourself.")
 
 
-def _write(text: str, out: Path | None) -> None:
+def _write(text: str, out: Path | None, flags: StateFlags) -> None:
     if out:
+        refuse_overwriting({"--out": out}, [flags.config], flags.settings())
         out.write_text(text + "\n", "utf-8")
     else:
         print(text)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from drivenorm.cli import options
+from drivenorm.cli.outputs import STANDARD_OUTPUT, refuse_overwriting
 from drivenorm.cli.progress import progress, tell, tell_faults, tell_summary
 from drivenorm.errors import UserError, needs_extra
 
@@ -39,7 +40,7 @@ def scan(
     from drivenorm.state.database import open_state, read_state, scratch_state
     from drivenorm.state.history import FrozenHistory, SharedHistory
 
-    settings = flags.settings(risk_model=model)
+    settings = flags.settings(risk_model=model, state=state)
     source = inputs.source(settings)
     scanner = Scanner(
         settings.only(Method),
@@ -53,7 +54,9 @@ def scan(
         raise UserError("a cluster judges vehicles apart, so it cannot find --conflicts")
     if cluster and not source.can_be_read_again and all(file.exists() for file in inputs.files):
         raise UserError("a cluster's workers cannot read a pipe: save it as a file first")
-    options.refuse_overwriting(seconds, inputs.files, "--seconds")
+    if seconds:
+        outputs = {"--seconds": seconds, **STANDARD_OUTPUT}
+        refuse_overwriting(outputs, [*inputs.files, flags.config], settings)
     with contextlib.ExitStack() as stack:
         opener = open_state if learn else read_state
         store = stack.enter_context(opener(state, settings) if state else scratch_state(settings))

@@ -4,6 +4,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -49,9 +50,8 @@ def limits_in(state: State) -> tuple[list[Limits], Floats]:
             limits = _by_title(preset.limits(RollingDays(own, others), method).everyday)
             samples = merged(day.table for day in own)["n"].sum(axis=1)
             limits[samples[:_TOP_MPH] == 0] = np.nan
-            found.append(
-                Limits(f"{driver} in {vehicle}" if driver else vehicle, samples.sum(), limits)
-            )
+            name = f"Driver {driver} in vehicle {vehicle}" if driver else f"Vehicle {vehicle}"
+            found.append(Limits(name, samples.sum(), limits))
     return found, _by_title(preset.baseline(pooled, method))
 
 
@@ -104,16 +104,19 @@ def period_chart(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Markup
     return daily_chart(tuple(days))
 
 
+class Recording(NamedTuple):
+    """The files that a report is made from, and what scanning them gave beside the events."""
+
+    files: list[Path]
+    state: State
+    faults: Mapping[str, int]
+    has_conflicts: bool
+
+
 def write_report(
-    db: sqlite3.Connection,
-    scope: Scope,
-    settings: Settings,
-    *,
-    state: State | None = None,
-    faults: Mapping[str, int] | None = None,
-    has_conflicts: bool = True,
+    db: sqlite3.Connection, scope: Scope, settings: Settings, recording: Recording | None = None
 ) -> str:
-    """The report's HTML. For a report from files, pass the scan's `state` and `faults`."""
+    """The report's HTML."""
 
     def figures(by: Literal["vehicle", "driver"]) -> list[Figures]:
         totals = sorted(queries.totals(db, scope, by).items())
@@ -132,11 +135,13 @@ def write_report(
         period_chart=period_chart(db, scope, settings.time_zone),
         drivers=figures("driver"),
         vehicles=figures("vehicle"),
-        has_conflicts=has_conflicts,
+        sources=[path.name or str(path) for path in recording.files] if recording else [],
+        settings=settings,
+        has_conflicts=not recording or recording.has_conflicts,
         max_rows=MAX_ROWS,
         worst=list(queries.episodes(db, scope, "worst", limit=MAX_EVENTS)),
-        limits=_limits(state, settings.speed_unit) if state else None,
-        faults=faults if state else skipped,
+        limits=_limits(recording.state, settings.speed_unit) if recording else None,
+        faults=recording.faults if recording else skipped,
         unsynchronised=metadata.get("unsynchronised", 0),
         **_places(db, scope, settings.time_zone),
     )
@@ -170,6 +175,7 @@ def _limits(state: State, unit: str) -> dict[str, Any]:
             (each.name, limits_chart([each.by_speed], population, TITLES, unit))
             for each in busiest[:MAX_LIMIT_CHARTS]
         ],
+        "count": len(own),
         "titles": TITLES,
         "speeds": _SHOWN_SPEEDS[unit],
         "rows": [

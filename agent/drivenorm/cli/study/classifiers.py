@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from drivenorm.cli import options
+from drivenorm.cli.outputs import refuse_overwriting
 from drivenorm.cli.progress import progress, tell
 from drivenorm.cli.study import shared
 from drivenorm.errors import UserError, needs_extra
@@ -120,10 +121,9 @@ def train(
         from drivenorm.study.classifiers import CLASSIFIERS, train
 
     shared.check_choice(classifier, CLASSIFIERS, "--classifier")
-    options.refuse_overwriting(
-        out, [*inputs.files, *filter(None, [training.labels, training.events])], "--out"
-    )
     settings = flags.settings()
+    read = [*inputs.files, training.labels, training.events, flags.config]
+    refuse_overwriting({"--out": out}, read, settings)
     with inputs.cases(settings, None if whole_tracks else window) as cases:
         targets = training.targets(cases, settings)
         model = train(cases, targets, classifier, training.features, training.seed)
