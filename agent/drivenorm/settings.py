@@ -275,8 +275,12 @@ class _Environment(Settings, BaseSettings):
 
 
 def load_settings(config: Path | None, flags: Mapping[str, Any]) -> Settings:
+    return check_settings(given_settings(config, flags))
+
+
+def given_settings(config: Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        return check_settings(_read_yaml(config) | _read_environment() | dict(flags))
+        return _read_yaml(config) | _read_environment() | dict(flags)
     except SettingsError as error:
         raise UserError(f"{error}: write a list or a map as JSON") from None
 

@@ -94,7 +94,7 @@ def report(
         "--places-geojson": (places_geojson, exports.places_as_geojson),
     }
     outputs = {"--out": out} | {option: path for option, (path, _) in extras.items() if path}
-    refuse_overwriting(outputs, [*(files or []), flags.config], settings)
+    refuse_overwriting(outputs, [*(files or []), *flags.files()], settings)
     zone = settings.time_zone
     span = periods.days_before(time.time(), days, zone) if days else selection.span(zone)
     asked = Scope(*span, selection.vehicles)
@@ -108,7 +108,8 @@ def report(
             scanner.run(source, tables, tables.history, StoreSink(db), progress)
         if not (scope := clamp_to_data(db, asked)):
             raise UserError("there is no event to report yet")
-        recording = tables and Recording(files or [], tables, source.faults.counts, conflicts)
+        faults = source.faults.counts
+        recording = Recording(files, tables, faults, conflicts) if files and tables else None
         # A file's name need not be valid UTF-8.
         out.write_text(write_report(db, scope, settings, recording), "utf-8", "replace")
         is_empty = not totals(db, scope)

@@ -60,12 +60,22 @@ class ConfigFile:
         from drivenorm.logs import configure_logs
         from drivenorm.settings import load_settings
 
-        flags = vars(self) | more
-        config, overrides = flags.pop("config"), flags.pop("overrides", None)
-        given = {name: value for name, value in flags.items() if value is not None}
-        settings = load_settings(config, dict(map(_parse_override, overrides or [])) | given)
+        settings = load_settings(self.config, self._given(more))
         configure_logs(settings.log_level)
         return settings
+
+    def files(self) -> list[Path | None]:
+        """Those that loading the settings reads, and whose names the settings do not keep."""
+        from drivenorm.settings import given_settings
+
+        prior = given_settings(self.config, self._given({})).get("prior")
+        return [self.config, Path(prior).expanduser() if isinstance(prior, str) else None]
+
+    def _given(self, more: dict[str, Any]) -> dict[str, Any]:
+        flags = vars(self) | more
+        _, overrides = flags.pop("config"), flags.pop("overrides", None)
+        given = {name: value for name, value in flags.items() if value is not None}
+        return dict(map(_parse_override, overrides or [])) | given
 
 
 @dataclass(kw_only=True)

@@ -29,7 +29,7 @@ def refuse_overwriting(
 
 def _identity(path: Path) -> Hashable:
     """The same for every spelling of a file and link to it. None for a device or a pipe."""
-    if not os.path.exists(path):
+    if not path.exists():
         return os.path.realpath(path)
     found = path.stat()
     return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
@@ -37,7 +37,7 @@ def _identity(path: Path) -> Hashable:
 
 def _files_in(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
-        yield from path.rglob("*") if os.path.isdir(path) else [path]
+        yield from path.rglob("*") if path.is_dir() else [path]
 
 
 def _named_by(settings: "Settings") -> Iterator[Path]:

@@ -56,7 +56,7 @@ def scan(
         raise UserError("a cluster's workers cannot read a pipe: save it as a file first")
     if seconds:
         outputs = {"--seconds": seconds, **STANDARD_OUTPUT}
-        refuse_overwriting(outputs, [*inputs.files, flags.config], settings)
+        refuse_overwriting(outputs, [*inputs.files, *flags.files()], settings)
     with contextlib.ExitStack() as stack:
         opener = open_state if learn else read_state
         store = stack.enter_context(opener(state, settings) if state else scratch_state(settings))

@@ -24,7 +24,7 @@ _TYPES = {  # the other columns are text
     **dict.fromkeys(["seconds", "delta_v", "lat", "lon", "heading"], pl.Float64),
     **dict.fromkeys(["rank", "events", "vehicles", "drivers", "days"], pl.Int64),
 }
-_REAL = ("confirmed", "not_at_fault")  # the manoeuvre took place, whoever caused it
+_REAL = ("confirmed", "trivial", "not_at_fault")  # the manoeuvre took place
 _BATCH_ROWS = 10_000
 
 Row = tuple[Any, ...]

@@ -79,7 +79,7 @@ class Figures:
 
     @property
     def counted(self) -> int:
-        """The flags in the rate: all but those reviewed as not at fault or as a sensor error."""
+        """The flags in the rate: those that are confirmed, or not yet reviewed."""
         return self.totals["unreviewed"] + self.totals["confirmed"]
 
     @property

@@ -122,7 +122,7 @@ def train(
 
     shared.check_choice(classifier, CLASSIFIERS, "--classifier")
     settings = flags.settings()
-    read = [*inputs.files, training.labels, training.events, flags.config]
+    read = [*inputs.files, training.labels, training.events, *flags.files()]
     refuse_overwriting({"--out": out}, read, settings)
     with inputs.cases(settings, None if whole_tracks else window) as cases:
         targets = training.targets(cases, settings)
