@@ -18,7 +18,9 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 def dashboard(state, **settings):
     """Yields a function from a path and query to the status and the body."""
     loop, ready = asyncio.new_event_loop(), queue.Queue()
-    chosen = Settings(state=state, dashboard_address="127.0.0.1", dashboard_port=0, **settings)
+    chosen = Settings(
+        state=state, dashboard_address="127.0.0.1", **{"dashboard_port": 0} | settings
+    )
     serving = loop.create_task(run_dashboard(chosen, ready.put))
     thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([serving])])
     thread.start()

@@ -3,13 +3,12 @@
 import re
 
 import pytest
-from starlette.requests import Request
 
 from drivenorm.cloud.store.database import open_store
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.settings import Settings
 from drivenorm.web.report import write_report
-from drivenorm.web.views import Views
+from support.dashboard import dashboard
 from support.drives import DAY, NOON
 from support.stores import conflict, crossing_path, fill
 
@@ -34,8 +33,8 @@ def test_an_encounter_is_drawn_once_with_both_speeds(unit, top_tick, tmp_path):
 
 def test_a_page_links_to_the_other_side(tmp_path):
     fill(tmp_path, [conflict("a", NOON, path=crossing_path()), conflict("<b>", NOON)])
-    request = Request({"type": "http", "query_string": b"", "path_params": {"id": 1}})
-    page = Views(Settings(state=tmp_path), None).event(request).body.decode()
+    with dashboard(tmp_path) as ask:
+        _, page = ask("/events/1")
     assert '<a href="/events/2">as &lt;b&gt; saw it</a>' in page
     assert "From above" in page
 

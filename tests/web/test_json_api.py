@@ -39,7 +39,7 @@ def test_the_list_and_its_total_are_those_of_the_events_page(ask, tmp_path):
         ({"vehicle": "nobody"}, 0),
     ):
         answer = get(ask, "/api/events", **query)
-        listed = re.findall(r'href="/events/(\d+)"', ask("/events", **query)[1])
+        listed = re.findall(r'href="/events/(\d+)', ask("/events", **query)[1])
         assert [str(event["id"]) for event in answer["events"]] == listed
         assert answer["total"] == len(listed) == total
     assert get(ask, "/api/events", unreviewed="false", days=36500)["total"] == 12

@@ -71,7 +71,7 @@ def test_a_week_is_reviewed_and_reported(new_broker, spawn, tmp_path):
         expect(page.get_by_role("img", name="Acceleration and speed")).to_be_visible()
         page.get_by_label("Not at fault").check()
         page.get_by_label("Note").fill(NOTE)
-        page.get_by_role("button", name="Save").click()
+        page.get_by_role("button", name="Save", exact=True).click()
         expect(page.get_by_role("status")).to_have_text("Saved.")
         service.kill()
         expect(page.get_by_text("This data is stale")).to_be_visible(timeout=40_000)

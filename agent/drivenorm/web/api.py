@@ -23,6 +23,7 @@ from drivenorm.errors import UserError
 from drivenorm.web.periods import local
 from drivenorm.web.report import Figures, fleet_figures
 from drivenorm.web.site import (
+    MAX_DAYS,
     NO_SUCH_EVENT,
     PAGE_SIZE,
     Page,
@@ -35,8 +36,7 @@ from drivenorm.web.site import (
 
 PREFIX = "/api"
 _MAX_PAGE_SIZE = 1000
-_MAX_DAYS = 100_000
-_OWNERS, _PERIOD, _PAGING = ("vehicle", "driver"), ("days", "to"), ("page", "page_size")
+_OWNERS, _PERIOD, _PAGING = ("vehicle", "driver"), ("days", "from", "to"), ("page", "page_size")
 # These are passed on as the vehicle sent them.
 _FIELDS = (
     "episode_id vehicle driver score reasons learning clock_unsynchronised"
@@ -70,8 +70,8 @@ class Api:
             found = queries.episodes(
                 db, scope, order, limit=page.size, skipped=page.skipped, unreviewed=unreviewed
             )
-            counts = queries.totals(db, scope).get("", Counter())
-            total = counts["unreviewed"] if unreviewed else counts["flag"] + counts["conflict"]
+            counts = queries.count(db, scope)
+            total = counts.unreviewed if unreviewed else counts.total
             return _json(
                 events=[self._event(db, episode) for episode in found],
                 start=scope.start,
@@ -85,8 +85,12 @@ class Api:
         with self._snapshot() as db:
             if not (episode := queries.episode(db, episode_id(request))):
                 raise HTTPException(404, NO_SUCH_EVENT)
-            record = episode.record
-            return _json(**self._event(db, episode), trace=record.trace, path=record.path)
+            return _json(
+                **self._event(db, episode),
+                trace=episode.record.trace,
+                path=episode.record.path,
+                history=[each._asdict() for each in queries.reviews(db, episode.id)],
+            )
 
     def changes(self, request: Request) -> Response:
         _allow(request, "cursor", *_OWNERS, "page_size")
@@ -146,8 +150,8 @@ class Api:
             yield db
 
     def _scope(self, request: Request, db: sqlite3.Connection) -> Scope:
-        _number(request, "days", 1, 1, _MAX_DAYS)  # a page would take its default instead
-        return self._site.period(request, db, _MAX_DAYS)[0]
+        _number(request, "days", 1, 1, MAX_DAYS)  # a page would take its default instead
+        return self._site.period(request, db)[0]
 
     def _event(self, db: sqlite3.Connection, episode: StoredEpisode) -> dict[str, Any]:
         record = episode.record
@@ -215,6 +219,9 @@ def _rate(figures: Figures) -> dict[str, Any]:
         "flags": totals["flag"],
         "conflicts": totals["conflict"],
         "verdicts": {verdict: totals[verdict] for verdict in ("unreviewed", *VERDICTS)},
+        "conflict_verdicts": {
+            verdict: totals[f"conflict {verdict}"] for verdict in ("unreviewed", *VERDICTS)
+        },
         "counted": figures.counted,
         "per_hour": per_hour and per_hour._asdict(),
     }

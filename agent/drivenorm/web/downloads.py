@@ -1,16 +1,16 @@
 """The dashboard's exports, of the period and filters of the page that links to them."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from drivenorm.web import exports
-from drivenorm.web.site import Site
+from drivenorm.web.site import Site, only_unreviewed
 
-_FILES = {
+_FILES: dict[str, tuple[Callable[..., Iterator[bytes]], str]] = {
     "events.csv": (exports.as_csv, "text/csv"),
     "events.geojson": (exports.as_geojson, "application/geo+json"),
     "places.csv": (exports.places_as_csv, "text/csv"),
@@ -24,6 +24,8 @@ def download_routes(site: Site) -> list[Route]:
 
 def _download(site: Site, name: str, request: Request) -> Response:
     write, media_type = _FILES[name]
+    if name.startswith("events."):
+        write = functools.partial(write, unreviewed=only_unreviewed(request))
     with site.store() as db:
         scope, _ = site.period(request, db)
 

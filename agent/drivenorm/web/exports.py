@@ -30,14 +30,20 @@ _BATCH_ROWS = 10_000
 Row = tuple[Any, ...]
 
 
-def as_csv(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Iterator[bytes]:
+def as_csv(
+    db: sqlite3.Connection, scope: Scope, zone: ZoneInfo, unreviewed: bool = False
+) -> Iterator[bytes]:
     """A row for each flag and conflict."""
-    return _csv(_EVENT_COLUMNS, (_row(each, zone) for each in _every_episode(db, scope)))
+    return _csv(
+        _EVENT_COLUMNS, (_row(each, zone) for each in _every_episode(db, scope, unreviewed))
+    )
 
 
-def as_geojson(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Iterator[bytes]:
+def as_geojson(
+    db: sqlite3.Connection, scope: Scope, zone: ZoneInfo, unreviewed: bool = False
+) -> Iterator[bytes]:
     """A point for each flag and conflict that has a position."""
-    placed = (each for each in _every_episode(db, scope) if each.lat is not None)
+    placed = (each for each in _every_episode(db, scope, unreviewed) if each.lat is not None)
     return _geojson(_EVENT_COLUMNS, (_row(each, zone) for each in placed))
 
 
@@ -63,13 +69,14 @@ def as_json_lines(db: sqlite3.Connection, scope: Scope) -> Iterator[bytes]:
     for payload in queries.payloads(db, scope):
         yield msgspec.json.format(payload, indent=-1) + b"\n"
     for each in _every_episode(db, scope):
-        if each.verdict or each.note:
+        if history := [entry._asdict() for entry in queries.reviews(db, each.id)]:
             about = {
                 "type": "verdict",
                 "vehicle": each.record.vehicle,
                 "episode_id": each.record.episode_id,
             }
-            yield msgspec.json.encode(about | {"verdict": each.verdict, "note": each.note}) + b"\n"
+            said = {"verdict": each.verdict, "note": each.note, "history": history}
+            yield msgspec.json.encode(about | said) + b"\n"
 
 
 def _csv(columns: str, rows: Iterable[Row]) -> Iterator[bytes]:
@@ -110,8 +117,11 @@ def _time(t: float, zone: ZoneInfo) -> str:
     return local(t, zone).isoformat(" ", "seconds")
 
 
-def _every_episode(db: sqlite3.Connection, scope: Scope) -> Iterator[StoredEpisode]:
-    return queries.episodes(db, scope, "earliest", both_sides=True)
+def _every_episode(
+    db: sqlite3.Connection, scope: Scope, unreviewed: bool = False
+) -> Iterator[StoredEpisode]:
+    """The queue has one side of an encounter, so an export of it has too."""
+    return queries.episodes(db, scope, "earliest", unreviewed=unreviewed, both_sides=not unreviewed)
 
 
 def _row(episode: StoredEpisode, zone: ZoneInfo) -> Row:

@@ -11,6 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp
 
 from drivenorm.mqtt.broker import is_loopback
+from drivenorm.settings import MAX_NAME_LENGTH
 from drivenorm.web import api
 from drivenorm.web.maps import Tiles
 
@@ -36,7 +37,7 @@ class Guard(BaseHTTPMiddleware):
             # Stops DNS rebinding, in which another site points its own name at 127.0.0.1.
             is_local = is_loopback(request.url.hostname or "")
             return None if is_local else refuse("Open this page as localhost.", 403)
-        given = _password_in(request)
+        _, given = _login(request) or (None, None)
         if given is not None and secrets.compare_digest(given, self._password.encode()):
             return None
         if given is not None:
@@ -71,8 +72,17 @@ def _is_from_another_site(request: Request) -> bool:
     return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
 
 
-def _password_in(request: Request) -> bytes | None:
+def login_name(request: Request) -> str:
+    """The user name, or "" if there was no login. Users share a password, so it proves nothing."""
+    name, _ = _login(request) or (b"", b"")
+    printable = filter(str.isprintable, name.decode(errors="replace"))
+    return "".join(printable).strip()[:MAX_NAME_LENGTH]
+
+
+def _login(request: Request) -> tuple[bytes, bytes] | None:
+    """The user name and password."""
     scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
     with contextlib.suppress(ValueError):
-        return base64.b64decode(encoded).partition(b":")[2] if scheme.lower() == "basic" else None
+        name, _, password = base64.b64decode(encoded).partition(b":")
+        return (name, password) if scheme.lower() == "basic" else None
     return None

@@ -47,7 +47,7 @@ class Pages:
             speed_unit=speed_unit,
         )
         templates.filters.update(
-            moment=lambda t: f"{local(t, zone):%a %d %b %Y, %H:%M:%S}",
+            moment=lambda t: f"{local(t, zone):%a %d %b %Y, %H:%M:%S %Z}",
             day=lambda t: f"{local(t, zone):%d %b %Y}".lstrip("0"),
             iso_day=lambda t: local(t, zone).date().isoformat(),
             length_in_words=lambda value: length_in_words(value, speed_unit),

@@ -1,6 +1,8 @@
 """What the dashboard's handlers share: the store, a request's period and page, and rendering."""
 
 import datetime
+import functools
+import math
 import sqlite3
 import time
 from contextlib import AbstractContextManager
@@ -23,8 +25,12 @@ from drivenorm.web import periods
 from drivenorm.web.pages import Pages
 
 PAGE_SIZE = 50
+MAX_DAYS = 100_000
 PERIODS = {1: "Day", 7: "Week", 30: "30 days", 365: "Year"}
 NO_SUCH_EVENT = "There is no such event. It may have been erased."
+_PERIOD = ("days", "from", "to")
+_FILTERS = (*_PERIOD, "vehicle", "driver", "order", "unreviewed")
+_NOT_KEPT = dict.fromkeys(["page", "saved", "reviewed"])
 T = TypeVar("T")
 
 
@@ -37,11 +43,11 @@ class Site:
         return open_store(self.settings.state)
 
     def period(
-        self, request: Request, db: sqlite3.Connection, longest: int = max(PERIODS)
+        self, request: Request, db: sqlite3.Connection, longest: int = MAX_DAYS
     ) -> tuple[Scope, dict[str, Any]]:
         """The requested days, vehicle and driver, and the values that a page's controls need.
 
-        By default the period ends on the latest event's day.
+        By default the period ends on the latest event's day. `from` takes the place of `days`.
         """
         days = min(_number(request, "days", 7), longest)
         latest = queries.latest_time(db, time.time() + DAY_S)
@@ -49,6 +55,11 @@ class Site:
             date(request, "to")
             or periods.local(time.time() if latest is None else latest, self.zone).date()
         )
+        if first := date(request, "from"):
+            if first > last and date(request, "to"):
+                raise HTTPException(400, "The 'from' date is after the 'to' date.")
+            last = max(first, last)
+            days = min((last - first).days + 1, longest)
         span, day = datetime.timedelta(days), datetime.timedelta(1)
         start, end = (periods.midnight(d + day, self.zone) for d in (last - span, last))
         scope = Scope(start, end, *owners(request))
@@ -58,6 +69,7 @@ class Site:
             "periods": {length: name for length, name in PERIODS.items() if length <= longest},
             "earlier": last - span,
             "later": last + span,
+            "names": functools.partial(queries.names, db),
         }
 
     def render(
@@ -67,9 +79,7 @@ class Site:
         metadata, given = queries.metadata(db), dict(request.query_params)
 
         def link(path: str = "", **changes: Any) -> str:
-            kept = {
-                key: value for key, value in (given | {"page": None} | changes).items() if value
-            }
+            kept = {key: value for key, value in (given | _NOT_KEPT | changes).items() if value}
             return f"{path or request.url.path}?{urlencode(kept)}"
 
         quiet_s = time.time() - metadata["alive"] if "alive" in metadata else None
@@ -82,6 +92,8 @@ class Site:
             "conditions": CONDITIONS,
         }
         about = {"here": name, "given": given, "link": link, "has_plan": self._has_plan}
+        about["with_filters"] = functools.partial(with_filters, request)
+        about["with_period"] = functools.partial(_address, request, _PERIOD)
         return HTMLResponse(self._pages.render(name, **common, **about, **values))
 
 
@@ -102,8 +114,9 @@ class Page(NamedTuple):
         return total > self.number * self.size
 
     def controls(self, total: int) -> dict[str, Any]:
-        """The values that a page's Previous and Next links need."""
-        return {"page": self.number, "has_more": self.has_next(total)}
+        """The values that the links to a list's other pages need."""
+        last = math.ceil(total / self.size)
+        return {"page": self.number, "has_more": self.has_next(total), "last_page": last}
 
 
 def is_stale(metadata: dict[str, Any]) -> bool:
@@ -113,6 +126,21 @@ def is_stale(metadata: dict[str, Any]) -> bool:
 
 def requested_page(request: Request) -> Page:
     return Page(_number(request, "page", 1))
+
+
+def only_unreviewed(request: Request) -> bool:
+    return request.query_params.get("unreviewed", "") not in ("", "0", "false")
+
+
+def with_filters(request: Request, path: str, **changes: Any) -> str:
+    """The address of `path`, with the request's period, owners and order."""
+    return _address(request, _FILTERS, path, **changes)
+
+
+def _address(request: Request, kept: tuple[str, ...], path: str, **changes: Any) -> str:
+    values = {name: request.query_params.get(name) for name in kept} | changes
+    query = urlencode({name: value for name, value in values.items() if value})
+    return f"{path}?{query}" if query else path
 
 
 def owners(request: Request) -> tuple[frozenset[str], str]:

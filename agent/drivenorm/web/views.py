@@ -4,17 +4,15 @@ import functools
 import itertools
 import time
 from collections import Counter
-from urllib.parse import parse_qsl
 
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from drivenorm.clock import DAY_S
 from drivenorm.cloud.fleet import read_agents, read_fleet
-from drivenorm.cloud.store import queries, writes
+from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.settings import Settings
 from drivenorm.web.api import Api
@@ -24,11 +22,11 @@ from drivenorm.web.pages import asset
 from drivenorm.web.places import PlaceViews
 from drivenorm.web.plan import RANGE_M, Plan
 from drivenorm.web.report import fleet_figures, period_chart, write_report
-from drivenorm.web.site import NO_SUCH_EVENT, Site, episode_id, name_in, requested_page
+from drivenorm.web.review import ReviewViews, backlog
+from drivenorm.web.site import Site, name_in, requested_page
 
 PREVIEW = 6
-_MAX_FORM_BYTES = 16 * writes.MAX_NOTE
-_ASSETS = {"style.css": "text/css", "live.js": "text/javascript"}
+_ASSETS = {"style.css": "text/css", "live.js": "text/javascript", "review.js": "text/javascript"}
 
 
 class Views:
@@ -43,11 +41,9 @@ class Views:
             Route("/", self.overview),
             Route("/vehicles", self.vehicles),
             Route("/day", functools.partial(vehicle_day, self._site)),
-            Route("/events", self.events),
+            *ReviewViews(self._site, self._places).routes,
             *self._places.routes,
             *download_routes(self._site),
-            Route("/events/{id:int}", self.event),
-            Route("/events/{id:int}", self.review, methods=["POST"]),
             Route("/report", self.report),
             Route("/plan", self.plan),
             Api(self._site).mount,
@@ -67,6 +63,7 @@ class Views:
                 db,
                 **period,
                 figures=fleet_figures(db, scope, self._settings.min_hours),
+                backlog=backlog(db, scope, queries.count(db, scope).unreviewed),
                 period_chart=period_chart(db, scope, self._zone),
                 worst=list(queries.episodes(db, scope, "worst", limit=PREVIEW)),
                 latest=list(
@@ -93,64 +90,6 @@ class Views:
                 total=len(fleet),
                 **page.controls(len(fleet)),
             )
-
-    def events(self, request: Request) -> Response:
-        order: queries.Order = (
-            "latest" if request.query_params.get("order") == "latest" else "worst"
-        )
-        page, unreviewed = requested_page(request), bool(request.query_params.get("unreviewed"))
-        with self._site.store() as db:
-            scope, period = self._site.period(request, db)
-            found = list(
-                queries.episodes(
-                    db,
-                    scope,
-                    order,
-                    limit=page.size + 1,
-                    skipped=page.skipped,
-                    unreviewed=unreviewed,
-                )
-            )
-            return self._site.render(
-                "events",
-                request,
-                db,
-                **period,
-                episodes=found[: page.size],
-                **page.controls(page.skipped + len(found)),
-            )
-
-    def event(self, request: Request) -> Response:
-        with self._site.store() as db:
-            if not (episode := queries.episode(db, episode_id(request))):
-                raise HTTPException(404, NO_SUCH_EVENT)
-            others = queries.other_sides(db, episode.id)
-            return self._site.render(
-                "event",
-                request,
-                db,
-                episode=episode,
-                others=others,
-                max_note=writes.MAX_NOTE,
-                **self._places.around(request, db, episode),
-            )
-
-    async def review(self, request: Request) -> Response:
-        body = b""
-        async for part in request.stream():
-            if len(body := body + part) > _MAX_FORM_BYTES:
-                raise HTTPException(413, "That note is too long.")
-        form = dict(parse_qsl(body.decode(errors="replace")))
-
-        def save() -> bool:
-            with self._site.store() as db, db:
-                note = form.get("note", "").replace("\r\n", "\n").strip()
-                writes.set_verdict(db, episode_id(request), form.get("verdict"), note)
-                return bool(queries.episode(db, episode_id(request)))
-
-        if not await run_in_threadpool(save):
-            raise HTTPException(404, NO_SUCH_EVENT)
-        return RedirectResponse(f"{request.url.path}?saved=1", 303)
 
     def report(self, request: Request) -> Response:
         with self._site.store() as db:

@@ -19,7 +19,7 @@ from drivenorm.settings import Shard
 
 _AGENT = re.compile(r"fleet(-[0-9]{1,6}-of-[1-9][0-9]{0,5})?")
 DROVE_ON = "drove on from "  # with an episode's id, the name of a fact
-# Beyond this, the index on weight finds the worst episodes faster than the index on time.
+# Beyond this, the index on rank finds the worst episodes faster than the index on time.
 _LONG_PERIOD_S = 62 * DAY_S
 # Longer trips get a query of their own, so that the others can search a narrow range of end times.
 _LONG_TRIP_S = 6 * 3600
@@ -27,7 +27,16 @@ _EPISODES = """
     SELECT episodes.id, start, end, verdict, note, lat, lon, heading, payload
     FROM episodes JOIN events USING (vehicle, event_id)
 """
-_ORDERS = {"worst": "weight DESC, start DESC", "latest": "start DESC", "earliest": "start"}
+_ORDERS = {  # what did not happen is not among the worst
+    "worst": "verdict IS NOT 'sensor_error' DESC, weight DESC, start DESC, id DESC",
+    "latest": "start DESC, id DESC",
+    "earliest": "start, id",
+}
+_FOLLOWS = {  # the unreviewed episodes that come after the episode :after
+    "worst": "(weight, start, id) < (SELECT weight, start, id FROM episodes WHERE id = :after)",
+    "latest": "(start, id) < (SELECT start, id FROM episodes WHERE id = :after)",
+    "earliest": "(start, id) > (SELECT start, id FROM episodes WHERE id = :after)",
+}
 # A trip that crosses an end of the period counts by the fraction that lies within it.
 # A unary + keeps SQLite from using an index for that term.
 _PART = "(min(end, :end) - max(start, :start)) / (end - start)"
@@ -161,17 +170,44 @@ def episodes(
     both_sides: bool = False,
 ) -> Iterator[StoredEpisode]:
     """An encounter between two of the scope's vehicles is listed once, unless `both_sides`."""
-    by_weight = order == "worst" and scope.end - scope.start > _LONG_PERIOD_S
-    index = f"INDEXED BY episodes_by_{'weight' if by_weight else 'start'}"
-    where = "start >= :start AND start < :end" + scope.owner_filter("episodes")
-    where += " AND verdict IS NULL AND type = 'flag'" * unreviewed
-    where += "" if both_sides else scope.once_filter()
-    chosen = f"""
-        SELECT id FROM episodes {scope.index("episodes", index)}
-        WHERE {where} ORDER BY {_ORDERS[order]} LIMIT :limit OFFSET :skipped
-    """
+    among = _among(scope, order, unreviewed=unreviewed, both_sides=both_sides)
+    chosen = f"SELECT id {among} ORDER BY {_ORDERS[order]} LIMIT :limit OFFSET :skipped"
     query = f"{_EPISODES} WHERE episodes.id IN ({chosen}) ORDER BY {_ORDERS[order]}"
     return _read(db.execute(query, scope.values | {"limit": limit, "skipped": skipped}))
+
+
+class Counts(NamedTuple):
+    total: int
+    unreviewed: int
+
+
+def count(db: sqlite3.Connection, scope: Scope) -> Counts:
+    """How many `episodes` lists."""
+    query = f"SELECT count(*), count(*) - count(verdict) {_among(scope, 'earliest')}"
+    return Counts(*db.execute(query, scope.values).fetchone())
+
+
+def next_unreviewed(
+    db: sqlite3.Connection, scope: Scope, order: Order, after: int | None
+) -> int | None:
+    """The id that follows `after` in the queue. At its end, the first of those passed over."""
+    among = _among(scope, order, unreviewed=True)
+    for where in [_FOLLOWS[order]] * (after is not None) + ["id IS NOT :after"]:
+        query = f"SELECT id {among} AND {where} ORDER BY {_ORDERS[order]} LIMIT 1"
+        if row := db.execute(query, scope.values | {"after": after}).fetchone():
+            return int(row[0])
+    return None
+
+
+def _among(
+    scope: Scope, order: Order, *, unreviewed: bool = False, both_sides: bool = False
+) -> str:
+    """The FROM and WHERE of a list of episodes, with the index that suits its order."""
+    by_rank = order == "worst" and scope.end - scope.start > _LONG_PERIOD_S
+    index = f"INDEXED BY episodes_by_{'rank' if by_rank else 'start'}"
+    where = "start >= :start AND start < :end" + scope.owner_filter("episodes")
+    where += " AND verdict IS NULL" * unreviewed + ("" if both_sides else scope.once_filter())
+    return f"FROM episodes {scope.index('episodes', index)} WHERE {where}"
 
 
 def latest_change(db: sqlite3.Connection) -> int:
@@ -198,7 +234,8 @@ def totals(
     """Totals for each vehicle or driver, or for the whole scope under the key "".
 
     Each counter holds the trips' `_AMOUNTS`, the number of episodes of each type (`flag`,
-    `conflict`), and the number of flags with each verdict or `unreviewed`.
+    `conflict`), and the number of flags with each verdict or `unreviewed`. Those of conflicts are
+    under `conflict unreviewed` and so on.
     """
     found: defaultdict[str, Counter[str]] = defaultdict(Counter)
     own, is_short = scope.index("trips", ""), f"+end - start <= {_LONG_TRIP_S} AND {_CROSSES}"
@@ -229,7 +266,7 @@ def totals(
     """
     for name, type_, verdict, count in db.execute(counts, scope.values):
         found[name][type_] += count
-        found[name][verdict or "unreviewed"] += count * (type_ == "flag")
+        found[name]["conflict " * (type_ == "conflict") + (verdict or "unreviewed")] += count
     return dict(found)
 
 
@@ -312,6 +349,18 @@ def daemons_of(db: sqlite3.Connection, vehicle: str) -> list[Daemon]:
     """The vehicle's own daemon, or else the fleet agents that may serve it."""
     own = daemon(db, vehicle)
     return [own] if own else [each for each in daemons(db, "fleet*") if each.serves(vehicle)]
+
+
+def names(db: sqlite3.Connection, of: Literal["vehicle", "driver"]) -> list[str]:
+    """Every name that has a trip or an episode. Each step leaps to the next name in an index."""
+    query = """
+        WITH RECURSIVE found(name) AS (
+            SELECT '' UNION ALL
+            SELECT (SELECT min({of}) FROM {table} WHERE {of} > name) FROM found WHERE name NOTNULL
+        ) SELECT name FROM found WHERE name != ''
+    """
+    rows = (db.execute(query.format(of=of, table=table)) for table in ("trips", "episodes"))
+    return sorted({name for each in rows for (name,) in each}, key=str.casefold)
 
 
 def is_known(db: sqlite3.Connection, vehicle: str) -> bool:
