@@ -30,7 +30,7 @@ from drivenorm_sim.replay import replay
 _DAILY_DRIVE_S = 600
 
 
-async def run_demo(seconds: float) -> None:
+async def run_demo(seconds: float, password: str | None = None) -> None:
     print(
         "Simulating a month of driving. The first start also compiles the kernels.", file=sys.stderr
     )
@@ -42,7 +42,11 @@ async def run_demo(seconds: float) -> None:
             for name in DRIVERS
         ]
         cloud = Settings(
-            vehicle=FOLLOWER, state=Path(folder, "cloud"), broker=url, dashboard_port=0
+            vehicle=FOLLOWER,
+            state=Path(folder, "cloud"),
+            broker=url,
+            dashboard_port=0,
+            dashboard_password=password,
         )
         with open_store(cloud.state, create=True) as db, db:
             for seed, agent in enumerate(agents):

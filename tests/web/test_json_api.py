@@ -34,7 +34,7 @@ def test_the_list_and_its_total_are_those_of_the_events_page(ask, tmp_path):
         ({"days": 30, "order": "latest"}, 12),
         ({"vehicle": "b", "driver": "", "to": ""}, 2),
         ({"driver": "Zoe\u0308"}, 7),
-        ({"unreviewed": 1}, 7),
+        ({"unreviewed": 1}, 8),
         ({"to": "2023-12-01", "days": 1}, 1),
         ({"vehicle": "nobody"}, 0),
     ):

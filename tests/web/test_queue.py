@@ -89,7 +89,8 @@ def test_the_history_says_who_and_when_and_goes_with_its_event(tmp_path):
 )
 def test_the_queue_keeps_its_filters_and_comes_back_to_what_was_skipped(ask, query, queue):
     first, *rest = queue
-    assert shown(page := ask(f"/review{query}")[1]) == first
+    _, page = ask(f"/review{query}")
+    assert shown(page) == first
     page = ask(html.unescape(re.search(r'href="([^"]*)"[^>]*>Skip', page)[1]))[1]
     for number, id_ in enumerate([*rest, first] if rest else []):
         assert (shown(page), f'id="waiting">{len(queue) - number}<' in page) == (id_, True)

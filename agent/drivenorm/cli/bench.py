@@ -51,16 +51,19 @@ class Playback:
 
 
 def demo(
+    flags: options.ConfigFile,
     seconds: Annotated[
         float | None, Option(metavar="N", min=0, help="Stop N seconds after it is ready.")
     ] = None,
 ) -> None:
     """Show a flag on simulated traffic. Needs no data, broker or network."""
     from drivenorm.logs import configure_logs
+    from drivenorm.settings import read_password
     from drivenorm_sim.demo import run_demo
 
+    password = read_password(flags.settings(), "dashboard")  # the one setting that it takes
     configure_logs("error")
-    until_stopped(run_demo(math.inf if seconds is None else seconds))
+    until_stopped(run_demo(math.inf if seconds is None else seconds, password))
 
 
 def simulate(flags: options.BrokerFlags, seconds: options.StopAfter = None) -> None:

@@ -54,7 +54,7 @@ async function save(event) {
   if (isSaving) return;
   isSaving = note.readOnly = true;
   try {
-    const response = await fetch(form.action, {
+    const response = await fetch(location.origin + form.getAttribute("action"), {
       method: "POST",
       body: new URLSearchParams(new FormData(form, event.submitter)),
       signal: AbortSignal.timeout(40000),
@@ -77,9 +77,10 @@ function onKey(event) {
   const isTyping = event.target.matches("textarea, select, input:not([type=radio])");
   if (event.repeat || event.altKey || event.isComposing) return;
   if (event.key === "Escape") note.blur();
-  if (event.key === "Enter" ? !isChord && (isTyping || event.target.matches("a, button, summary")) : isChord || isTyping) return;
+  const takesEnter = isTyping || event.target.matches("a, button, summary");
+  const isOurs = event.key === "Enter" ? isChord || !takesEnter : !isChord && !isTyping;
   const control = form.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}" i]`);
-  if (!control) return;
+  if (!isOurs || !control) return;
   event.preventDefault();
   if (control === note) note.focus();
   else control.click();
@@ -99,7 +100,7 @@ addEventListener("pageshow", (event) => {
 // "Saved." is news once: a reload or a copied address must not repeat it.
 const address = new URL(location);
 for (const name of ["saved", "reviewed"]) address.searchParams.delete(name);
-history.replaceState(null, "", address);
+history.replaceState(null, "", address.pathname + address.search);
 
 if (sessionStorage.getItem(draftKey)) {
   fill(JSON.parse(sessionStorage.getItem(draftKey)));
