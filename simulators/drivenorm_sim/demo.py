@@ -13,7 +13,7 @@ from drivenorm.clock import DAY_S, Clock
 from drivenorm.cloud.monitor import Board, watch
 from drivenorm.cloud.service import run_cloud
 from drivenorm.cloud.store.database import open_store
-from drivenorm.cloud.store.writes import StoreSink
+from drivenorm.cloud.store.writes import StoreSink, mark_simulated
 from drivenorm.engine.runner import Runner
 from drivenorm.events import AnyEvent
 from drivenorm.mqtt.broker import LOOPBACK, local_broker
@@ -49,13 +49,15 @@ async def run_demo(seconds: float, password: str | None = None) -> None:
             dashboard_password=password,
         )
         with open_store(cloud.state, create=True) as db, db:
+            mark_simulated(db)
             for seed, agent in enumerate(agents):
                 StoreSink(db).take_events(_learn_a_month(agent, seed))
         broker = local_broker(agents[0])
         board, ready = Board(topics, "drivenorm demo: simulated traffic"), asyncio.Event()
 
         def announce(address: str) -> None:
-            print(f"The dashboard is at {address}", file=sys.stderr)
+            board.note = f"The dashboard is at {address}"
+            print(board.note, file=sys.stderr)
 
         def check_ready() -> None:
             if sum(health.online for health in board.daemons.values()) == len(agents):

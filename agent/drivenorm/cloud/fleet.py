@@ -13,7 +13,7 @@ from drivenorm.cloud import aftermath
 from drivenorm.cloud.store import checks, impacts, queries
 from drivenorm.cloud.store.clock import store_time
 from drivenorm.cloud.store.queries import Daemon, StoredEpisode
-from drivenorm.engine.advice import problems_of
+from drivenorm.engine.advice import Problem, problems_of
 from drivenorm.events import Status, VehicleStatus
 from drivenorm.mqtt.health import CLOUD_EVERY_S, Health
 
@@ -25,14 +25,27 @@ CONDITIONS = {  # in order of urgency
     "lost": "Lost while moving",
     "not_judged": "Not judged",
     "sensor_fault": "Sensor fault",
+    "no_data": "No data",
+    "offline": "Offline",
     "silent": "Silent",
     "learning": "Learning",
     "normal": "Normal",
     "running": "Running",  # only an agent
-    "no_data": "No data",
     "parked": "Parked",
-    "offline": "Offline",
 }
+_ADVICE = {  # for each condition that calls for a look
+    **dict.fromkeys(aftermath.CONDITIONS, "Call the driver, and open the event."),
+    "abnormal": "Open its events to see why.",
+    "lost": "Its link or its agent died on the road. Wait for coverage, then look at the box.",
+    "not_judged": "Run drivenorm doctor on the box.",
+    "sensor_fault": "Only its healthy sensors are judged. Have the failed one seen to.",
+    "no_data": "The agent runs, but no messages reach it, so nothing is judged. "
+    "Check the unit and its link, with drivenorm doctor.",
+    "offline": "The agent is stopped or out of reach. "
+    "Check the box's power and link, and start the drivenorm service.",
+    "silent": "Nothing for three days. If it is in use, look at the box.",
+}
+_DEAD_FEED_S = 60.0
 _RANKS = {condition: rank for rank, condition in enumerate(CONDITIONS)}
 _UNHEARD = ("lost", "silent", "no_data", "parked", "offline")
 _read_status = msgspec.json.Decoder(VehicleStatus).decode
@@ -44,17 +57,22 @@ class Vehicle(NamedTuple):
     progress: float | None
     heard_s_ago: float
     release: str
-    problems: list[str]
+    advice: str  # empty unless its condition calls for a look
+    faults: list[Problem]
     impact: StoredEpisode | None  # from which it has not driven on
 
     @property
     def is_urgent(self) -> bool:
         """Whether its condition alone calls for a look."""
-        return _RANKS[self.condition] <= _RANKS["silent"]
+        return bool(self.advice)
+
+    @property
+    def problems(self) -> list[str]:
+        return [fault.cause for fault in self.faults]
 
     @property
     def needs_attention(self) -> bool:
-        return bool(self.problems) or self.is_urgent
+        return bool(self.faults) or self.is_urgent
 
 
 def read_fleet(db: sqlite3.Connection, wall: float) -> list[Vehicle]:
@@ -85,6 +103,8 @@ def read_fleet(db: sqlite3.Connection, wall: float) -> list[Vehicle]:
             condition = aftermath.condition_after(
                 impact.episode.record, is_heard=is_heard, is_standing=_stands_after(impact, daemon)
             )
+        # A fleet agent's vehicles come and go. If it or its feed stops, its own row says so, once.
+        is_excused = not daemon and condition in ("no_data", "offline")
         found.append(
             Vehicle(
                 name,
@@ -92,6 +112,7 @@ def read_fleet(db: sqlite3.Connection, wall: float) -> list[Vehicle]:
                 status.progress and min(max(status.progress, 0), 1),
                 ago,
                 (_release(daemon) or release or "")[:40],
+                "" if is_excused else _ADVICE.get(condition, ""),
                 list(_problems(db, status, daemon)),
                 impact.episode if impact else None,
             )
@@ -104,11 +125,15 @@ def read_agents(db: sqlite3.Connection, wall: float) -> list[Vehicle]:
     now, found = store_time(db, wall), []
     for agent in queries.daemons(db, "fleet*"):
         if agent.is_agent:
-            condition = "running" if _is_up(agent, now) else "offline"
-            problems = list(_problems(db, VehicleStatus(agent.name, Status.NO_DATA), agent))
-            problems += ["lost without a clean stop"] * (agent.health.online and not agent.online)
-            ago = now - agent.received
-            found.append(Vehicle(agent.name, condition, None, ago, _release(agent), problems, None))
+            is_fed = (agent.health.last_bsm_age_s or 0) < _DEAD_FEED_S
+            condition = ("running" if is_fed else "no_data") if _is_up(agent, now) else "offline"
+            faults = list(_problems(db, VehicleStatus(agent.name, Status.NO_DATA), agent))
+            if agent.health.online and not agent.online:
+                faults.append(Problem("lost without a clean stop", "Read its log."))
+            ago, advice = now - agent.received, _ADVICE.get(condition, "")
+            found.append(
+                Vehicle(agent.name, condition, None, ago, _release(agent), advice, faults, None)
+            )
     return _ranked(found)
 
 
@@ -117,7 +142,7 @@ def _ranked(found: list[Vehicle]) -> list[Vehicle]:
     newest = max(map(_version, {__version__, *(vehicle.release for vehicle in found)}))
     for vehicle in found:
         if vehicle.release and _version(vehicle.release) < newest:
-            vehicle.problems.append(f"old release {vehicle.release}")
+            vehicle.faults.append(Problem(f"old release {vehicle.release}", "Upgrade the box."))
     return sorted(found, key=lambda v: (not v.needs_attention, _RANKS[v.condition], v.name))
 
 
@@ -152,20 +177,34 @@ def _condition(status: VehicleStatus, health: Health, online: bool) -> str:
 
 def _problems(
     db: sqlite3.Connection, status: VehicleStatus, daemon: Daemon | None
-) -> Iterator[str]:
+) -> Iterator[Problem]:
     health = daemon.health if daemon else None
     reason = status.reason or (health and health.reason) or None
-    yield from map(str, problems_of(msgspec.structs.replace(status, reason=reason)))
-    if daemon and health:
-        if refused := health.events_refused:
-            cause = f" ({health.refusal[:200]})" if health.refusal else ""
-            yield f"the broker refused {refused:,} of its events{cause}"
-        if missing := checks.read(db, daemon.name).never_arrived:
-            yield f"{missing:,} of its events never arrived"
-        yield from ["cannot save"] * bool(health.storage_fault)
-        yield from ["events lost"] * (health.outbox_full or health.events_lost > 0)
-        yield from ["state was damaged"] * (health.damaged_states > 0)
-        yield from ["overloaded"] * (health.dropped > 0)
+    for problem in problems_of(msgspec.structs.replace(status, reason=reason)):
+        yield problem.spelled_out()
+    if not (daemon and health):
+        return
+    if refused := health.events_refused:
+        cause = f" ({health.refusal[:200]})" if health.refusal else ""
+        yield Problem(
+            f"the broker refused {refused:,} of its events{cause}",
+            "Mend the broker's ACL or its packet limit.",
+        )
+    if missing := checks.read(db, daemon.name).never_arrived:
+        yield Problem(f"{missing:,} of its events never arrived", "Read the broker's log.")
+    if health.storage_fault:
+        yield Problem("cannot save", "Free space on the box, or change its card.")
+    if health.recording_fault:
+        yield Problem(
+            f"cannot record ({health.recording_fault[:200]})",
+            "Its recording lacks the latest driving. Free space on the box, or change its card.",
+        )
+    if health.outbox_full or health.events_lost > 0:
+        yield Problem("events lost", "Its outbox filled up. Mend its link to the cloud.")
+    if health.damaged_states > 0:
+        yield Problem("state was damaged", "Change its card, or delete its damaged-N folders.")
+    if health.dropped > 0:
+        yield Problem("overloaded", "It dropped messages. Give it fewer vehicles, or shard it.")
 
 
 def _version(release: str) -> list[int]:

@@ -10,6 +10,7 @@ from typing import Annotated
 import msgspec
 
 from drivenorm.clock import DAY_S
+from drivenorm.cloud import outages
 from drivenorm.cloud.gaps import GapFinder
 from drivenorm.cloud.roll_call import RollCall
 from drivenorm.cloud.store import checks, erasures, queries, writes
@@ -45,7 +46,7 @@ class Ingest:
         # Called with each new event and the store's time, in the transaction that stores it.
         self.on_event: Callable[[StoredEvent, float], None] = lambda record, now: None
         self._gaps, self._roll_call = GapFinder(db), RollCall()
-        self._heartbeat_at = -math.inf
+        self._heartbeat_at = self._outage_at = -math.inf
         self._lists: dict[str, list[str]] = {}
         self._can_ask = False
         with db:
@@ -99,6 +100,13 @@ class Ingest:
                 writes.mark_offline(self._db, daemon)
                 self._roll_call.excuse(daemon)
                 self._gaps.take_health(daemon, None, now)
+
+    def note_outage(self, fault: LinkError, now: float) -> None:
+        """Record that the service runs, though without its broker."""
+        if now - self._outage_at >= HEARTBEAT_S:
+            self._outage_at = now
+            with contextlib.suppress(sqlite3.OperationalError), self._db:
+                outages.save(self._db, outages.Outage(time.time(), str(fault), fault.refused))
 
     def _store_one(self, topic: str, payload: bytes, retained: bool) -> None:
         name, kind = normal_name(subject(topic)), self._topics.kind_of(topic)

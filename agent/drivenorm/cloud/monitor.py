@@ -77,6 +77,7 @@ class Board:
         self, topics: Topics, title: str, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._topics, self._title, self._clock = topics, title, clock
+        self.note = ""  # kept beneath the title, which stays in sight in a short terminal
         self.connected = False
         self.statuses: dict[str, Status] = {}
         self.daemons: dict[str, Health] = {}
@@ -153,6 +154,7 @@ class Board:
         daemons = [_daemon_line(*item) for item in sorted(self.daemons.items())[:4]]
         return Group(
             Text(self._title, "bold") + link,
+            *([Text(self.note, "bold cyan")] if self.note else []),
             *daemons,
             _literal(f"flag list: {', '.join(self._listed) or 'empty'}"),
             self._vehicles(),

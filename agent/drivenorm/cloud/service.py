@@ -69,3 +69,5 @@ async def _serve(settings: Settings, db: sqlite3.Connection) -> NoReturn:
                 ingest.heartbeat(lists.listed, now)
                 if publisher.connected:
                     ingest.ask(now)
+            elif collector.fault:
+                ingest.note_outage(collector.fault, now)

@@ -12,6 +12,16 @@ _SENSOR_ADVICE = {
     "noisy": "Check that the unit is fixed firmly.",
     "implausible": "Check the sensor's unit of measure and its calibration.",
 }
+_TERMS = {
+    "ax": "braking and acceleration (ax)",
+    "ay": "sideways acceleration (ay)",
+    "yaw": "rate of turn (yaw)",
+    "low_rate": "too few messages",
+    "bad_times": "wrong times in its messages",
+    "no_values": "no motion in its messages",
+    "two_senders": "two senders under one name",
+    "no_position": "no position",
+}
 
 
 class Problem(NamedTuple):
@@ -20,6 +30,11 @@ class Problem(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.cause}: {self.advice}" if self.advice else self.cause
+
+    def spelled_out(self) -> "Problem":
+        """For a reader who does not know the messages' field names."""
+        term, space, rest = self.cause.partition(" ")
+        return Problem(_TERMS.get(term, term) + space + rest, self.advice)
 
 
 def problems_of(status: VehicleStatus) -> list[Problem]:

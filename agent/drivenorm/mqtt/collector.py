@@ -30,6 +30,7 @@ class Sink(Protocol):
 class Collector:
     def __init__(self, broker: Broker, sink: Sink) -> None:
         self.subscribed = False
+        self.fault: LinkError | None = None  # what ended the latest attempt
         self._broker, self._sink = broker, sink
         self._id = broker.new_client_id("-events") if broker.client_id else sink.session_id
 
@@ -50,5 +51,8 @@ class Collector:
                     self._sink.store([(m.topic, bytes(m.payload), m.retain) for m in batch])
                     for message in batch:
                         session.acknowledge(message)
+        except LinkError as error:
+            self.fault = error
+            raise
         finally:
             self.subscribed = False

@@ -203,6 +203,7 @@ def _vehicle(vehicle: Vehicle) -> dict[str, Any]:
         "condition": vehicle.condition,
         "needs_attention": vehicle.needs_attention,
         "problems": vehicle.problems,
+        "advice": list(filter(None, [vehicle.advice, *(each.advice for each in vehicle.faults)])),
         "progress": vehicle.progress,
         "heard_s_ago": round(vehicle.heard_s_ago, 1),
         "release": vehicle.release or None,

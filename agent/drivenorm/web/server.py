@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator
 import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
-from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
 
 from drivenorm.cloud.store.database import open_store
 from drivenorm.errors import UserError
 from drivenorm.settings import Settings, read_password
+from drivenorm.web.error_pages import error_handlers
 from drivenorm.web.guards import Guard
 from drivenorm.web.maps import tiles_of
 from drivenorm.web.plan import Plan
@@ -37,7 +36,7 @@ async def run_dashboard(settings: Settings, on_ready: Callable[[str], None]) -> 
     app = Starlette(
         routes=Views(settings, plan).routes,
         middleware=[Middleware(Guard, password, tiles_of(settings))],
-        exception_handlers={UserError: _refuse},
+        exception_handlers=error_handlers(settings),
     )
     config = uvicorn.Config(
         app,
@@ -84,7 +83,3 @@ def _listen(settings: Settings) -> socket.socket:
         return socket.create_server((str(address), port), family=family)
     except OSError as error:
         raise UserError(f"cannot listen on port {port}: {error.strerror}; try --port") from None
-
-
-def _refuse(request: Request, error: Exception) -> Response:
-    return PlainTextResponse(str(error), 400 if request.method == "POST" else 503)

@@ -15,6 +15,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from drivenorm.clock import DAY_S
+from drivenorm.cloud import outages
 from drivenorm.cloud.fleet import CONDITIONS
 from drivenorm.cloud.ingest import HEARTBEAT_S
 from drivenorm.cloud.store import queries
@@ -88,6 +89,8 @@ class Site:
         common = {
             "is_stale": stale,
             "quiet_s": quiet_s,
+            "outage": outages.current(metadata, 3 * HEARTBEAT_S),
+            "is_simulated": "simulated" in metadata,
             "flag_lists": lists,
             "conditions": CONDITIONS,
         }

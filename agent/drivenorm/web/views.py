@@ -81,11 +81,13 @@ class Views:
             fleet = [
                 v for v in read_fleet(db, time.time()) if wanted.casefold() in v.name.casefold()
             ]
+            agents = read_agents(db, time.time())
             return self._site.render(
                 "vehicles",
                 request,
                 db,
-                agents=read_agents(db, time.time()),
+                agents=agents,
+                attention=sum(each.needs_attention for each in fleet + agents),
                 fleet=page.of(fleet),
                 total=len(fleet),
                 **page.controls(len(fleet)),

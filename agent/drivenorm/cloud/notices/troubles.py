@@ -24,7 +24,7 @@ def read_troubles(settings: Settings) -> dict[int, Trouble]:
             is_told = vehicle.impact and "impact" in settings.notify_of
             if vehicle.is_urgent and vehicle.condition != "abnormal" and not is_told:
                 found.append(Trouble(vehicle.name, CONDITIONS[vehicle.condition]))
-            found += [Trouble(vehicle.name, problem) for problem in vehicle.problems]
+            found += [Trouble(vehicle.name, str(fault)) for fault in vehicle.faults]
         # A count that grows is still the same trouble.
         marks = (("trouble", name, re.sub(r"[\d,]", "", text)) for name, text in found)
         return dict(zip(tombstones.keys(db, marks), found, strict=True))

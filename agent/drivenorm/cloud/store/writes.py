@@ -196,6 +196,11 @@ def save_heartbeat(db: sqlite3.Connection, now: float, flag_lists: dict[str, lis
     db.executemany("REPLACE INTO facts VALUES (?, ?)", rows)
 
 
+def mark_simulated(db: sqlite3.Connection) -> None:
+    """Have the pages say that this store's traffic is simulated."""
+    db.execute("REPLACE INTO facts VALUES ('simulated', 1)")
+
+
 def _increment(db: sqlite3.Connection, name: str) -> None:
     db.execute(
         "INSERT INTO facts VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET value = value + 1", [name]
