@@ -11,7 +11,9 @@ def test_the_demo_flags_the_erratic_driver_and_warns_the_one_behind(spawn):
     eventually(lambda: "Ready" in demo.log.read_text(), 4 * PATIENCE_S)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(address_of(demo), timeout=PATIENCE_S) as page:
-        assert ERRATIC in page.read().decode()
+        shown = page.read().decode()
+    assert ERRATIC in shown
+    assert "traffic is simulated" in shown
     assert demo.wait(PATIENCE_S) == 0
     events = list(map(json.loads, demo.out.read_text().splitlines()))
     flags = [event for event in events if event["type"] == "flag"]

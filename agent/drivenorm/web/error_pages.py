@@ -35,6 +35,7 @@ def error_handlers(settings: Settings) -> dict[Any, Any]:
             message=message,
             back=referrer if referrer.startswith(str(request.base_url)) else None,
             here="error",
+            with_period=lambda path: path,
             has_plan=bool(settings.broker),
         )
         return HTMLResponse(page, status, headers)

@@ -15,7 +15,7 @@ from drivenorm.settings import Settings, read_password
 from drivenorm.web.error_pages import error_handlers
 from drivenorm.web.guards import Guard
 from drivenorm.web.maps import tiles_of
-from drivenorm.web.plan import Plan
+from drivenorm.web.plan.view import Plan
 from drivenorm.web.views import Views
 
 

@@ -1,7 +1,6 @@
 """The dashboard's routes, and the handlers of the pages that have no file of their own."""
 
 import functools
-import itertools
 import time
 from collections import Counter
 
@@ -20,13 +19,18 @@ from drivenorm.web.day import vehicle_day
 from drivenorm.web.downloads import download_routes
 from drivenorm.web.pages import asset
 from drivenorm.web.places import PlaceViews
-from drivenorm.web.plan import RANGE_M, Plan
+from drivenorm.web.plan.view import Plan
 from drivenorm.web.report import fleet_figures, period_chart, write_report
 from drivenorm.web.review import ReviewViews, backlog
 from drivenorm.web.site import Site, name_in, requested_page
 
 PREVIEW = 6
-_ASSETS = {"style.css": "text/css", "live.js": "text/javascript", "review.js": "text/javascript"}
+_ASSETS = {
+    "style.css": "text/css",
+    "live.js": "text/javascript",
+    "plan.js": "text/javascript",
+    "review.js": "text/javascript",
+}
 
 
 class Views:
@@ -45,7 +49,8 @@ class Views:
             *self._places.routes,
             *download_routes(self._site),
             Route("/report", self.report),
-            Route("/plan", self.plan),
+            Route("/plan", self._plan.page if self._plan else _no_plan),
+            Route("/plan/scene", self._plan.scene if self._plan else _no_plan),
             Api(self._site).mount,
             *(
                 Route(f"/{name}", Response(asset(name), media_type=kind))
@@ -97,14 +102,6 @@ class Views:
         with self._site.store() as db:
             return HTMLResponse(write_report(db, self._site.period(request, db)[0], self._settings))
 
-    def plan(self, request: Request) -> Response:
-        if not self._plan:
-            raise HTTPException(404, "The plan view needs the dashboard's --broker.")
-        hosts = self._plan.hosts
-        host = request.query_params.get("host") or self._plan.host or next(iter(hosts), "")
-        scene = self._plan.around(host)
-        with self._site.store() as db:
-            shown = sorted({host, *itertools.islice(hosts, 12)} - {""})
-            return self._site.render(
-                "plan", request, db, hosts=shown, host=host, scene=scene, reach=RANGE_M
-            )
+
+def _no_plan(request: Request) -> Response:
+    raise HTTPException(404, "The plan view needs the dashboard's --broker.")
