@@ -30,7 +30,8 @@ def test_vehicles_are_brought_to_one_moment_and_a_far_threat_is_still_drawn():
 def test_labels_in_a_jam_do_not_overprint():
     places = itertools.product((0, -3.5, 3.5), (0, -6, 6, 12))
     jam = [
-        Sighting(f"car-{n:02}", x, y, 0, 4.5, 1.8, 0, n == 11) for n, (x, y) in enumerate(places)
+        Sighting(f"car-{n:02}", x, y, 0, 4.5, 1.8, 0, "id" * (n == 11))
+        for n, (x, y) in enumerate(places)
     ]
     labelled = [mark for mark in draw(jam, 80) if mark.label]
     assert labelled[0].role == "threat"

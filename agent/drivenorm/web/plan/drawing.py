@@ -30,10 +30,10 @@ class Mark(NamedTuple):
 def draw(sightings: list[Sighting], reach: float) -> list[Mark]:
     """The first is the host. A label with no free place is left out, and threats choose first."""
     host, *others = sightings
-    others.sort(key=lambda each: (not each.is_threat, math.hypot(each.right, each.ahead)))
+    others.sort(key=lambda each: (not each.threat, math.hypot(each.right, each.ahead)))
     marks = [_mark(host, "host", reach)]
     marks += [
-        _mark(each, "threat" if each.is_threat else "neighbour", reach)
+        _mark(each, "threat" if each.threat else "neighbour", reach)
         for each in others[:_MOST_DRAWN]
     ]
     taken = list(map(_outline, marks))

@@ -11,6 +11,7 @@ from drivenorm.kernels.structs import Array, Floats, Records
 from drivenorm.settings import NEIGHBOUR
 
 _MAX_VEHICLES = 20_000
+_FARTHEST_THREAT_M = 400.0
 _MOST_DELAY_S = 0.35  # a greater difference between two units' times is their clocks'
 
 
@@ -24,7 +25,7 @@ class Sighting(NamedTuple):
     length: float
     width: float
     speed: float
-    is_threat: bool
+    threat: str = ""  # what a warning calls it, if one does
 
 
 @kernel
@@ -71,7 +72,9 @@ class Traffic:
         is_fresh = now - self._heard_at <= STALE_S
         if (own := self._slots.get((host, ""))) is None or not is_fresh[own]:
             return []
-        others = [(key, slot) for key, slot in self._slots.items() if slot != own]
+        others = [
+            (key, slot) for key, slot in self._slots.items() if slot != own and is_fresh[slot]
+        ]
         keys, slots = zip(((host, ""), own), *others, strict=True)
         tracks, heard_at = np.asarray(self._tracks)[list(slots)], self._heard_at[list(slots)]
         # Bring every track to the present, so that messages out of step cause no jumps.
@@ -82,20 +85,20 @@ class Traffic:
         places = _vectors(tracks["place"]) + courses * metres[:, None]
         frame = np.column_stack([_vectors(tracks["right"])[0], courses[0]])
         offsets = places - places[0]
-        is_near, turns = np.linalg.norm(offsets, axis=1) < reach, np.arctan2(*(courses @ frame).T)
+        distances, turns = np.linalg.norm(offsets, axis=1), np.arctan2(*(courses @ frame).T)
         sizes = tracks["length"], tracks["width"], tracks["speed"]
-        rows = np.column_stack([offsets @ frame, np.degrees(turns), *sizes]).tolist()
-        found = []
-        for (sender, id_), slot, row, near in zip(keys, slots, rows, is_near, strict=True):
-            is_threat = slot != own and (sender in threats or self._ids[slot] in threats)
-            if is_fresh[slot] and (near or is_threat):
-                found.append(Sighting._make([id_ or sender, *row, is_threat]))
-        return found
-
-    def name_of(self, id_: str) -> str:
-        """The sender that now has this temporary id, or else the id."""
-        senders = (sender for (sender, _), slot in self._slots.items() if self._ids[slot] == id_)
-        return next((sender for sender in senders if sender != NEIGHBOUR), id_)
+        rows = np.column_stack([offsets @ frame, np.degrees(turns), *sizes])
+        warned_of = {}
+        near = np.flatnonzero(distances < _FARTHEST_THREAT_M).tolist()
+        for threat in threats:
+            named = [i for i in near[1:] if threat in (keys[i][0], self._ids[slots[i]])]
+            if len(named) == 1:  # of several that share an id, we cannot tell which is meant
+                warned_of[named[0]] = threat
+        return [
+            Sighting._make([keys[i][1] or keys[i][0], *rows[i].tolist(), warned_of.get(i, "")])
+            for i in near
+            if distances[i] < reach or i in warned_of
+        ]
 
     def _follow(self, bsms: Records, slots: list[int], now: float) -> None:
         _follow_all(bsms, np.array(slots, np.int64), self._tracks, self._heard_at, now)

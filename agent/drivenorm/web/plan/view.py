@@ -83,6 +83,7 @@ class Plan:
         warnings = self._agents.warnings_of(host)
         conflicts = [each for each in warnings if isinstance(each, Conflict)]
         seen = self._traffic.around(host, reach, {each.other for each in conflicts}, now)
+        names = {each.threat: each.name for each in seen}
         return {
             "host": host,
             "reach": reach,
@@ -91,7 +92,7 @@ class Plan:
             "is_loaded": self._is_loaded,
             "is_connected": self._subscriber.subscribed and self._feed.subscriber.subscribed,
             "health": self._agents.health_of(host, now),
-            "conflicts": [(self._traffic.name_of(each.other), each) for each in conflicts],
+            "conflicts": [(names.get(each.other, each.other), each) for each in conflicts],
             "flags": [each for each in warnings if not isinstance(each, Conflict)],
             "seen": seen,
             "marks": draw(seen, reach) if seen else [],
