@@ -17,7 +17,7 @@ from drivenorm.web.report import write_report
 from support.browser import browser_page
 from support.drives import DAY, NOON, changed, commute, emergency_stop, write_csv
 from support.processes import drivenorm
-from support.stores import fill, flag, trip
+from support.stores import conflict, fill, flag, trip
 
 A4_WIDTH, A4_HEIGHT = 703, 1032  # pixels, less the margins
 
@@ -83,3 +83,15 @@ def test_flags_of_a_trip_under_way_are_divided_by_its_hours_too(tmp_path):
         page = write_report(db, Scope(NOON, NOON + DAY), Settings())
     assert '<dd id="rate">2.00</dd>' in page
     assert "<td>a<td><b>2.00</b>" in page
+
+
+def test_every_verdict_is_counted_for_flags_and_for_conflicts(tmp_path):
+    events = [trip("a", NOON, 1), *(flag("a", NOON + 60 * n) for n in range(3))]
+    events += [conflict("a", NOON + 600 * n, pair=str(n)) for n in range(1, 4)]
+    with open_store(fill(tmp_path, events)) as db:
+        for episode, verdict in {1: "trivial", 4: "confirmed"}.items():
+            writes.set_verdict(db, episode, verdict, "")
+        page = write_report(db, Scope(NOON, NOON + DAY), Settings())
+    for row in ("Not reviewed 2 2 yes", "Confirmed 0 1 yes", "Real but trivial 1 0 no"):
+        assert row in page.replace("<td>", " ")
+    assert '<dd id="rate">2.00</dd>' in page
