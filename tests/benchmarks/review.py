@@ -23,6 +23,7 @@ PAGES = (
     "/events?days=365&vehicle=v7",
     "/events?days=365&driver=d7",
     "/events/1",
+    "/events/1?days=365",
     "/events.csv",
     "/events.geojson",
     "/places",

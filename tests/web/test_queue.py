@@ -105,6 +105,11 @@ def test_an_empty_queue_points_to_the_other_days(ask):
     assert 'id="total">5<' in ask(everything)[1]
 
 
+def test_a_mistyped_name_is_not_taken_for_a_finished_queue(ask):
+    assert "No vehicle named <b>Bus</b>" in ask("/review", vehicle="Bus")[1]
+    assert "No driver named <b>an</b>" in ask("/", driver="an")[1]
+
+
 def test_a_verdict_changes_the_counts_the_order_and_the_export(ask):
     assert "1 counted, 1 not reviewed" in ask("/")[1]
     post(ask, 1, verdict="sensor_error")

@@ -50,7 +50,7 @@ class Site:
 
         By default the period ends on the latest event's day. `from` takes the place of `days`.
         """
-        days = min(_number(request, "days", 7), longest)
+        asked = _number(request, "days", 7)
         latest = queries.latest_time(db, time.time() + DAY_S)
         last = (
             date(request, "to")
@@ -60,13 +60,15 @@ class Site:
             if first > last and date(request, "to"):
                 raise HTTPException(400, "The 'from' date is after the 'to' date.")
             last = max(first, last)
-            days = min((last - first).days + 1, longest)
+            asked = (last - first).days + 1
+        days = min(asked, longest)
         span, day = datetime.timedelta(days), datetime.timedelta(1)
         start, end = (periods.midnight(d + day, self.zone) for d in (last - span, last))
         scope = Scope(start, end, *owners(request))
         return scope, {
             "scope": scope,
             "days": days,
+            "is_cut": days < asked,
             "periods": {length: name for length, name in PERIODS.items() if length <= longest},
             "earlier": last - span,
             "later": last + span,
