@@ -127,8 +127,8 @@ def test_a_list_has_names_to_pick_from_page_numbers_and_links_that_keep_its_peri
     with dashboard(fill(tmp_path, EVENTS + many), time_zone="America/Detroit") as ask:
         page = ask("/events", days=30, page=2)[1]
         assert ask("/events", **{"from": "2023-12-02", "to": "2023-12-01"})[0] == 400
-    names = ["bus", "car", "lorry", "van", "ann", "Bo"]
-    assert re.findall(r'<option value="(\w+)">(?!Worst|Latest)', page) == names
+        assert ask("/names/vehicle")[1] == '["bus","car","lorry","van"]'
+        assert ask("/names/driver")[1] == '["ann","Bo"]'
     assert re.findall(r"Page (\d) of 7", page) == ["1", "2", "3", "7"]
     assert len(re.findall(r'href="/events/\d+\?days=30"', page)) == page.count(" EST<") == 50
     assert 'href="/places?days=30"' in page

@@ -46,7 +46,10 @@ def test_a_live_conflict_is_reviewed(width, broker, spawn, tmp_path):
 def test_the_keys_work_the_queue(tmp_path):
     fill(tmp_path, [flag("bus", NOON - s) for s in range(3)])
     with dashboard(tmp_path) as ask, browser_page() as page:
-        page.goto(f"{ask.address}/review")
+        page.goto(f"{ask.address}/events")
+        expect(page.locator("#vehicle-names option")).to_have_attribute("value", "bus")
+        page.get_by_role("link", name="Start reviewing").click()
+        page.wait_for_url("**/events/1")
         for keys, following in (
             (["2", "Enter"], 2),
             (["s"], 3),

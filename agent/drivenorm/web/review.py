@@ -1,19 +1,20 @@
 """The list of events, an event's page with its verdict, and the queue of those not reviewed."""
 
+import functools
 import sqlite3
 from dataclasses import replace
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from drivenorm.cloud.store import queries, writes
-from drivenorm.cloud.store.queries import Order, Scope, StoredEpisode
+from drivenorm.cloud.store.queries import Order, Owner, Scope, StoredEpisode
 from drivenorm.web.guards import login_name
 from drivenorm.web.places import PlaceViews
 from drivenorm.web.site import (
@@ -47,7 +48,12 @@ class ReviewViews:
             Route("/events/{id:int}", self.save, methods=["POST"]),
             Route("/events/{id:int}/next", self.next_in_queue),
             Route("/review", self.next_in_queue),
+            *(Route(f"/names/{of}", functools.partial(self.names, of)) for of in get_args(Owner)),
         ]
+
+    def names(self, of: Owner, request: Request) -> Response:
+        with self._site.store() as db:
+            return JSONResponse(queries.names(db, of))
 
     def events(self, request: Request) -> Response:
         page, unreviewed = requested_page(request), only_unreviewed(request)

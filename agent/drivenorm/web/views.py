@@ -30,6 +30,7 @@ _ASSETS = {
     "live.js": "text/javascript",
     "plan.js": "text/javascript",
     "review.js": "text/javascript",
+    "names.js": "text/javascript",
 }
 
 
@@ -61,14 +62,16 @@ class Views:
     def overview(self, request: Request) -> Response:
         with self._site.store() as db:
             scope, period = self._site.period(request, db, longest=30)
+            figures = fleet_figures(db, scope, self._settings.min_hours)
+            waiting = figures.totals["unreviewed"] + figures.totals["conflict unreviewed"]
             fleet = read_fleet(db, time.time())
             return self._site.render(
                 "overview",
                 request,
                 db,
                 **period,
-                figures=fleet_figures(db, scope, self._settings.min_hours),
-                backlog=backlog(db, scope, queries.count(db, scope).unreviewed),
+                figures=figures,
+                backlog=backlog(db, scope, waiting),
                 period_chart=period_chart(db, scope, self._zone),
                 worst=list(queries.episodes(db, scope, "worst", limit=PREVIEW)),
                 latest=list(

@@ -43,6 +43,7 @@ _PART = "(min(end, :end) - max(start, :start)) / (end - start)"
 _CROSSES = "(+start < :start OR +end >= :end) AND +start < :end AND +end > :start"
 _AMOUNTS = ("seconds", "metres", "judged", "learning", "faulty")
 
+Owner = Literal["vehicle", "driver"]
 Order = Literal["worst", "latest", "earliest"]
 
 
@@ -351,7 +352,7 @@ def daemons_of(db: sqlite3.Connection, vehicle: str) -> list[Daemon]:
     return [own] if own else [each for each in daemons(db, "fleet*") if each.serves(vehicle)]
 
 
-def names(db: sqlite3.Connection, of: Literal["vehicle", "driver"]) -> list[str]:
+def names(db: sqlite3.Connection, of: Owner) -> list[str]:
     """Every name that has a trip or an episode. Each step leaps to the next name in an index."""
     query = """
         WITH RECURSIVE found(name) AS (
