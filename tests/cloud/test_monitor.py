@@ -34,6 +34,16 @@ def test_an_empty_status_drops_the_vehicles_row():
     assert [name for name in ("gone", "kept", "never-seen") if name in shown] == ["kept"]
 
 
+def test_a_note_stays_at_the_top_of_a_full_board():
+    board = Board(Topics(), "title")
+    board.note = "The dashboard is at http://127.0.0.1:8080/"
+    for number in range(20):
+        board.update(f"drivenorm/status/local/{number}", b'{"vehicle": "v", "status": "normal"}')
+    console = Console(width=80, record=True)
+    console.print(board)
+    assert console.export_text().splitlines()[1] == board.note
+
+
 def test_into_a_pipe_it_prints_events(broker, spawn):
     monitor = spawn("monitor", "--broker", broker.url)
     eventually(lambda: "connected" in monitor.log.read_text())

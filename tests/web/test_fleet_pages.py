@@ -4,12 +4,14 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from drivenorm.cloud import outages
 from drivenorm.cloud.fleet import read_agents, read_fleet
 from drivenorm.cloud.ingest import Ingest
+from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.database import open_store
 from drivenorm.mqtt.broker import LinkError
 from support.browser import address_of, browser_page
-from support.processes import stop
+from support.processes import eventually, stop
 
 SOON = {"timeout": 20_000}
 
@@ -63,6 +65,14 @@ def test_a_fleet_agent_needs_the_look_in_place_of_its_vehicles(db, health, condi
     (vehicle,), (agent,) = read_fleet(db, time.time()), read_agents(db, time.time())
     assert (agent.condition, agent.needs_attention) == (condition, True)
     assert not vehicle.needs_attention
+
+
+def test_a_service_without_its_broker_says_so_through_the_store(db, broker, spawn, tmp_path):
+    spawn("cloud", "--cloud", broker.url, "--state", tmp_path / "store")
+    eventually(lambda: "alive" in queries.metadata(db))
+    assert not outages.current(queries.metadata(db), 15)
+    broker.stop()
+    assert not eventually(lambda: outages.current(queries.metadata(db), 15)).refused
 
 
 def test_the_page_keeps_up_keeps_the_focus_and_says_what_is_down(db, spawn, tmp_path):

@@ -142,6 +142,7 @@ def write_report(
         worst=list(queries.episodes(db, scope, "worst", limit=MAX_EVENTS)),
         limits=_limits(recording.state, settings.speed_unit) if recording else None,
         faults=recording.faults if recording else skipped,
+        is_simulated="simulated" in metadata,
         unsynchronised=metadata.get("unsynchronised", 0),
         **_places(db, scope, settings.time_zone),
     )
