@@ -109,7 +109,7 @@ def test_tiles_come_only_from_their_server_and_are_credited(store, spawn, tile_s
         assert policy.count("http") == 1
         assert page.inner_text(".credit") == "© <Us>"
         assert ("/17/35047/48518.png", address) in asked
-        page.get_by_text("Save").click()
+        page.get_by_role("button", name="Save", exact=True).click()
         page.get_by_text("Saved.").wait_for()
         assert server not in page.request.get(f"{address}report").text()
 
