@@ -32,6 +32,10 @@ PAGES = (
     "/places?days=365&vehicle=v7",
     "/places/1?days=365",
     "/places.csv?days=365",
+    "/vehicle?days=365&vehicle=v7",
+    "/driver?days=365&driver=d7",
+    "/tuning",
+    "/tuning?days=365",
     "/report",
     "/report?days=365&vehicle=v7",
 )
@@ -48,10 +52,12 @@ _SPREAD = f"""
 _TRIPS = "SELECT t, vehicle, n, driver, t - 1800, t, 2e4, 1800, 1750, 0, 0 FROM spread"
 # In a city 30 km square. Half are along its streets, and half at its 3,600 junctions.
 _EPISODES = """
-    (vehicle, episode_id, driver, type, start, end, weight, received, event_id, lat, lon, heading)
+    (vehicle, episode_id, driver, type, start, end, weight, received, event_id, lat, lon, heading,
+        kind, score, sensitivity, verdict)
     SELECT vehicle, n, driver, 'flag', t, t + 5, n * 7919 % 3001 / 1001.0, t, n,
         42.2 + n * 7919 % 104729 % 60 * 0.0045 + n % 101 * 2e-6,
-        -83.9 + n * 6007 % 99991 % 60 * 0.006 + n % 997 * iif(n % 2, 6e-6, 3e-7), n % 360
+        -83.9 + n * 6007 % 99991 % 60 * 0.006 + n % 997 * iif(n % 2, 6e-6, 3e-7), n % 360,
+        'acute', 1 + n * 7919 % 151 / 100.0, 3, iif(n % 10, NULL, 'confirmed')
     FROM spread
 """
 _EVENTS = "SELECT vehicle, event_id, driver, start, received, ? FROM episodes ORDER BY id"

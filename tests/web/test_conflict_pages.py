@@ -10,7 +10,7 @@ from drivenorm.settings import Settings
 from drivenorm.web.report import write_report
 from support.dashboard import dashboard
 from support.drives import DAY, NOON
-from support.stores import conflict, crossing_path, fill
+from support.stores import conflict, crossing_path, fill, flag, impact
 
 COLUMNS = list(crossing_path())
 
@@ -48,3 +48,28 @@ def test_an_odd_path_does_not_break_the_report(values, tmp_path):
 def test_a_ragged_path_is_malformed(tmp_path):
     page = report(tmp_path, [conflict("a", NOON, path=crossing_path() | {"x": [1]})])
     assert "left out: malformed" in page
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        ([flag("a", NOON - 2)], ["This vehicle, a", "2.0 s before"]),
+        ([flag("b", NOON + 1, "raised")], ["The other vehicle, b", "1.0 s after"]),
+        ([flag("a", NOON - 6), flag("a", NOON + 4), flag("c", NOON)], ["probably the other one"]),
+    ],
+)
+def test_a_near_crash_names_the_flag_that_was_open(flags, named, tmp_path):
+    sides = [conflict(name, NOON, near_crash=True) for name in "ab"]
+    with dashboard(fill(tmp_path, sides + flags)) as ask:
+        page = ask("/events/1")[1]
+    assert all(words in page for words in named)
+
+
+def test_a_measure_that_the_trace_lacks_gets_a_bar(tmp_path):
+    event = impact("a", NOON)
+    event["reasons"].append({"kpi": "jx_neg", "value": -30, "limit": -12})
+    page = report(tmp_path, [event, flag("a", NOON + 60, kind="successive")])
+    assert re.findall(r"<div>(\w[^<]*) <span class=\"soft\">limit", page) == [
+        "Jerk in braking 30.0",
+        "Braking 5.2",
+    ]

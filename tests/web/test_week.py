@@ -67,7 +67,7 @@ def test_a_week_is_reviewed_and_reported(new_broker, spawn, tmp_path):
         expect(page.locator("#flags")).to_have_text("3")
         expect(page.locator(".stale:visible")).to_have_count(0, timeout=20_000)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
-        page.locator(".episodes a", has_text="van").first.click()
+        page.locator(".episodes li", has_text="van").locator("a").first.click()
         expect(page.get_by_role("img", name="Acceleration and speed")).to_be_visible()
         page.get_by_label("Not at fault").check()
         page.get_by_label("Note").fill(NOTE)

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from drivenorm.cloud.store import queries, writes
+from drivenorm.cloud.store import near_crashes, queries, writes
 from drivenorm.cloud.store.queries import Order, Owner, Scope, StoredEpisode
 from drivenorm.web.guards import login_name
 from drivenorm.web.places import PlaceViews
@@ -142,6 +142,7 @@ class ReviewViews:
             db,
             episode=episode,
             others=queries.other_sides(db, episode.id),
+            open_flags=near_crashes.open_flags(db, episode),
             history=queries.reviews(db, episode.id)[:version],
             draft=refused or Draft(episode.verdict, episode.note),
             was_refused=bool(refused),

@@ -17,12 +17,14 @@ from drivenorm.settings import Settings
 from drivenorm.web.api import Api
 from drivenorm.web.day import vehicle_day
 from drivenorm.web.downloads import download_routes
+from drivenorm.web.owners import owner_page
 from drivenorm.web.pages import asset
 from drivenorm.web.places import PlaceViews
 from drivenorm.web.plan.view import Plan
 from drivenorm.web.report import fleet_figures, period_chart, write_report
 from drivenorm.web.review import ReviewViews, backlog
 from drivenorm.web.site import Site, name_in, requested_page
+from drivenorm.web.tuning import tuning_page
 
 PREVIEW = 6
 _ASSETS = {
@@ -45,6 +47,9 @@ class Views:
         return [
             Route("/", self.overview),
             Route("/vehicles", self.vehicles),
+            Route("/vehicle", functools.partial(owner_page, self._site, "vehicle")),
+            Route("/driver", functools.partial(owner_page, self._site, "driver")),
+            Route("/tuning", functools.partial(tuning_page, self._site)),
             Route("/day", functools.partial(vehicle_day, self._site)),
             *ReviewViews(self._site, self._places).routes,
             *self._places.routes,

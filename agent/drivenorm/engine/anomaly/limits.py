@@ -26,7 +26,7 @@ _CLASS_SCALES = {"car": 1.0, "bus": 14 / 21, "truck": 14 / 21}
 _FULL_STEERING_SPEED = 8.0  # m/s; below it, quick steering is how one parks
 
 _USUAL_FLOOR, _USUAL_CAP, _USUAL_DEVIATIONS = 2.0, 3.5, 1.5
-_ACUTE_SCALES = {1: 1.3, 2: 1.12, 3: 1.0, 4: 0.9, 5: 0.8}
+ACUTE_SCALES = {1: 1.3, 2: 1.12, 3: 1.0, 4: 0.9, 5: 0.8}
 
 _DOUBT, _DOUBT_HALVED_S = 0.15, 300.0  # how much wider a new driver's usual limits are
 _LEAST_RATE, _MOST_RATE = 0.002, 0.04
@@ -88,7 +88,7 @@ class Spread(NamedTuple):
 
 
 def parameters_of(method: Method) -> Parameters:
-    scale = _ACUTE_SCALES[method.sensitivity]
+    scale = ACUTE_SCALES[method.sensitivity]
     return Parameters.new(
         sensitivity=method.sensitivity,
         n_v=method.n_v,
@@ -157,7 +157,7 @@ def default_limits(window: RollingDays, method: Method) -> Limits:
     usual = np.maximum(spread.beyond(_USUAL_DEVIATIONS)[:, :4], usual_floor)
     benefit_of_doubt = 1 + _DOUBT / (1 + _driven(window.own) / _DOUBT_HALVED_S)
     return Limits(
-        limits * _ACUTE_SCALES[method.sensitivity],
+        limits * ACUTE_SCALES[method.sensitivity],
         mature=_driven(window.own) >= MATURE_S,
         usual=np.minimum(usual, scale * _USUAL_CAP) * benefit_of_doubt,
         usual_rate=min(max(rate, _LEAST_RATE), _MOST_RATE),

@@ -21,7 +21,7 @@ POPULATION_RATE = 0.01  # excess in each second of driving
 
 _HOLD_S = 60.0
 _MEDIUM, _HIGH = 2.0, 3.5
-_EVIDENCE_NEEDED = (14.0, 10.0, 7.0, 5.5, 4.5)  # by sensitivity, from 1
+EVIDENCE_NEEDED = (14.0, 10.0, 7.0, 5.5, 4.5)  # by sensitivity, from 1
 _WEIGHTS = (1.0, 0.5, 0.5, 0.5)  # traffic and road force braking and turning; pulling away is free
 _RAMP = 0.2  # a second counts in full from this far past the limit
 _MOST_PER_MANOEUVRE = 2.0
@@ -56,7 +56,7 @@ def _judge_second(vehicle: Vehicle, evidence: Evidence, episode: Episode, now: M
             evidence,
             excess,
             vehicle.usual_rate,
-            _EVIDENCE_NEEDED[vehicle.parameters.sensitivity - 1],
+            EVIDENCE_NEEDED[vehicle.parameters.sensitivity - 1],
         )
         if may_learn(vehicle):
             flagged_by_another_rule = vehicle.open_episodes > episode.open

@@ -1,0 +1,75 @@
+"""The page of one vehicle or one driver: its rate, its trend and its limits."""
+
+import datetime
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import replace
+from zoneinfo import ZoneInfo
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from drivenorm.cloud.store import limits, queries
+from drivenorm.cloud.store.queries import Owner, Scope
+from drivenorm.settings import SPEED_UNITS
+from drivenorm.web.periods import local, midnight
+from drivenorm.web.report import Figures, fleet_figures, period_chart
+from drivenorm.web.site import Site, name_in
+
+MAX_EVENTS, EARLIER_PERIODS = 5, 3
+_BANDS = {"mph": (15, 30, 45, 60), "km/h": (25, 50, 75, 100)}
+
+
+def owner_page(site: Site, owner: Owner, request: Request) -> Response:
+    name, settings = name_in(request, owner), site.settings
+    other: Owner = "driver" if owner == "vehicle" else "vehicle"
+    edges = _BANDS[settings.speed_unit]
+    with site.store() as db:
+        if not (name and _is_known(db, owner, name)):
+            raise HTTPException(404, f"There is no such {owner}. It may have been erased.")
+        scope, period = site.period(request, db)
+        spans = scope, *_earlier(scope, site.zone)
+        return site.render(
+            "owner",
+            request,
+            db,
+            **period,
+            owner=owner,
+            owner_name=name,
+            other=other,
+            other_name=name_in(request, other),
+            trend=[(span, fleet_figures(db, span, settings.min_hours)) for span in spans],
+            period_chart=period_chart(db, scope, site.zone),
+            shares=[
+                Figures(key, totals, settings.min_hours)
+                for key, totals in sorted(queries.totals(db, scope, other).items())
+            ],
+            worst=list(queries.episodes(db, scope, "worst", limit=MAX_EVENTS)),
+            limits=limits.latest_limits(
+                db, scope, [edge * SPEED_UNITS[settings.speed_unit] for edge in edges]
+            ),
+            bands=[
+                *(f"{low}–{high}" for low, high in zip((0, *edges), edges, strict=False)),
+                f"Over {edges[-1]}",
+            ],
+            max_trips=limits.MAX_TRIPS,
+        )
+
+
+def _is_known(db: sqlite3.Connection, owner: Owner, name: str) -> bool:
+    if owner == "vehicle":
+        return queries.is_known(db, name) or bool(queries.daemon(db, name))
+    query = """
+        SELECT 1 FROM trips WHERE driver = ?1 UNION ALL SELECT 1 FROM episodes WHERE driver = ?1
+    """
+    return bool(db.execute(query, [name]).fetchone())
+
+
+def _earlier(scope: Scope, zone: ZoneInfo) -> Iterator[Scope]:
+    """The periods of as many days that come before this one, latest first."""
+    first, after = (local(t, zone).date().toordinal() for t in (scope.start, scope.end))
+    days, epoch = after - first, datetime.date(1970, 1, 1).toordinal()
+    for day in range(first - days, epoch, -days)[:EARLIER_PERIODS]:
+        start, end = (midnight(datetime.date.fromordinal(n), zone) for n in (day, day + days))
+        yield replace(scope, start=start, end=end)

@@ -1,0 +1,28 @@
+"""The page that shows what a stricter `sensitivity` would do, and which boxes differ."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from drivenorm.cloud.store import tuning
+from drivenorm.web.site import Site
+
+MAX_LOST = 5
+
+
+def tuning_page(site: Site, request: Request) -> Response:
+    with site.store() as db:
+        scope, period = site.period(request, db)
+        forecast = tuning.forecast(db, scope)
+        return site.render(
+            "tuning",
+            request,
+            db,
+            **period,
+            forecast=forecast,
+            missed={
+                level: tuning.confirmed_but_lost(db, scope, level, MAX_LOST)
+                for level, lost in forecast.lost.items()
+                if lost["confirmed"]
+            },
+            setups=tuning.setups(db),
+        )
