@@ -7,8 +7,11 @@ import time
 import pytest
 
 from drivenorm.bsm import Batch, Categorical
+from drivenorm.errors import UserError
 from drivenorm.formats.wire.messages import ENCODERS
 from drivenorm.mqtt.embedded import free_port
+from drivenorm.settings import Settings
+from drivenorm.vehicle.feed import Feed
 from drivenorm_sim.faults import damaged, stuck
 from support.drives import as_j2735_holds, commute, emergency_stop, write_csv
 from support.processes import drivenorm, eventually, printed, refusal, stop
@@ -129,3 +132,11 @@ def test_doctor_says_what_to_do_about_a_missing_broker_and_a_bad_folder(tmp_path
     assert result.returncode == 1
     for words in ("cannot write to", "Give --state", f"cannot reach {url}", "no BSM"):
         assert words in result.stdout
+
+
+@pytest.mark.parametrize(
+    "given", [{"bsm_topics": ["v2x/+", "$share/g/v2x/+"]}, {"host_topic": "$queue/unit/tx"}]
+)
+def test_a_shared_subscription_is_refused(given):
+    with pytest.raises(UserError, match=r"shared subscription.*leave out \$(share/g|queue)/,"):
+        Feed(Settings(vehicle="car", **given))

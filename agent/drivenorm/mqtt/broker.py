@@ -14,6 +14,7 @@ from typing import NoReturn
 
 import structlog
 
+from drivenorm.certificates import client_context
 from drivenorm.errors import UserError
 from drivenorm.settings import Settings, read_password
 
@@ -25,6 +26,7 @@ _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 4.0
 _MANY_REFUSALS, _REFUSED_RETRY_S = 50, 120.0
 
 log = structlog.get_logger()
+_tls_context = functools.cache(client_context)
 
 
 class LinkError(Exception):
@@ -46,6 +48,7 @@ class Broker:
     cert: Path | None = None
     key: Path | None = None
     client_id: str | None = field(default=None, compare=False)
+    role: str = field(default="broker", compare=False)  # the start of its settings' names
 
     def __str__(self) -> str:
         return f"{'mqtts' if self.tls else 'mqtt'}://{self.host}:{self.port}"
@@ -63,7 +66,7 @@ class Broker:
         return self.client_id + suffix if self.client_id else f"drivenorm-{secrets.token_hex(6)}"
 
     def tls_context(self) -> ssl.SSLContext | None:
-        return _tls_context(self.ca, self.cert, self.key) if self.tls else None
+        return _tls_context(self.role, self.ca, self.cert, self.key) if self.tls else None
 
 
 def local_broker(settings: Settings) -> Broker:
@@ -102,22 +105,10 @@ def _broker(role: str, settings: Settings) -> Broker:
             "or set allow_plaintext_credentials"
         )
     broker = Broker(
-        host, url.port or (8883 if tls else 1883), tls, username, password, ca, cert, key
+        host, url.port or (8883 if tls else 1883), tls, username, password, ca, cert, key, role=role
     )
     broker.tls_context()  # so that an unusable file is reported at start-up
     return broker
-
-
-@functools.cache
-def _tls_context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=ca)
-        if cert:
-            context.load_cert_chain(cert, key, password=lambda: "")
-    except OSError as error:
-        names = ", ".join(map(str, filter(None, (ca, cert, key))))
-        raise UserError(f"cannot load {names} as unencrypted PEM: {error.strerror}") from None
-    return context
 
 
 async def keep_connected(

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import re
 import socket
 import time
 import unicodedata
@@ -18,6 +19,8 @@ from drivenorm.mqtt.subscriber import Subscriber
 from drivenorm.mqtt.topics import ANY, Topics, subject
 from drivenorm.settings import Settings, is_name, normal_name
 
+_SHARED = re.compile(r"\$share/[^/]*/?|\$queue/")  # the second is EMQX's
+
 
 class Feed:
     def __init__(self, settings: Settings) -> None:
@@ -29,6 +32,7 @@ class Feed:
             *filter(None, [settings.host_topic]),
             *map(topics.driver, _spellings(self._host or ANY)),
         ]
+        _refuse_shared(filters)
         self.inbox = Inbox()
         self.subscriber = Subscriber(local_broker(settings), filters, self.inbox)
         self.origin = functools.lru_cache(2**14)(self._origin)
@@ -53,6 +57,16 @@ class Feed:
             return Origin("", host)
         name = normal_name(name)
         return Origin(name, name) if is_name(name) else None
+
+
+def _refuse_shared(filters: list[str]) -> None:
+    for pattern in filters:
+        if shared := _SHARED.match(pattern):
+            raise UserError(
+                f"{pattern} is a shared subscription, which deals one vehicle's messages out "
+                f"among subscribers, so that none can judge it: leave out {shared[0]}, "
+                "and divide a fleet with --shard"
+            )
 
 
 def _spellings(name: str) -> list[str]:

@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import socket
+import ssl
 from collections.abc import Callable, Iterator
 
 import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 
+from drivenorm.certificates import load_identity
 from drivenorm.cloud.store.database import open_store
 from drivenorm.errors import UserError
 from drivenorm.settings import Settings, read_password
@@ -30,6 +32,9 @@ async def run_dashboard(settings: Settings, on_ready: Callable[[str], None]) -> 
     """Run until cancelled. `on_ready` is given the address."""
     password = read_password(settings, "dashboard")
     _check_exposure(settings, password)
+    # uvicorn loads the files again, but cannot say what is wrong with them.
+    trial = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    load_identity(trial, "dashboard", settings.dashboard_cert, settings.dashboard_key)
     with open_store(settings.state, create=True):
         pass
     plan = Plan(settings) if settings.broker else None
