@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,28 @@ def test_a_file_and_each_kind_of_frame_give_the_commands_results(tmp_path):
             without_nulls({"clock_unsynchronised": False, "interrupted": False} | e) for e in events
         ]
         assert found.seconds["t", "verdict"].equals(pl.read_csv(seconds)["t", "verdict"])
-        assert found.table.drop("vehicle").to_dicts() == shown["table"]
+        assert found.table.drop("vehicle", "driver").to_dicts() == shown["table"]
+
+
+def test_seconds_and_table_name_the_driver():
+    first, second = (to_frame(commute(day, 120)) for day in (0, 1))
+    shifts = first.with_columns(driver=pl.lit("ann")), second.with_columns(driver=pl.lit("bo"))
+    found = drivenorm.scan(pl.concat(shifts))
+    is_first = found.seconds["t"] <= first["t"].max()
+    assert found.seconds["driver"].to_list() == ["ann" if each else "bo" for each in is_first]
+    samples = dict(found.table.group_by("driver").agg(pl.sum("n")).iter_rows())
+    assert samples[None] == samples["ann"] + samples["bo"] > samples["ann"] > 0
+
+
+def test_flat_events_make_a_csv_without_formulas():
+    found = drivenorm.scan(to_frame(DRIVES[1]).with_columns(driver=pl.lit("=1+1")))
+    flat = pl.read_csv(found.flat_events.write_csv().encode())
+    assert flat["event_id"].equals(found.events["event_id"])
+    assert set(flat["driver"]) == {"'=1+1"}
+    reasons, row = found.events["reasons"][0], flat.row(0, named=True)
+    assert row["reasons"] == "; ".join(reason["text"] for reason in reasons)
+    assert (row["kpi"], row["value"]) == (reasons[0]["kpi"], reasons[0]["value"])
+    assert replace(found, events=found.events.clear()).flat_events.columns == flat.columns
 
 
 def test_a_stream_gives_scans_events_and_resumes_from_its_state(tmp_path):

@@ -22,7 +22,7 @@ from drivenorm.formats.faults import Faults
 from drivenorm.formats.files import recordings
 from drivenorm.formats.files.source import Selection, Source
 from drivenorm.formats.wire import native
-from drivenorm.scanning.frames import FrameSink, table_frame
+from drivenorm.scanning.frames import FrameSink, flattened, table_frame
 from drivenorm.scanning.scanner import Scanner
 from drivenorm.settings import check_settings, normal_name
 from drivenorm.state.database import open_state, scratch_state
@@ -41,6 +41,11 @@ class Scan:
     seconds: pl.DataFrame
     table: pl.DataFrame
     faults: Mapping[str, int]  # rows and values that were left out, by reason
+
+    @property
+    def flat_events(self) -> pl.DataFrame:
+        """`events` in a form that `write_csv` takes, and that is safe in a spreadsheet."""
+        return flattened(self.events)
 
 
 def scan(

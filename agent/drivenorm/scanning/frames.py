@@ -10,6 +10,7 @@ from drivenorm.engine.anomaly.detector import SecondsSink
 from drivenorm.engine.anomaly.kpis import KPIS
 from drivenorm.engine.anomaly.seconds import Second
 from drivenorm.events import AnyEvent, to_json_lines
+from drivenorm.formats.tables.writer import escape_formulas
 from drivenorm.scanning.output import seconds_frame
 from drivenorm.state.database import State
 from drivenorm.state.profiles import Threshold, table_columns
@@ -28,7 +29,7 @@ class FrameSink:
     def seconds_sink(self) -> SecondsSink | None:
         if not self._wants_seconds:
             return None
-        return lambda vehicles, seconds: self._seconds.append(seconds_frame(vehicles, seconds))
+        return lambda owners, seconds: self._seconds.append(seconds_frame(owners, seconds))
 
     def listener(self) -> None:
         return None
@@ -48,16 +49,28 @@ class FrameSink:
         return pl.concat(self._seconds)
 
 
+def flattened(events: pl.DataFrame) -> pl.DataFrame:
+    """No nested column, and no text that a spreadsheet would run."""
+    reasons = pl.col("reasons")
+    flat = events.with_columns(
+        reasons.list.first().struct.field("kpi", "value", "limit", "speed"),
+        reasons.list.eval(pl.element().struct.field("text")).list.join("; "),
+    )
+    plain = [name for name, dtype in flat.schema.items() if not dtype.is_nested()]
+    return flat.select(plain).with_columns(escape_formulas(pl.col(pl.String)))
+
+
 def table_frame(state: State) -> pl.DataFrame:
-    """What `profile show` gives, for every vehicle."""
+    """What `profile show` gives, for every vehicle and for each of its drivers."""
     tables = [
-        pl.DataFrame(
-            {"vehicle": each.vehicle, **table_columns(state, each.vehicle)}, nan_to_null=True
+        pl.DataFrame(table_columns(state, each.vehicle, driver), nan_to_null=True).with_columns(
+            vehicle=pl.lit(each.vehicle), driver=pl.lit(driver or None, pl.String)
         )
         for each in state.history.summaries()
+        for driver in ("", *each.drivers)
     ]
-    empty = pl.DataFrame(schema={"vehicle": pl.String} | _fields([inspect.type_info(Threshold)]))
-    return pl.concat([empty, *tables], how="vertical_relaxed")
+    schema = {"vehicle": pl.String, **_fields([inspect.type_info(Threshold)]), "driver": pl.String}
+    return pl.concat([pl.DataFrame(schema=schema), *tables], how="diagonal_relaxed")
 
 
 def _fields(structs: Iterable[Any]) -> dict[str, Any]:

@@ -103,14 +103,14 @@ class Summary(Listener):
             self.problems.setdefault(problem, set()).update(vehicles)
 
 
-def seconds_frame(vehicles: list[str], seconds: Records) -> pl.DataFrame:
+def seconds_frame(owners: list[tuple[str, str]], seconds: Records) -> pl.DataFrame:
     """A KPI's column has the second's most extreme value of that sign, or null if it had none."""
     extremes = np.where(seconds["extremes"] > 0, seconds["extremes"] * SIGNS, np.nan)
     pose = seconds["pose"]
     is_placed = abs(pose["lat"]) + abs(pose["lon"]) > 0
     verdicts = pl.Series(["not_judged", "normal", "abnormal"])
     columns: dict[str, Any] = {
-        "vehicle": pl.Series(vehicles, dtype=pl.String),
+        "vehicle": pl.Series([vehicle for vehicle, _ in owners], dtype=pl.String),
         "t": seconds["start"].astype(np.int64),
         "speed": seconds["speed"].copy(),
         **{kpi: extremes[:, place].round(4) for place, kpi in enumerate(KPIS)},
@@ -118,6 +118,7 @@ def seconds_frame(vehicles: list[str], seconds: Records) -> pl.DataFrame:
         "sensor_fault": seconds["fault"].copy(),
         "verdict": verdicts.gather(np.where(seconds["abnormal"], 2, seconds["judged"])),
         **{name: np.where(is_placed, pose[name], np.nan) for name in ("lat", "lon", "heading")},
+        "driver": pl.Series([driver or None for _, driver in owners], dtype=pl.String),
     }
     return pl.DataFrame(columns, nan_to_null=True)
 
@@ -129,8 +130,8 @@ class SecondsWriter:
         self._file = file
         self._started = False
 
-    def __call__(self, vehicles: list[str], seconds: Records) -> None:
-        self._file.write(to_csv(seconds_frame(vehicles, seconds), header=not self._started))
+    def __call__(self, owners: list[tuple[str, str]], seconds: Records) -> None:
+        self._file.write(to_csv(seconds_frame(owners, seconds), header=not self._started))
         self._started = True
 
 

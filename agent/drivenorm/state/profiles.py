@@ -58,8 +58,8 @@ def view_profile(state: State, vehicle: str, driver: str = "") -> ProfileView:
     return ProfileView(vehicle, days, list(map(Threshold, *lists)))
 
 
-def table_columns(state: State, vehicle: str) -> dict[str, Records]:
-    return _view(state, vehicle, "")[1]
+def table_columns(state: State, vehicle: str, driver: str) -> dict[str, Records]:
+    return _view(state, vehicle, driver)[1]
 
 
 def _view(

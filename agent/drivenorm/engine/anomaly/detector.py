@@ -27,8 +27,8 @@ _TRIP_STEP_S, _LEARNING_STEP_S = 300.0, 0.03 * MATURE_S  # after which a status 
 _TRIP_FIELDS = ["open", "start", "end", "distance", "seconds", "judged", "learning", "fault"]
 _IS_BRIEF = [rule.is_brief for rule in RULES]
 
-SecondsSink = Callable[[list[str], Records], None]
-"""Takes finished seconds: each one's vehicle, and its `Second` record."""
+SecondsSink = Callable[[list[tuple[str, str]], Records], None]
+"""Takes finished seconds: each one's vehicle and driver, and its `Second` record."""
 
 
 class Detector:
@@ -202,7 +202,7 @@ class Detector:
         if self._on_seconds and journal.second_count:
             seconds = np.array(journal.seconds[: journal.second_count])
             journal.second_count = 0
-            names = {slot: self._name(slot) for slot in np.unique(seconds["slot"]).tolist()}
+            names = {slot: self.identify(slot) for slot in np.unique(seconds["slot"]).tolist()}
             self._on_seconds(
                 list(map(names.__getitem__, seconds["slot"].tolist())), seconds["second"]
             )

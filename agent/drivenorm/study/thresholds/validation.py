@@ -32,7 +32,7 @@ def validate(
         by_vehicle[crash.vehicle].append(crash)
     tallies: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
 
-    def keep(vehicles: list[str], seconds: Records) -> None:
+    def keep(owners: list[tuple[str, str]], seconds: Records) -> None:
         waiting.append(np.array(seconds[["start", "judged", "abnormal"]].tolist()))
 
     with scratch_state(method) as state:
