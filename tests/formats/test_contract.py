@@ -116,10 +116,8 @@ def test_a_folder_with_nothing_usable_says_why(tmp_path):
 
 
 def test_every_public_sample_converts(data):
-    decoded_values = ("*.xer", "*.xml")
     for path in (p for folder in ("uper", "ode", "pilots") for p in (data / folder).iterdir()):
-        if not any(map(path.match, decoded_values)):
-            assert sum(map(len, Source([path]).batches())), path
+        assert sum(map(len, Source([path]).batches())), path
 
 
 def test_the_wyoming_log_gives_the_same_bsms_as_its_ode_json(data):

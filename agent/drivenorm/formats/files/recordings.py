@@ -9,7 +9,7 @@ import numpy as np
 from drivenorm.bsm import Batch, Categorical
 from drivenorm.errors import UserError
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.files import frame_stream, hex_lines, json_objects, pcap
+from drivenorm.formats.files import frame_stream, hex_lines, json_objects, pcap, xer_records
 from drivenorm.formats.ranges import screen_rows
 from drivenorm.formats.tables.dialect import NoBsmsError
 from drivenorm.formats.units import ITS_EPOCH
@@ -36,6 +36,8 @@ def reader_for(head: bytes) -> Reader | None:
     head = head[:_HEAD_BYTES]
     if pcap.recognises(head):
         return pcap.read
+    if xer_records.recognises(head):
+        return xer_records.read
     if hex_lines.recognises(head):
         return hex_lines.read
     if b"\0" not in head:  # text

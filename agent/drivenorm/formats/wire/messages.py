@@ -11,7 +11,7 @@ import numpy as np
 from drivenorm.bsm import Batch
 from drivenorm.formats.faults import Faults, Where
 from drivenorm.formats.ranges import screen
-from drivenorm.formats.wire import native, ode
+from drivenorm.formats.wire import native, ode, xer
 from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded
 from drivenorm.formats.wire.j2735 import encoding, frames
 
@@ -41,6 +41,7 @@ DECODERS: Mapping[str, Decoder] = {
     "ode-json": ode.decode,
     "uper": frames.decode,
     "uper-hex": _decode_hex,
+    "xer": xer.decode,
     "oversized": _refuse_oversized,
 }
 ENCODERS: Mapping[str, Callable[[Batch], list[bytes]]] = {
@@ -66,6 +67,8 @@ def format_of(payload: bytes) -> str:
         return "uper"
     if payload.startswith(b"0"):
         return "uper-hex"
+    if xer.is_xer(payload):
+        return "xer"
     return "json" if b'"t"' in payload else "ode-json"
 
 

@@ -1,7 +1,11 @@
-"""BSMs in the JSON of US DOT's Operational Data Environment (ODE), its pilots and its tools."""
+"""BSMs in the JSON of US DOT's Operational Data Environment (ODE), its pilots and its tools.
 
+J2735's own JSON (JER) differs only in that an open type does not name the type that it holds.
+"""
+
+import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -12,6 +16,7 @@ import numpy as np
 from drivenorm.bsm import FIELD_SPECS, FIELDS
 from drivenorm.formats.faults import Faults, Where
 from drivenorm.formats.wire.decoded import Decoded, Role, usable_sec_marks
+from drivenorm.formats.wire.j2735 import frames
 from drivenorm.formats.wire.j2735.layout import (
     BSM_ID,
     EVENT_BITS,
@@ -114,7 +119,7 @@ class _Extension(msgspec.Struct, gc=False):
     events: dict[str, Any] | str | int | None = None
 
 
-class _ExtensionChoice(msgspec.Struct, gc=False):
+class _ExtensionChoice(_Extension, gc=False):
     # An empty XML element becomes an empty string.
     safety: _Extension | str | None = msgspec.field(default=None, name="VehicleSafetyExtensions")
 
@@ -129,6 +134,10 @@ class _PartsFromXml(msgspec.Struct, gc=False):
 
     sequence: list[_Part] | _Part | None = msgspec.field(default=None, name="SEQUENCE")
     content: list[_Part] | _Part | None = msgspec.field(default=None, name="PartIIcontent")
+    extension: list[_Part] | _Part | None = msgspec.field(default=None, name="BSMpartIIExtension")
+
+    def parts(self) -> list[_Part] | _Part | None:
+        return self.sequence or self.content or self.extension
 
 
 class BasicSafetyMessage(msgspec.Struct, gc=False, rename="camel"):
@@ -137,10 +146,9 @@ class BasicSafetyMessage(msgspec.Struct, gc=False, rename="camel"):
 
     def hard_braking(self) -> bool | None:
         """None if the message carries no event flags."""
-        parts = self.parts
-        found = (parts.sequence or parts.content) if isinstance(parts, _PartsFromXml) else parts
+        found = self.parts.parts() if isinstance(self.parts, _PartsFromXml) else self.parts
         for part in [found] if isinstance(found, _Part) else found or []:
-            extension = part.choice.safety if part.choice else part.value
+            extension = (part.choice.safety or part.choice) if part.choice else part.value
             if isinstance(extension, _Extension) and extension.events is not None:
                 return _hard_braking_in(extension.events)
         return None
@@ -156,6 +164,8 @@ def _hard_braking_in(events: dict[str, Any] | str | int) -> bool | None:
             return events[HARD_BRAKING_BIT] == "1"
         case str(octets) | {"value": str(octets)} if octets:
             return bool(int(octets[:2], 16) & (0x80 >> HARD_BRAKING_BIT))
+        case dict() if events and all(flag in (None, "") for flag in events.values()):
+            return "eventHardBraking" in events  # XML may list the bits that are set
     return None
 
 
@@ -195,19 +205,24 @@ class _Metadata(msgspec.Struct, gc=False, rename="camel"):
         return Role.UNKNOWN if role == Role.HOST and is_forwarded else role
 
 
-class _MessageChoice(msgspec.Struct, gc=False):
+class _MessageChoice(BasicSafetyMessage, gc=False):
     bsm: BasicSafetyMessage | None = msgspec.field(default=None, name="BasicSafetyMessage")
 
 
-class _Message(BasicSafetyMessage, gc=False, rename="camel"):
+class _Message(_MessageChoice, gc=False, rename="camel"):
     """A BSM itself, or the MessageFrame around a message of any type."""
 
     message_id: int | None = None
     value: _MessageChoice | None = None
 
 
+class _Data(_Message, gc=False):
+    frame: _Message | None = msgspec.field(default=None, name="MessageFrame")
+    hex: str | None = msgspec.field(default=None, name="bytes")  # before ODE has decoded it
+
+
 class _Payload(msgspec.Struct, gc=False):
-    data: _Message | None = None
+    data: _Data | None = None
 
 
 class _Properties(CoreData, gc=False, rename="camel"):
@@ -220,12 +235,11 @@ class _Point(msgspec.Struct, gc=False):
     coordinates: list[Number] | None = None
 
 
-class _Record(_Message, gc=False, rename="camel"):
+class Record(_Data, gc=False, rename="camel"):
     """Every dialect's envelope at once, so that one pass over the text reads any of them."""
 
     metadata: _Metadata | None = None
     payload: _Payload | None = None
-    frame: _Message | None = msgspec.field(default=None, name="MessageFrame")  # j2735decode
     properties: _Properties | None = None  # ProcessedBsm
     geometry: _Point | None = None
     message_type: str | None = None  # ProcessedSpat and other processed types
@@ -239,25 +253,52 @@ class _Row(NamedTuple):
     role: Role
 
 
+class _Encoded(NamedTuple):
+    frame: bytes
+    t: float
+    role: Role
+
+
 # Not strict, because records converted from XML have their numbers in quotes.
-_parse = msgspec.json.Decoder(_Record, strict=False).decode
+_parse = msgspec.json.Decoder(Record, strict=False).decode
 
 
-def decode(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
-    """The BSMs among the payloads, each of which is one JSON object. The others are counted."""
-    places, rows = [], []
+def to_record(tree: object) -> Record:
+    return msgspec.convert(tree, Record, strict=False)
+
+
+def decode(
+    payloads: Sequence[bytes],
+    faults: Faults,
+    where: Where,
+    parse: Callable[[bytes], Record] = _parse,
+) -> Decoded:
+    """The BSMs among the payloads, each of which is one record. The others are counted."""
+    places, rows, encoded = [], [], {}
     for place, payload in enumerate(payloads):
         try:
-            row = _read(_parse(payload))
+            row = _read(parse(payload))
         except (ValueError, RecursionError, ZoneInfoNotFoundError) as error:
             faults.add("malformed", f"{where(place)} ({error})")
             continue
         if row is None:
             faults.skipped += 1
+        elif isinstance(row, _Encoded):
+            encoded[place] = row
         else:
             places.append(place)
             rows.append(row)
-    return _in_native_units(places, rows) if rows else Decoded.empty()
+    decoded = _in_native_units(places, rows) if rows else Decoded.empty()
+    return Decoded.merged([decoded, _decode_frames(encoded, faults, where)]) if encoded else decoded
+
+
+def _decode_frames(encoded: dict[int, _Encoded], faults: Faults, where: Where) -> Decoded:
+    places = np.array(list(encoded))
+    payloads, times, roles = zip(*encoded.values(), strict=True)
+    decoded = frames.decode(payloads, faults, lambda row: where(int(places[row])))
+    kept, t = decoded.places, decoded.values[:, 0]
+    t[:] = np.where(np.isnan(t), np.array(times)[kept], t)
+    return dataclasses.replace(decoded, places=places[kept], roles=np.array(roles, np.int8)[kept])
 
 
 def _in_native_units(places: list[int], rows: list[_Row]) -> Decoded:
@@ -274,13 +315,17 @@ def _in_native_units(places: list[int], rows: list[_Row]) -> Decoded:
     )
 
 
-def _read(record: _Record) -> _Row | None:
+def _read(record: Record) -> _Row | _Encoded | None:
     """None for a message of another type."""
     metadata = record.metadata or _Metadata()
-    message = (record.payload and record.payload.data) or record.frame or record
-    bsm = (message.value and message.value.bsm) or message
+    data = (record.payload and record.payload.data) or record
+    message = data.frame or data
+    choice = message.value or message
+    bsm = choice.bsm or choice
     if bsm.core_data:
         return _row(bsm.core_data, metadata.time(), bsm.hard_braking(), metadata.role())
+    if data.hex:
+        return _Encoded(bytes.fromhex(data.hex), metadata.time(), metadata.role())
     if record.properties and record.properties.message_type == "BSM":
         return _read_processed(record.properties, record.geometry)
     if _is_of_another_type(record, metadata, message):
@@ -302,7 +347,7 @@ def _row(core: CoreData, t: float, hard_braking: bool | None, role: Role) -> _Ro
     return _Row(is_raw, (t, *numbers, hard_braking), temporary_id, sec_mark, role)
 
 
-def _is_of_another_type(record: _Record, metadata: _Metadata, message: _Message) -> bool:
+def _is_of_another_type(record: Record, metadata: _Metadata, message: _Message) -> bool:
     if message.message_id is not None:
         return message.message_id != BSM_ID
     kind = metadata.payload_type or metadata.data_type or (record.properties or record).message_type
@@ -312,12 +357,12 @@ def _is_of_another_type(record: _Record, metadata: _Metadata, message: _Message)
 def _first_time(*texts: str | None) -> float:
     """The first valid time, in Unix seconds. ODE writes the start of 1970 for "unknown"."""
     for text in texts:
-        if text and (t := _unix_time(text)) > 0:
+        if text and (t := unix_time(text)) > 0:
             return t
     return math.nan
 
 
-def _unix_time(text: str) -> float:
+def unix_time(text: str) -> float:
     stamp, _, zone = text.partition("[")
     try:
         time = datetime.fromisoformat(stamp.strip())

@@ -1,0 +1,99 @@
+"""J2735 in XML (XER). Its elements have the names of ODE's JSON keys, so `ode` maps the fields."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+from xml.parsers import expat
+
+import numpy as np
+
+from drivenorm.formats.faults import Faults, Where
+from drivenorm.formats.units import ITS_EPOCH
+from drivenorm.formats.wire import ode
+from drivenorm.formats.wire.decoded import Decoded
+from drivenorm.formats.wire.j2735.layout import EVENT_BITS
+
+MAX_DEPTH = 64
+MAX_COLUMNS = 256  # bytes of a log's own before a message
+
+_START = re.compile(rb"\s*+(\d{10}[\t -;=-~]{0,%d}+)?<[?!A-Za-z]" % MAX_COLUMNS)
+_TIME_CELL = re.compile(
+    rb"(?<![\w.:+-])(?:(\d{10}(?:\d{3}){0,3})(?:\.\d+)?|(\d{4}-\d\d-\d\d[T ][\d:.+Z-]{8,}))"
+    rb'(?=["\s,;|])'
+)
+_YEAR_2100 = 4_102_444_800
+
+
+def is_xer(payload: bytes) -> bool:
+    return _START.match(payload) is not None and b"</" in payload
+
+
+def decode(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
+    """Each payload is one XML document, perhaps after a log's columns with the time in them."""
+    decoded = ode.decode(payloads, faults, where, _parse)
+    t = decoded.values[:, 0]
+    undated = np.isnan(t)
+    t[undated] = [_logged_time(payloads[place]) for place in decoded.places[undated].tolist()]
+    return decoded
+
+
+def _logged_time(payload: bytes) -> float:
+    """Unix time in seconds, milliseconds or finer, which its length tells apart; or ISO 8601."""
+    for digits, spelled in _TIME_CELL.findall(payload[:MAX_COLUMNS].partition(b"<")[0]):
+        t = int(digits) / 10 ** (len(digits) - 10) if digits else ode.unix_time(spelled.decode())
+        if ITS_EPOCH <= t < _YEAR_2100:
+            return float(t)
+    return math.nan
+
+
+def _parse(payload: bytes) -> ode.Record:
+    tree = _Tree()
+    parser = expat.ParserCreate("utf-8")
+    parser.buffer_text = True
+    parser.StartDoctypeDeclHandler = _refuse_doctype
+    parser.StartElementHandler, parser.EndElementHandler = tree.open, tree.close
+    parser.CharacterDataHandler = tree.texts.append
+    try:
+        parser.Parse(payload[payload.find(b"<") :].rstrip(b"\0"), True)
+    except expat.ExpatError as error:
+        raise ValueError(f"XML: {expat.ErrorString(error.code)}") from None
+    ((name, content),) = tree.document.items()
+    return ode.to_record(tree.document if name == "MessageFrame" else content)
+
+
+def _refuse_doctype(*_: object) -> NoReturn:
+    raise ValueError("XER has no DOCTYPE, and entities are not expanded")
+
+
+class _Tree:
+    """Builds what JSON would hold: a dict of children, a list if they repeat, text, or None."""
+
+    def __init__(self) -> None:
+        self.document: dict[str, Any] = {}
+        self.texts: list[str] = []
+        self._open = [self.document]
+
+    def open(self, tag: str, attributes: object) -> None:
+        if len(self._open) > MAX_DEPTH:
+            raise ValueError(f"more than {MAX_DEPTH} levels of nesting")
+        self._open.append({})
+        self.texts.clear()
+
+    def close(self, tag: str) -> None:
+        name = tag.rpartition(":")[2]
+        content = self._open.pop() or _value(name, "".join(self.texts))
+        self.texts.clear()
+        siblings = self._open[-1]
+        if name not in siblings:
+            siblings[name] = content
+        elif isinstance(siblings[name], list):
+            siblings[name].append(content)
+        else:
+            siblings[name] = [siblings[name], content]
+
+
+def _value(name: str, text: str) -> str | None:
+    """Octets and bits may have spaces between them, and named bits may lack trailing zeros."""
+    text = "".join(text.split()) if name in ("id", "events") else text.strip()
+    return text.ljust(EVENT_BITS, "0") if text and name == "events" else text or None
