@@ -165,11 +165,17 @@ class Runner:
             yield self.finish()
             return
         for _, own in itertools.groupby(batches, lambda batch: batch.sender.first):
-            for batch in fill_blank_drivers(own):
-                for first in range(0, len(batch), _ROWS_PER_STATUS):
-                    yield self._judge(batch[first : first + _ROWS_PER_STATUS], 0.0)
-                    self._report_statuses(0.0)
+            yield from map(self.scan_part, fill_blank_drivers(own))
             yield self.finish()
+
+    def scan_part(self, batch: Batch) -> list[AnyEvent]:
+        """The next rows of one vehicle's recording, with blank drivers filled in."""
+        self._is_recording = True
+        events: list[AnyEvent] = []
+        for first in range(0, len(batch), _ROWS_PER_STATUS):
+            events += self._judge(batch[first : first + _ROWS_PER_STATUS], 0.0)
+            self._report_statuses(0.0)
+        return events
 
     def finish(self) -> list[AnyEvent]:
         """The input has ended: end every flag, conflict and trip, and save and evict everyone."""

@@ -13,7 +13,7 @@ import inspect
 import mmap
 from collections.abc import Iterator
 from operator import itemgetter, setitem
-from typing import Annotated, Any, ClassVar, Protocol, Self, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Protocol, Self, TypeVar, cast, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,8 +45,15 @@ class Struct:
         hints = inspect.get_annotations(cls)
         cls.dtype = np.dtype([(name, _layout(hint)) for name, hint in hints.items()], align=True)
         # Python code also reads fields as attributes. np.record does that ten times slower.
-        attributes = {name: _attribute(name, hint) for name, hint in hints.items()}
-        cls._record = np.dtype((type(cls.__name__, (np.void,), attributes), cls.dtype))
+        attributes = {name: _attribute(name) for name in hints}
+        layout = {
+            "names": list(hints),
+            "formats": [_layout(hint, "_record") for hint in hints.values()],
+            "offsets": [field[1] for field in (cls.dtype.fields or {}).values()],
+            "itemsize": cls.dtype.itemsize,
+        }
+        record = type(cls.__name__, (np.void,), attributes)
+        cls._record = np.dtype((record, np.dtype(cast(Any, layout), align=True)))
 
     @classmethod
     def zeros(cls, shape: int | tuple[int, ...]) -> Records:
@@ -75,19 +82,16 @@ def overwrite(target: Records, source: Records | None = None) -> None:
     np.copyto(old, new, where=old != new)
 
 
-def _attribute(name: str, hint: Any) -> property:
-    inner = get_args(get_args(hint)[0]) if get_origin(hint) is Annotated else [hint]
-    nested = getattr(inner[0], "_record", None) if inner else None
-    get = (lambda record: record[name].view(nested)) if nested else itemgetter(name)
-    return property(get, lambda record, value: setitem(record, name, value))
+def _attribute(name: str) -> property:
+    return property(itemgetter(name), lambda record, value: setitem(record, name, value))
 
 
-def _layout(hint: Any) -> np.dtype[Any]:
+def _layout(hint: Any, of_struct: str = "dtype") -> np.dtype[Any]:
     if hint in (Single, Short):
         narrow: type[np.generic] = get_args(hint)[1]
         return np.dtype(narrow)
     if get_origin(hint) is Annotated:
         array, *shape = get_args(hint)
-        return np.dtype((_layout(*get_args(array)), tuple(shape)))
-    layout: np.dtype[Any] = np.dtype(hint.dtype if issubclass(hint, Struct) else hint)
+        return np.dtype((_layout(get_args(array)[0], of_struct), tuple(shape)))
+    layout: np.dtype[Any] = np.dtype(getattr(hint, of_struct) if issubclass(hint, Struct) else hint)
     return layout

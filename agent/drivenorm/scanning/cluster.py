@@ -17,7 +17,7 @@ import distributed
 from drivenorm import __version__
 from drivenorm.bsm import Batch
 from drivenorm.errors import UserError
-from drivenorm.formats.files.sorting import Progress, SortedRows
+from drivenorm.formats.files.sorting import Progress, sort_each_vehicle
 from drivenorm.formats.files.source import Source, split
 from drivenorm.scanning.output import Output, Summary
 from drivenorm.scanning.scanner import Scanner
@@ -137,12 +137,12 @@ class _Job:
 
     def run(self, parts: Sequence[Parsed]) -> Findings:
         output, events, seconds = Output(self.wants_seconds), io.BytesIO(), io.BytesIO()
-        with scratch_state(self.scanner.method) as state, SortedRows(by_vehicle=True) as rows:
+        rows = (batch for name in self.known for part in parts for batch in part.get(name, []))
+        with scratch_state(self.scanner.method) as state:
             for vehicle, stored in self.known.items():
                 SharedHistory(state.db).restore(vehicle, stored)
-                rows.extend(batch for part in parts for batch in part.get(vehicle, []))
             history = self.history_type(state.db)
-            self.scanner.judge(rows, history, output)
+            replace(self.scanner, threads=1).judge(sort_each_vehicle(rows), history, output)
             learners = [] if isinstance(history, FrozenHistory) else self.known
             learned = {vehicle: history.stored_vehicle(vehicle) for vehicle in learners}
         output.deliver(events, seconds)

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from drivenorm.bsm import FIELDS, Batch
+from drivenorm.engine.anomaly.detector import SecondsSink
 from drivenorm.engine.anomaly.presets import PRESETS
 from drivenorm.engine.history import History
 from drivenorm.engine.risk.model import Model
-from drivenorm.engine.runner import Runner
+from drivenorm.engine.runner import Listener, Runner
 from drivenorm.formats.files.sorting import (
     MixedVehiclesError,
     Progress,
@@ -17,12 +18,11 @@ from drivenorm.formats.files.sorting import (
     sort_each_vehicle,
 )
 from drivenorm.formats.files.source import Source
-from drivenorm.formats.prefetch import prefetched
+from drivenorm.formats.prefetch import CORES
+from drivenorm.scanning.lanes import judge_in_lanes
 from drivenorm.scanning.output import Sink
 from drivenorm.settings import Method
 from drivenorm.state.database import State
-
-_BATCHES_AHEAD = 12  # vehicles differ in how much judging they take
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Scanner:
     model: Model | None = None
     conflicts: bool = False
     max_vehicles: int = 1  # at once, with conflicts
+    threads: int = CORES  # without
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -38,17 +39,11 @@ class Scanner:
         return FIELDS if self.conflicts else PRESETS[self.method.preset].fields
 
     def judge(self, batches: Iterable[Batch], history: History, sink: Sink) -> None:
-        runner = Runner(
-            self.method,
-            history,
-            capacity=self.max_vehicles if self.conflicts else 1,
-            conflicts=self.conflicts,
-            model=self.model,
-            on_seconds=sink.seconds_sink(),
-            listener=sink.listener(),
-        )
-        for events in runner.scan(batches):
+        if not self.conflicts:
+            return judge_in_lanes(batches, self._runner, history, sink, self.threads)
+        for events in self._runner(history, sink.seconds_sink(), sink.listener()).scan(batches):
             sink.take_events(events)
+        return None
 
     def run(
         self,
@@ -65,13 +60,24 @@ class Scanner:
                 contextlib.suppress(MixedVehiclesError),
                 state.tentatively(),
                 progress("scanning") as report,
-                prefetched(
-                    sort_each_vehicle, source.batches(report, self.fields), _BATCHES_AHEAD
-                ) as batches,
+                contextlib.closing(source.batches(report, self.fields)) as batches,
             ):
-                return self.judge(batches, history, sink)
+                return self.judge(sort_each_vehicle(batches), history, sink)
             sink.forget()
         with in_order(
             source, self.fields, progress, "judging", by_vehicle=not self.conflicts
         ) as batches:
             return self.judge(batches, history, sink)
+
+    def _runner(
+        self, history: History, on_seconds: SecondsSink | None, listener: Listener | None
+    ) -> Runner:
+        return Runner(
+            self.method,
+            history,
+            capacity=self.max_vehicles if self.conflicts else 1,
+            conflicts=self.conflicts,
+            model=self.model,
+            on_seconds=on_seconds,
+            listener=listener,
+        )
