@@ -9,8 +9,11 @@ import drivenorm as api
 from drivenorm.bsm import Categorical
 from drivenorm.formats import containers
 from drivenorm.formats.files import sorting
+from drivenorm.formats.files.source import Source
 from drivenorm.scanning.output import Output
-from support.drives import commute, emergency_stop, write_csv
+from drivenorm.scanning.scanner import Scanner
+from drivenorm.state.database import scratch_state
+from support.drives import DEFAULT, commute, emergency_stop, write_csv
 from support.processes import COMMAND, drivenorm, printed, refusal
 
 
@@ -81,3 +84,24 @@ def test_results_do_not_depend_on_how_a_vehicle_is_cut_into_batches(tmp_path, mo
         cut = api.scan(path)
         for part in ("events", "seconds", "table"):
             assert getattr(cut, part).equals(getattr(whole, part))
+
+
+def test_results_do_not_depend_on_the_number_of_threads(tmp_path):
+    drives = [
+        drive
+        for number in range(12)
+        for drive in (
+            commute(0, 20 + 300 * (number % 3), f"v{number}"),
+            emergency_stop(1, f"v{number}"),
+        )
+    ]
+    path, found = write_csv(tmp_path / "fleet.csv", *drives), []
+    for threads in (1, 2, 7):
+        output, events, seconds = Output(wants_seconds=True), io.BytesIO(), io.BytesIO()
+        with scratch_state(DEFAULT) as state:
+            Scanner(DEFAULT, threads=threads).run(Source([path]), state, state.history, output)
+            stored = {name: state.history.stored_vehicle(name) for name in state.history.vehicles()}
+        output.deliver(events, seconds)
+        found.append((events.getvalue(), seconds.getvalue(), output.summary, stored))
+    assert found[0][2].counts["flags"] >= 12
+    assert found[0] == found[1] == found[2]
