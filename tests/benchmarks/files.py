@@ -13,11 +13,12 @@ COPIES = 40
 
 
 def repeat_sample(path, copies):
-    """The SPMD sample under new ids."""
+    """The SPMD sample under new ids, each copy 7 s after the last."""
     rows = pl.read_csv(DATA / "spmd" / "BsmP1.csv.gz", has_header=False, infer_schema=False)
     with path.open("wb") as file:
         for copy in range(copies):
             renamed = rows.with_columns(pl.nth(0, 2).cast(pl.Int64) + 100_000 * copy)
+            renamed = renamed.with_columns(pl.nth(3).cast(pl.Int64) + 7_000_000 * copy)
             renamed.write_csv(file, include_header=False)
     os.sync()  # or the first commit of a state would wait for this file
     return rows.height * copies
