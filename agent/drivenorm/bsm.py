@@ -104,8 +104,11 @@ class Categorical:
         """The same column, without the names that no row has."""
         if len(self.codes) and (self.codes == self.codes[0]).all():
             return Categorical.repeat(self.first, len(self.codes))
-        used, codes = np.unique(self.codes, return_inverse=True)
-        return Categorical(codes.astype(np.int32), [self.names[code] for code in used.tolist()])
+        used = np.bincount(self.codes).nonzero()[0]
+        if len(used) == len(self.names):
+            return self
+        codes = used.searchsorted(self.codes).astype(np.int32)
+        return Categorical(codes, [self.names[code] for code in used.tolist()])
 
     def unique(self) -> "Categorical":
         """The same column with each name once, so that equal names have equal codes."""

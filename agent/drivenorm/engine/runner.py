@@ -199,7 +199,10 @@ class Runner:
     def _judge(self, batch: Batch, now: float) -> list[AnyEvent]:
         senders = batch.sender.compact()
         known = self._detector.slots
-        by_name = [known[n] if n in known else self._slot_of(n, now) for n in senders.names]
+        if self._host in known:  # its neighbours need no call each
+            by_name = [known.get(name, _IGNORED) for name in senders.names]
+        else:
+            by_name = [known[n] if n in known else self._slot_of(n, now) for n in senders.names]
         slots = np.array(by_name, np.int32)[senders.codes]
         if _NO_ROOM in by_name:
             self.dropped += int(np.count_nonzero(slots == _NO_ROOM))

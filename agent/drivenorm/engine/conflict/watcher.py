@@ -17,6 +17,7 @@ from drivenorm.kernels.structs import Ints, Mask, Records
 from drivenorm.settings import MAX_NAME_LENGTH
 
 MAX_TRACKS = 2**15  # heard within _FORGET_S; further ones are not followed
+_FEW_ROWS = 500  # in a longer batch each vehicle has many rows, and is looked up once
 _MOST_TWINS = 64  # vehicles that send under one id
 _FORGET_S, _UNPLACED_S = 10.0, 5.0
 _MOVING = 3.0  # m/s; at this speed even a coarse position changes within _UNPLACED_S
@@ -32,6 +33,10 @@ class Watcher:
         self._identify, self._positions = identify, positions
         self._tracks, self._hosts = Track.sparse(MAX_TRACKS), Host.sparse(host_capacity)
         self._scene = Scene.new()
+        # As a record, since numba takes long to find the type of a named tuple at each call.
+        self._tuning = np.array([threat.TUNING], [(name, float) for name in threat.Tuning._fields])[
+            0
+        ]
         self._reach = 0  # one past the highest host slot ever used
         self._slots: dict[tuple[str, str], int] = {}  # by sender and temporary id
         self._twins: dict[int, list[int]] = {}  # by the slot whose name they share
@@ -49,14 +54,14 @@ class Watcher:
         """`hosts` has each row's slot as a host, and `abnormal` whether that had a flag open."""
         if len(self._names) - len(self._free) >= self._sweep_at:
             self._sweep(float(np.median(batch.t)))
-        ids = (batch.id or Categorical.repeat("", len(batch))).tolist()
-        known = self._slots
-        keys = zip(batch.sender.tolist(), ids, strict=True)
+        ids = batch.id or Categorical.repeat("", len(batch))
         rows = Row.zeros(len(batch))
-        rows["track"] = [known[key] if key in known else self._admit(key) for key in keys]
+        rows["track"] = self._tracks_of(batch.sender, ids)
         rows["host"], rows["abnormal"] = hosts, abnormal
         if flagged_ids:
-            rows["abnormal"] |= (hosts < 0) & np.array([id_ in flagged_ids for id_ in ids], bool)
+            rows["abnormal"] |= (hosts < 0) & np.array(
+                [i in flagged_ids for i in ids.tolist()], bool
+            )
         self._reach = max(self._reach, int(hosts.max(initial=-1)) + 1)
         return self._watch(np.ascontiguousarray(batch.values).view(Bsm.dtype)[:, 0], rows, now)
 
@@ -80,13 +85,25 @@ class Watcher:
     def finish(self, host: int) -> list[Conflict]:
         return self._expire(host, host + 1, math.inf)
 
+    def _tracks_of(self, senders: Categorical, ids: Categorical) -> Ints:
+        if len(ids.codes) <= _FEW_ROWS:
+            return self._look_up(senders, ids)
+        pairs = senders.codes.astype(np.int64) * len(ids.names) + ids.codes
+        _, firsts, codes = np.unique(pairs, return_index=True, return_inverse=True)
+        rows = np.sort(firsts)  # so that tracks are made in order of arrival
+        return self._look_up(senders[rows], ids[rows])[np.searchsorted(rows, firsts)[codes]]
+
+    def _look_up(self, senders: Categorical, ids: Categorical) -> Ints:
+        known, keys = self._slots, zip(senders.tolist(), ids.tolist(), strict=True)
+        return np.array([known[k] if k in known else self._admit(k) for k in keys], np.int32)
+
     def _load_kernels(self) -> None:
         self._watch(np.zeros(0, Bsm.dtype), Row.zeros(0), 0.0)
         self._expire(0, 1, 0.0)
         self._sweep(0.0)
 
     def _watch(self, bsms: Records, rows: Records, now: float) -> list[Conflict]:
-        found, state = [], (self._tracks, self._hosts, self._scene, threat.TUNING)
+        found, state = [], (self._tracks, self._hosts, self._scene, self._tuning)
         while True:
             taken = encounters.watch(bsms, rows, now, *state)
             found += self._read_notes()
