@@ -12,7 +12,7 @@ from drivenorm.cloud.store import queries, writes
 from drivenorm.cloud.store.database import open_store, scratch_store
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.web import periods
-from drivenorm.web.report import Figures
+from drivenorm.web.figures import Figures
 from support.drives import DAY, NOON, commute, emergency_stop, write_csv
 from support.processes import drivenorm, printed, refusal
 from support.stores import fill, flag, trip

@@ -45,7 +45,7 @@ def rows(page, name):
 def test_a_driver_has_their_own_rate_and_trend(ask):
     page = ask("/driver", driver=ANN)[1]
     assert 'id="rate">2.00<' in page
-    assert ">20.00 <" in page
+    assert ">20.00<" in page
     assert "The rate is <b>lower</b>" in page
     assert 'id="rate">1.25<' in ask("/vehicle", vehicle="bus")[1]
 

@@ -14,7 +14,7 @@ from matplotlib.image import imsave
 
 from drivenorm.errors import UserError
 from drivenorm.settings import check_settings
-from drivenorm.web.maps import Map
+from drivenorm.web.graphics.maps import Map
 from support.browser import address_of, browser_page
 from support.drives import DAY, NOON, changed, commute, emergency_stop, write_csv
 from support.processes import drivenorm

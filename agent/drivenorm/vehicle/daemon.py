@@ -141,7 +141,8 @@ class Daemon:
     def _report(self, online: bool, now: float) -> None:
         state, host = self._state, self._host
         standing = self._runner.is_standing(host) if host else None
-        troubles = state.fault, state.outbox.is_full, bool(state.outbox.refused)
+        recording_fault = self._black_box.fault if self._black_box else None
+        troubles = state.fault, recording_fault, state.outbox.is_full, bool(state.outbox.refused)
         news = online, self._output.cloud.connected, standing, troubles
         if self._reporter.is_due(news, now):
             self._reporter.send(self._health(online, standing, now), now)

@@ -15,23 +15,22 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Mount, Route
 
-from drivenorm.cloud.fleet import Vehicle, read_agents, read_fleet
+from drivenorm.cloud.fleet import Vehicle, read_agents
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.queries import Scope, StoredEpisode
 from drivenorm.cloud.store.writes import VERDICTS
 from drivenorm.errors import UserError
+from drivenorm.web.figures import Figures, fleet_figures
 from drivenorm.web.periods import local
-from drivenorm.web.report import Figures, fleet_figures
 from drivenorm.web.site import (
     MAX_DAYS,
-    NO_SUCH_EVENT,
     PAGE_SIZE,
     Page,
     Site,
-    episode_id,
     is_stale,
-    name_in,
     owners,
+    requested_episode,
+    requested_fleet,
 )
 
 PREFIX = "/api"
@@ -83,8 +82,7 @@ class Api:
     def event(self, request: Request) -> Response:
         _allow(request)
         with self._snapshot() as db:
-            if not (episode := queries.episode(db, episode_id(request))):
-                raise HTTPException(404, NO_SUCH_EVENT)
+            episode = requested_episode(request, db)
             return _json(
                 **self._event(db, episode),
                 trace=episode.record.trace,
@@ -111,14 +109,13 @@ class Api:
 
     def vehicles(self, request: Request) -> Response:
         _allow(request, "name", *_PAGING)
-        wanted, page, now = name_in(request, "name").casefold(), _page(request), time.time()
+        page = _page(request)
         with self._snapshot() as db:
-            fleet = [each for each in read_fleet(db, now) if wanted in each.name.casefold()]
             # By name, so that no vehicle moves to another page when its condition changes.
-            fleet.sort(key=lambda vehicle: vehicle.name)
+            fleet = sorted(requested_fleet(request, db), key=lambda vehicle: vehicle.name)
             return _json(
                 vehicles=list(map(_vehicle, page.of(fleet))),
-                agents=list(map(_vehicle, read_agents(db, now))),
+                agents=list(map(_vehicle, read_agents(db, time.time()))),
                 stale=is_stale(queries.metadata(db)),
                 **_paging(request, page, len(fleet)),
             )

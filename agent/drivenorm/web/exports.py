@@ -24,7 +24,7 @@ _TYPES = {  # the other columns are text
     **dict.fromkeys(["seconds", "delta_v", "lat", "lon", "heading"], pl.Float64),
     **dict.fromkeys(["rank", "events", "vehicles", "drivers", "days"], pl.Int64),
 }
-_REAL = ("confirmed", "trivial", "not_at_fault")  # the manoeuvre took place
+_WORTH_FINDING = ("confirmed", "not_at_fault")
 _BATCH_ROWS = 10_000
 
 Row = tuple[Any, ...]
@@ -56,10 +56,10 @@ def places_as_geojson(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> I
 
 
 def as_labels(db: sqlite3.Connection, scope: Scope) -> Iterator[bytes]:
-    """The events that a review found to be real, as the CSV that `evaluate --labels` reads."""
-    real = (each for each in _every_episode(db, scope) if each.verdict in _REAL)
+    """The events that a review found worth finding, as the CSV that `evaluate --labels` reads."""
+    found = (each for each in _every_episode(db, scope) if each.verdict in _WORTH_FINDING)
     rows = [
-        (each.record.vehicle, each.start, each.end or each.start, each.verdict) for each in real
+        (each.record.vehicle, each.start, each.end or each.start, each.verdict) for each in found
     ]
     yield to_csv(pl.DataFrame(rows, ["vehicle", "start", "end", "verdict"], orient="row"))
 

@@ -5,23 +5,27 @@ import base64
 import contextlib
 import secrets
 
+from starlette.exceptions import HTTPException
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from drivenorm.mqtt.broker import is_loopback
 from drivenorm.settings import MAX_NAME_LENGTH
 from drivenorm.web import api
-from drivenorm.web.maps import Tiles
+from drivenorm.web.error_pages import error_page
+from drivenorm.web.graphics.maps import Tiles, tiles_of
+from drivenorm.web.site import Site
 
 _WRONG_PASSWORD_DELAY_S = 0.5
 
 
 class Guard(BaseHTTPMiddleware):
-    def __init__(self, app: ASGIApp, password: str | None, tiles: Tiles | None) -> None:
+    def __init__(self, app: ASGIApp, site: Site, password: str | None) -> None:
         super().__init__(app)
-        self._password, self._headers = password, _security_headers(tiles)
+        self._site, self._password = site, password
+        self._headers = _security_headers(tiles_of(site.settings))
         self._delay_lock = asyncio.Lock()  # so that parallel guesses wait in turn
 
     async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
@@ -30,20 +34,27 @@ class Guard(BaseHTTPMiddleware):
         return response
 
     async def _refusal(self, request: Request) -> Response | None:
-        refuse = api.error if request.url.path.startswith(f"{api.PREFIX}/") else PlainTextResponse
+        def refuse(error: HTTPException, links: dict[str, str] | None = None) -> Response:
+            if request.url.path.startswith(f"{api.PREFIX}/"):
+                return api.error(error.detail, error.status_code, error.headers)
+            return error_page(self._site, request, error, links)
+
         if _is_from_another_site(request):
-            return refuse("Requests from other sites are refused.", 403)
+            return refuse(HTTPException(403, "Requests from other sites are refused."))
         if not self._password:
             # Stops DNS rebinding, in which another site points its own name at 127.0.0.1.
-            is_local = is_loopback(request.url.hostname or "")
-            return None if is_local else refuse("Open this page as localhost.", 403)
+            if is_loopback(request.url.hostname or ""):
+                return None
+            home = f"{request.url.scheme}://localhost:{request.scope['server'][1]}/"
+            return refuse(HTTPException(403, "Open this page as localhost."), {home: home})
         _, given = _login(request) or (None, None)
         if given is not None and secrets.compare_digest(given, self._password.encode()):
             return None
         if given is not None:
             async with self._delay_lock:
                 await asyncio.sleep(_WRONG_PASSWORD_DELAY_S)
-        return refuse("A password is needed.", 401, {"WWW-Authenticate": 'Basic realm="drivenorm"'})
+        challenge = {"WWW-Authenticate": 'Basic realm="drivenorm"'}
+        return refuse(HTTPException(401, "A password is needed.", challenge), {"Log in": ""})
 
 
 def _security_headers(tiles: Tiles | None) -> dict[str, str]:

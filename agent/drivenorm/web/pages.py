@@ -11,8 +11,8 @@ import jinja2
 from drivenorm import __version__
 from drivenorm.clock import duration
 from drivenorm.settings import SPEED_UNITS
-from drivenorm.web.charts import path_chart, trace_chart
-from drivenorm.web.maps import length_in_words
+from drivenorm.web.graphics.charts import path_chart, trace_chart
+from drivenorm.web.graphics.maps import length_in_words
 from drivenorm.web.periods import local
 
 VERDICT_WORDS = {

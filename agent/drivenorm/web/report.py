@@ -1,15 +1,12 @@
-"""A period's figures and charts, for the report and the dashboard's overview."""
+"""The report: one HTML file about a period, from a store or from recordings."""
 
 import sqlite3
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from markupsafe import Markup
 
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.places import Places
@@ -19,15 +16,15 @@ from drivenorm.engine.anomaly.limits import RollingDays
 from drivenorm.engine.anomaly.presets import PRESETS
 from drivenorm.engine.anomaly.table import empty_table, merged
 from drivenorm.kernels.structs import Floats
-from drivenorm.scanning.evaluate import Estimate, rate
 from drivenorm.settings import SPEED_UNITS, Settings
 from drivenorm.state.database import State
-from drivenorm.web import periods
-from drivenorm.web.charts import daily_chart, limits_chart
-from drivenorm.web.maps import Map
+from drivenorm.web.figures import ROUND_SPEEDS, Figures, fleet_figures, period_chart
+from drivenorm.web.graphics.charts import limits_chart
+from drivenorm.web.graphics.maps import Map
 from drivenorm.web.pages import Pages
 
 TITLES = ("Braking", "Accelerating", "Turning")
+MAX_ROWS, MAX_EVENTS, MAX_PLACES, MAX_LIMIT_CHARTS = 5000, 12, 10, 12
 _TOP_MPH = 80
 
 
@@ -59,49 +56,6 @@ def _by_title(limits: Floats) -> Floats:
     return np.column_stack([limits[:, 1], limits[:, 0], np.fmax(limits[:, 2], limits[:, 3])])[
         :_TOP_MPH
     ]
-
-
-MAX_ROWS, MAX_EVENTS, MAX_PLACES, MAX_LIMIT_CHARTS = 5000, 12, 10, 12
-_SHOWN_SPEEDS = {"mph": (15, 30, 45, 60), "km/h": (25, 50, 75, 100)}
-
-
-@dataclass(frozen=True)
-class Figures:
-    """The hours and flag rate of one driver, one vehicle or the fleet."""
-
-    name: str
-    totals: Counter[str]
-    min_hours: float
-
-    @property
-    def hours(self) -> float:
-        return self.totals["seconds"] / 3600
-
-    @property
-    def counted(self) -> int:
-        """The flags in the rate: those that are confirmed, or not yet reviewed."""
-        return self.totals["unreviewed"] + self.totals["confirmed"]
-
-    @property
-    def per_hour(self) -> Estimate | None:
-        """Flags per judged hour. Hours that were not judged could not raise a flag."""
-        judged = self.totals["judged"] / 3600
-        return rate(self.counted, judged) if judged and judged >= self.min_hours else None
-
-    def share(self, amount: str) -> float:
-        return self.totals[amount] / self.totals["seconds"] if self.totals["seconds"] else 0.0
-
-
-def fleet_figures(db: sqlite3.Connection, scope: Scope, min_hours: float) -> Figures:
-    return Figures("", queries.totals(db, scope).get("", Counter()), min_hours)
-
-
-def period_chart(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Markup:
-    days = []
-    for first, start, end in periods.steps(scope.start, scope.end, zone):
-        figures = fleet_figures(db, replace(scope, start=start, end=end), 0)
-        days.append((first, round(figures.hours, 3), figures.totals["flag"]))
-    return daily_chart(tuple(days))
 
 
 class Recording(NamedTuple):
@@ -165,7 +119,7 @@ def _places(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> dict[str, A
 
 def _limits(state: State, unit: str) -> dict[str, Any]:
     own, population = limits_in(state)
-    bins = [int(speed * (SPEED_UNITS[unit] / MPH)) for speed in _SHOWN_SPEEDS[unit]]
+    bins = [int(speed * (SPEED_UNITS[unit] / MPH)) for speed in ROUND_SPEEDS[unit]]
     busiest = sorted(own, key=lambda limits: -limits.samples)
     return {
         "uses_prior": PRESETS[state.method.preset].uses_prior,
@@ -178,7 +132,7 @@ def _limits(state: State, unit: str) -> dict[str, Any]:
         ],
         "count": len(own),
         "titles": TITLES,
-        "speeds": _SHOWN_SPEEDS[unit],
+        "speeds": ROUND_SPEEDS[unit],
         "rows": [
             (name, limits[bins, :].T.ravel())
             for name, limits in [

@@ -2,23 +2,25 @@
 
 import asyncio
 import contextlib
+import functools
 import socket
 import ssl
 from collections.abc import Callable, Iterator
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 
 from drivenorm.certificates import load_identity
 from drivenorm.cloud.store.database import open_store
 from drivenorm.errors import UserError
 from drivenorm.settings import Settings, read_password
-from drivenorm.web.error_pages import error_handlers
+from drivenorm.web.error_pages import error_page
 from drivenorm.web.guards import Guard
-from drivenorm.web.maps import tiles_of
 from drivenorm.web.plan.view import Plan
-from drivenorm.web.views import Views
+from drivenorm.web.site import Site
+from drivenorm.web.views.routes import routes
 
 
 class _Server(uvicorn.Server):
@@ -37,11 +39,14 @@ async def run_dashboard(settings: Settings, on_ready: Callable[[str], None]) -> 
     load_identity(trial, "dashboard", settings.dashboard_cert, settings.dashboard_key)
     with open_store(settings.state, create=True):
         pass
-    plan = Plan(settings) if settings.broker else None
+    site = Site(settings)
+    plan = Plan(site) if settings.broker else None
     app = Starlette(
-        routes=Views(settings, plan).routes,
-        middleware=[Middleware(Guard, password, tiles_of(settings))],
-        exception_handlers=error_handlers(settings),
+        routes=routes(site, plan),
+        middleware=[Middleware(Guard, site, password)],
+        exception_handlers=dict.fromkeys(
+            (HTTPException, UserError, Exception), functools.partial(error_page, site)
+        ),
     )
     config = uvicorn.Config(
         app,

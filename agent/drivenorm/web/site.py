@@ -16,11 +16,11 @@ from starlette.responses import HTMLResponse, Response
 
 from drivenorm.clock import DAY_S
 from drivenorm.cloud import outages
-from drivenorm.cloud.fleet import CONDITIONS
+from drivenorm.cloud.fleet import CONDITIONS, Vehicle, read_fleet
 from drivenorm.cloud.ingest import HEARTBEAT_S
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.database import open_store
-from drivenorm.cloud.store.queries import Scope
+from drivenorm.cloud.store.queries import Owner, Scope, StoredEpisode
 from drivenorm.settings import Settings, normal_name
 from drivenorm.web import periods
 from drivenorm.web.pages import Pages
@@ -28,7 +28,6 @@ from drivenorm.web.pages import Pages
 PAGE_SIZE = 50
 MAX_DAYS = 100_000
 PERIODS = {1: "Day", 7: "Week", 30: "30 days", 365: "Year"}
-NO_SUCH_EVENT = "There is no such event. It may have been erased."
 _PERIOD = ("days", "from", "to")
 _FILTERS = (*_PERIOD, "vehicle", "driver", "order", "unreviewed")
 _NOT_KEPT = dict.fromkeys(["page", "saved", "reviewed"])
@@ -36,9 +35,9 @@ T = TypeVar("T")
 
 
 class Site:
-    def __init__(self, settings: Settings, *, has_plan: bool = False) -> None:
-        self.settings, self.zone, self._has_plan = settings, settings.time_zone, has_plan
-        self._pages = Pages(self.zone, settings.speed_unit)
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.zone = settings, settings.time_zone
+        self.pages = Pages(self.zone, settings.speed_unit)
 
     def store(self) -> AbstractContextManager[sqlite3.Connection]:
         return open_store(self.settings.state)
@@ -96,10 +95,10 @@ class Site:
             "flag_lists": lists,
             "conditions": CONDITIONS,
         }
-        about = {"here": name, "given": given, "link": link, "has_plan": self._has_plan}
+        about = {"here": name, "given": given, "link": link, "has_plan": bool(self.settings.broker)}
         about["with_filters"] = functools.partial(with_filters, request)
-        about["with_period"] = functools.partial(_address, request, _PERIOD)
-        return HTMLResponse(self._pages.render(name, **common, **about, **values))
+        about["with_period"] = functools.partial(with_period, request)
+        return HTMLResponse(self.pages.render(name, **common, **about, **values))
 
 
 class Page(NamedTuple):
@@ -120,8 +119,7 @@ class Page(NamedTuple):
 
     def controls(self, total: int) -> dict[str, Any]:
         """The values that the links to a list's other pages need."""
-        last = math.ceil(total / self.size)
-        return {"page": self.number, "has_more": self.has_next(total), "last_page": last}
+        return {"page": self.number, "last_page": math.ceil(total / self.size)}
 
 
 def is_stale(metadata: dict[str, Any]) -> bool:
@@ -140,6 +138,10 @@ def only_unreviewed(request: Request) -> bool:
 def with_filters(request: Request, path: str, **changes: Any) -> str:
     """The address of `path`, with the request's period, owners and order."""
     return _address(request, _FILTERS, path, **changes)
+
+
+def with_period(request: Request, path: str, **changes: Any) -> str:
+    return _address(request, _PERIOD, path, **changes)
 
 
 def _address(request: Request, kept: tuple[str, ...], path: str, **changes: Any) -> str:
@@ -171,6 +173,25 @@ def date(request: Request, parameter: str) -> datetime.date | None:
 
 def episode_id(request: Request) -> int:
     return min(int(request.path_params["id"]), 2**63 - 1)
+
+
+def requested_episode(request: Request, db: sqlite3.Connection) -> StoredEpisode:
+    if not (episode := queries.episode(db, episode_id(request))):
+        raise HTTPException(404, "There is no such event. It may have been erased.")
+    return episode
+
+
+def requested_fleet(request: Request, db: sqlite3.Connection) -> list[Vehicle]:
+    """The vehicles whose names contain `name`."""
+    wanted = name_in(request, "name").casefold()
+    return [each for each in read_fleet(db, time.time()) if wanted in each.name.casefold()]
+
+
+def requested_name(request: Request, db: sqlite3.Connection, owner: Owner) -> str:
+    """The vehicle or driver that a page is about."""
+    if not ((name := name_in(request, owner)) and queries.has_owner(db, owner, name)):
+        raise HTTPException(404, f"There is no such {owner}. It may have been erased.")
+    return name
 
 
 def _number(request: Request, parameter: str, default: int) -> int:

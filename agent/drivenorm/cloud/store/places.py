@@ -15,7 +15,7 @@ from drivenorm.cloud.store.clustering import EARTH_RADIUS_M, RADIUS_M, clusters,
 from drivenorm.cloud.store.queries import Scope, StoredEpisode
 
 NEARBY_M = 200.0
-_HAPPENED = "lat IS NOT NULL AND verdict IS NOT 'sensor_error'"
+_COUNTED = "lat IS NOT NULL AND verdict IS NOT 'sensor_error' AND verdict IS NOT 'trivial'"
 _COLUMNS = {
     "id": pl.Int64,
     "start": pl.Float64,
@@ -99,7 +99,7 @@ def _placed_episodes(db: sqlite3.Connection, scope: Scope) -> pl.DataFrame:
     query = f"""
         SELECT {", ".join(_COLUMNS)}
         FROM episodes {scope.index("episodes", "INDEXED BY episodes_with_place")}
-        WHERE start >= :start AND start < :end AND {_HAPPENED} {scope.owner_filter("episodes")}
+        WHERE start >= :start AND start < :end AND {_COUNTED} {scope.owner_filter("episodes")}
     """
     rows, parts = db.execute(query, scope.values), [pl.DataFrame(schema=_COLUMNS)]
     while batch := rows.fetchmany(_BATCH_ROWS):
@@ -161,7 +161,7 @@ def nearby(db: sqlite3.Connection, episode: StoredEpisode, limit: int) -> list[S
     east = "min(abs(lon - :lon), 360 - abs(lon - :lon)) * :shrink"
     query = f"""
         SELECT id, max(id = encounter) FROM episodes INDEXED BY episodes_by_place
-        WHERE lat BETWEEN :lat - :reach AND :lat + :reach AND {_HAPPENED}
+        WHERE lat BETWEEN :lat - :reach AND :lat + :reach AND {_COUNTED}
             AND (lat - :lat) * (lat - :lat) + {east} * {east} <= :reach * :reach
             AND coalesce(encounter, id)
                 != (SELECT coalesce(encounter, id) FROM episodes WHERE id = :id)

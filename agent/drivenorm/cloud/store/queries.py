@@ -368,6 +368,15 @@ def is_known(db: sqlite3.Connection, vehicle: str) -> bool:
     return bool(db.execute("SELECT 1 FROM vehicles WHERE name = ?", [vehicle]).fetchone())
 
 
+def has_owner(db: sqlite3.Connection, owner: Owner, name: str) -> bool:
+    if owner == "vehicle":
+        return is_known(db, name) or bool(daemon(db, name))
+    query = """
+        SELECT 1 FROM trips WHERE driver = ?1 UNION ALL SELECT 1 FROM episodes WHERE driver = ?1
+    """
+    return bool(db.execute(query, [name]).fetchone())
+
+
 def _daemons(rows: sqlite3.Cursor) -> list[Daemon]:
     return [
         Daemon(name, at, bool(online), msgspec.json.decode(health, type=Health))

@@ -15,10 +15,8 @@ from drivenorm.mqtt.broker import local_broker
 from drivenorm.mqtt.inbox import Inbox
 from drivenorm.mqtt.subscriber import Subscriber
 from drivenorm.mqtt.topics import Topics
-from drivenorm.settings import Settings
 from drivenorm.vehicle.feed import Feed
 from drivenorm.vehicle.intake import Intake
-from drivenorm.web.pages import Pages
 from drivenorm.web.plan.agents import Agents
 from drivenorm.web.plan.drawing import RADIUS, draw
 from drivenorm.web.plan.traffic import Traffic
@@ -31,9 +29,8 @@ _STEP_S = 0.05
 class Plan:
     """Its handlers are coroutines, so that they read the state between two steps of `run`."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._site = settings, Site(settings, has_plan=True)
-        self._pages = Pages(settings.time_zone, settings.speed_unit)
+    def __init__(self, site: Site) -> None:
+        self._site, settings = site, site.settings
         self._topics, self._broker = Topics(settings.prefix), local_broker(settings)
         self._traffic, self._agents = Traffic(), Agents(self._topics)
         self._feed, self._inbox = Feed(settings), Inbox()
@@ -69,7 +66,7 @@ class Plan:
         return await run_in_threadpool(render)
 
     async def scene(self, request: Request) -> Response:
-        return HTMLResponse(self._pages.render("plan_scene", **self._scene(request)))
+        return HTMLResponse(self._site.pages.render("plan_scene", **self._scene(request)))
 
     def _hosts(self) -> list[str]:
         """Those with an agent first."""
@@ -77,7 +74,8 @@ class Plan:
         return sorted(self._traffic.hosts, key=lambda host: not self._agents.health_of(host, now))
 
     def _scene(self, request: Request) -> dict[str, Any]:
-        host = name_in(request, "host") or self._settings.vehicle or next(iter(self._hosts()), "")
+        own = self._site.settings.vehicle
+        host = name_in(request, "host") or own or next(iter(self._hosts()), "")
         asked, now = request.query_params.get("reach", ""), time.monotonic()
         reach = int(asked if asked in _REACHES_M else _USUAL_REACH_M)
         warnings = self._agents.warnings_of(host)

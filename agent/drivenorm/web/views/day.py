@@ -1,11 +1,11 @@
 """The page of one vehicle's day: a time line, its trips and events, and the minutes at a time."""
 
 import datetime
+import functools
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
 from starlette.exceptions import HTTPException
@@ -16,9 +16,9 @@ from drivenorm.clock import DAY_S
 from drivenorm.cloud.store import queries, trips
 from drivenorm.cloud.store.queries import Scope, StoredEpisode
 from drivenorm.cloud.store.trips import Minute, StoredTrip, minute_of
+from drivenorm.web.graphics.timeline import Timeline
 from drivenorm.web.periods import local, midnight
-from drivenorm.web.site import Site, date, name_in
-from drivenorm.web.timeline import Timeline
+from drivenorm.web.site import Site, date, requested_name, with_period
 
 MAX_EVENTS = 200
 AROUND_S = 5 * 60  # the table reaches this far to each side of the chosen minute
@@ -35,10 +35,9 @@ class Row(NamedTuple):
 
 
 def vehicle_day(site: Site, request: Request) -> Response:
-    vehicle, zone = name_in(request, "vehicle"), site.zone
+    zone = site.zone
     with site.store() as db:
-        if not (queries.is_known(db, vehicle) or queries.daemon(db, vehicle)):
-            raise HTTPException(404, "There is no such vehicle. It may have been erased.")
+        vehicle = requested_name(request, db, "vehicle")
         day, chosen = _requested(request, db, vehicle, zone)
         start, end = midnight(day, zone), midnight(day + _ONE_DAY, zone)
         driven = trips.between(db, vehicle, start, end)
@@ -78,7 +77,7 @@ def vehicle_day(site: Site, request: Request) -> Response:
             around_s=AROUND_S,
             clock=clock,
             hour_minute=lambda t: f"{local(t, zone):%H:%M}",
-            day_link=lambda **where: f"/day?{urlencode({'vehicle': vehicle} | where)}",
+            day_link=functools.partial(with_period, request, "/day", vehicle=vehicle),
         )
 
 
@@ -93,9 +92,11 @@ def _requested(
         if not (t.isascii() and t.isdigit() and len(t) <= 10):
             raise HTTPException(400, "Write t as whole seconds since 1970.")
         return local(int(t), zone).date(), [minute_of(int(t))]
-    now = time.time()
-    latest = queries.latest_time(db, now + DAY_S, vehicle)
-    day = date(request, "date") or local(now if latest is None else latest, zone).date()
+    if not (day := date(request, "date")):  # the vehicle's latest, up to the end of the period
+        now, last = time.time(), date(request, "to")
+        until = midnight(last + _ONE_DAY, zone) - 1 if last else now + DAY_S
+        latest = queries.latest_time(db, until, vehicle)
+        day = local(min(now, until) if latest is None else latest, zone).date()
     if not (at := request.query_params.get("at", "").strip()):
         return day, None
     try:

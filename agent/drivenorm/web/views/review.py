@@ -16,15 +16,15 @@ from starlette.routing import Route
 from drivenorm.cloud.store import near_crashes, queries, writes
 from drivenorm.cloud.store.queries import Order, Owner, Scope, StoredEpisode
 from drivenorm.web.guards import login_name
-from drivenorm.web.places import PlaceViews
 from drivenorm.web.site import (
-    NO_SUCH_EVENT,
     Site,
     episode_id,
     only_unreviewed,
+    requested_episode,
     requested_page,
     with_filters,
 )
+from drivenorm.web.views.places import PlaceViews
 
 _MAX_FORM_BYTES = 16 * writes.MAX_NOTE
 
@@ -84,7 +84,7 @@ class ReviewViews:
     def event(self, request: Request) -> Response:
         with self._site.store() as db:
             db.execute("BEGIN")  # so that the form's version is that of the verdict it shows
-            return self._page(request, db, _episode(request, db))
+            return self._page(request, db, requested_episode(request, db))
 
     def next_in_queue(self, request: Request) -> Response:
         with self._site.store() as db:
@@ -103,7 +103,7 @@ class ReviewViews:
         draft = Draft(form.get("verdict"), form.get("note", "").replace("\r\n", "\n").strip())
         with self._site.store() as db:
             db.execute("BEGIN IMMEDIATE")  # so that nobody saves between the check and the write
-            episode = _episode(request, db)
+            episode = requested_episode(request, db)
             history = queries.reviews(db, episode.id)
             if "version" not in form:  # a program, which may not have read the note
                 draft = draft._replace(note=_joined(episode.note, draft.note))
@@ -168,12 +168,6 @@ def backlog(db: sqlite3.Connection, scope: Scope, waiting: int) -> Backlog:
         return Backlog(waiting)
     always = replace(scope, start=-inf, end=inf)
     return Backlog(0, queries.count(db, always).unreviewed, queries.clamp_to_data(db, always))
-
-
-def _episode(request: Request, db: sqlite3.Connection) -> StoredEpisode:
-    if not (episode := queries.episode(db, episode_id(request))):
-        raise HTTPException(404, NO_SUCH_EVENT)
-    return episode
 
 
 def _order(request: Request) -> Order:

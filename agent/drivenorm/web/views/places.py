@@ -12,7 +12,7 @@ from starlette.routing import Route
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.places import NEARBY_M, Places, nearby
 from drivenorm.cloud.store.queries import StoredEpisode
-from drivenorm.web.maps import STREET_ZOOM, ZOOMS, Map, tiles_of
+from drivenorm.web.graphics.maps import STREET_ZOOM, ZOOMS, Map, tiles_of
 from drivenorm.web.site import Page, Site, episode_id, requested_page
 
 _PLACES_A_PAGE, _MAX_NEARBY = 20, 50

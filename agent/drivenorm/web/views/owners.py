@@ -1,33 +1,29 @@
 """The page of one vehicle or one driver: its rate, its trend and its limits."""
 
 import datetime
-import sqlite3
 from collections.abc import Iterator
 from dataclasses import replace
 from zoneinfo import ZoneInfo
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from drivenorm.cloud.store import limits, queries
 from drivenorm.cloud.store.queries import Owner, Scope
 from drivenorm.settings import SPEED_UNITS
+from drivenorm.web.figures import ROUND_SPEEDS, Figures, fleet_figures, period_chart
 from drivenorm.web.periods import local, midnight
-from drivenorm.web.report import Figures, fleet_figures, period_chart
-from drivenorm.web.site import Site, name_in
+from drivenorm.web.site import Site, name_in, requested_name
 
 MAX_EVENTS, EARLIER_PERIODS = 5, 3
-_BANDS = {"mph": (15, 30, 45, 60), "km/h": (25, 50, 75, 100)}
 
 
 def owner_page(site: Site, owner: Owner, request: Request) -> Response:
-    name, settings = name_in(request, owner), site.settings
+    settings = site.settings
     other: Owner = "driver" if owner == "vehicle" else "vehicle"
-    edges = _BANDS[settings.speed_unit]
+    edges = ROUND_SPEEDS[settings.speed_unit]
     with site.store() as db:
-        if not (name and _is_known(db, owner, name)):
-            raise HTTPException(404, f"There is no such {owner}. It may have been erased.")
+        name = requested_name(request, db, owner)
         scope, period = site.period(request, db)
         spans = scope, *_earlier(scope, site.zone)
         return site.render(
@@ -55,15 +51,6 @@ def owner_page(site: Site, owner: Owner, request: Request) -> Response:
             ],
             max_trips=limits.MAX_TRIPS,
         )
-
-
-def _is_known(db: sqlite3.Connection, owner: Owner, name: str) -> bool:
-    if owner == "vehicle":
-        return queries.is_known(db, name) or bool(queries.daemon(db, name))
-    query = """
-        SELECT 1 FROM trips WHERE driver = ?1 UNION ALL SELECT 1 FROM episodes WHERE driver = ?1
-    """
-    return bool(db.execute(query, [name]).fetchone())
 
 
 def _earlier(scope: Scope, zone: ZoneInfo) -> Iterator[Scope]:

@@ -1,0 +1,1 @@
+"""Charts, maps and time lines, which the templates put on a page."""
