@@ -53,6 +53,7 @@ def test_xer_equals_uper(data, name):
     [
         f"\ufefftimestamp,kind,psid,payload\r\n{LINE}",
         f'"1512500403618";"in";"32";"{FRAME}"',
+        f"{FRAME},32,in,1512500403618",
         f"in\t32\t1512500403.618\t{FRAME}",
         f"2017-12-05T19:00:03.618Z,in,32,<?xml version='1.0'?>{BSM}",
         "<OdeAsn1Data><metadata><odeReceivedAt>2017-12-05T19:00:04Z</odeReceivedAt></metadata>"

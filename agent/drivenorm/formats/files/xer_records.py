@@ -23,7 +23,8 @@ _TAG = re.compile(
 )
 _LONGEST_TAG = 1024
 _MESSAGE_ID = re.compile(rb"<messageId>\s*(\d{1,5})\s*<")
-_COLUMNS = re.compile(rb"[\r\n]([^<\r\n]*+)[^\r\n]*+\Z")
+_BEFORE = re.compile(rb"[\r\n]([^<\r\n]*+)[^\r\n]*+\Z")
+_AFTER = re.compile(rb"[^<>\r\n]*+(?=[\r\n])")
 
 
 def recognises(head: bytes) -> bool:
@@ -35,6 +36,7 @@ def read(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded
     while chunk := reader.peek(_CHUNK):
         reader.advance(len(chunk))
         yield _decode(*splitter.feed(chunk), faults, name)  # even if empty: the caller may give up
+    yield _decode(*splitter.feed(b"\n" * MAX_COLUMNS), faults, name)
     splitter.abandon("malformed")
 
 
@@ -53,15 +55,16 @@ class _Splitter:
         self._is_oversized = False
 
     def feed(self, chunk: bytes) -> tuple[list[int], list[bytes]]:
-        """The line that each message starts on, and the message after the columns before it."""
+        """The line that each message starts on, and the message with its other columns."""
         self._text += chunk
         lines, messages = [], []
-        for tag in _TAG.finditer(self._text, self._searched):
+        horizon = len(self._text) - MAX_COLUMNS  # so that the columns after a tag are in
+        for tag in _TAG.finditer(self._text, self._searched, horizon):
             self._searched = tag.end()
             if message := self._take(tag):
                 lines.append(self._line)
                 messages.append(message)
-        self._searched = max(self._searched, len(self._text) - _LONGEST_TAG)
+        self._searched = max(self._searched, horizon - _LONGEST_TAG)
         self._check_size(self._searched)
         if self._root is None or self._is_oversized:
             self._move_to(self._searched)
@@ -94,7 +97,7 @@ class _Splitter:
             return None
         self._check_size(tag.end())
         self._root = None
-        return None if self._is_oversized else self._columns() + self._text[self._start : tag.end()]
+        return None if self._is_oversized else self._with_columns(self._start, tag.end())
 
     def _check_size(self, end: int) -> None:
         if self._root and not self._is_oversized and end - self._start > MAX_PAYLOAD:
@@ -105,9 +108,10 @@ class _Splitter:
                 self.abandon("oversized")
             self._is_oversized = True
 
-    def _columns(self) -> bytes:
-        line = _COLUMNS.search(self._text, max(0, self._start - MAX_COLUMNS), self._start)
-        return line[1] if line else b""
+    def _with_columns(self, start: int, end: int) -> bytes:
+        before = _BEFORE.search(self._text, max(0, start - MAX_COLUMNS), start)
+        after = _AFTER.match(self._text, end, end + MAX_COLUMNS)
+        return (before[1] if before else b"") + self._text[start : after.end() if after else end]
 
     def _move_to(self, at: int) -> None:
         self._line += self._text.count(b"\n", self._start, at)

@@ -15,7 +15,7 @@ from drivenorm.formats.wire.decoded import Decoded
 from drivenorm.formats.wire.j2735.layout import EVENT_BITS
 
 MAX_DEPTH = 64
-MAX_COLUMNS = 256  # bytes of a log's own before a message
+MAX_COLUMNS = 256  # bytes of a log's own on either side of a message
 
 _START = re.compile(rb"\s*+(\d{10}[\t -;=-~]{0,%d}+)?<[?!A-Za-z]" % MAX_COLUMNS)
 _TIME_CELL = re.compile(
@@ -30,7 +30,7 @@ def is_xer(payload: bytes) -> bool:
 
 
 def decode(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
-    """Each payload is one XML document, perhaps after a log's columns with the time in them."""
+    """Each payload is one XML document, perhaps among a log's columns with the time in them."""
     decoded = ode.decode(payloads, faults, where, _parse)
     t = decoded.values[:, 0]
     undated = np.isnan(t)
@@ -40,7 +40,8 @@ def decode(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
 
 def _logged_time(payload: bytes) -> float:
     """Unix time in seconds, milliseconds or finer, which its length tells apart; or ISO 8601."""
-    for digits, spelled in _TIME_CELL.findall(payload[:MAX_COLUMNS].partition(b"<")[0]):
+    columns = payload[: payload.find(b"<")], payload[payload.rfind(b">") + 1 :]
+    for digits, spelled in _TIME_CELL.findall(b"%b,%b," % columns, 0, 3 * MAX_COLUMNS):
         t = int(digits) / 10 ** (len(digits) - 10) if digits else ode.unix_time(spelled.decode())
         if ITS_EPOCH <= t < _YEAR_2100:
             return float(t)
@@ -55,7 +56,7 @@ def _parse(payload: bytes) -> ode.Record:
     parser.StartElementHandler, parser.EndElementHandler = tree.open, tree.close
     parser.CharacterDataHandler = tree.texts.append
     try:
-        parser.Parse(payload[payload.find(b"<") :].rstrip(b"\0"), True)
+        parser.Parse(payload[payload.find(b"<") : payload.rfind(b">") + 1], True)
     except expat.ExpatError as error:
         raise ValueError(f"XML: {expat.ErrorString(error.code)}") from None
     ((name, content),) = tree.document.items()
