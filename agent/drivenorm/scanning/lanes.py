@@ -29,7 +29,7 @@ NewRunner = Callable[[History, SecondsSink | None, Listener], Runner]
 class _Results:
     def __init__(self) -> None:
         self.events: list[AnyEvent] = []
-        self.seconds: list[tuple[list[str], Records]] = []
+        self.seconds: list[tuple[list[tuple[str, str]], Records]] = []
         self.statuses: list[VehicleStatus] = []
 
 
@@ -56,8 +56,8 @@ class _Lane(Listener):
     def status_changed(self, status: VehicleStatus) -> None:
         self._results.statuses.append(status)
 
-    def _take_seconds(self, vehicles: list[str], seconds: Records) -> None:
-        self._results.seconds.append((vehicles, seconds))
+    def _take_seconds(self, owners: list[tuple[str, str]], seconds: Records) -> None:
+        self._results.seconds.append((owners, seconds))
 
     def _judge(self, batch: Batch | None) -> _Results:
         self._results = results = _Results()
