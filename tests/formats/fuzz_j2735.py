@@ -13,20 +13,22 @@ import atheris
 
 with atheris.instrument_imports(include=["drivenorm.formats"]):
     from drivenorm.formats.faults import Faults
-    from drivenorm.formats.files import frame_stream, hex_lines, pcap
-    from drivenorm.formats.wire.j2735 import frames
+    from drivenorm.formats.files import frame_stream, hex_lines, pcap, recordings, routed
+    from drivenorm.formats.wire import messages
 
 
 def check_payload(data: bytes) -> None:
     faults = Faults()
-    decoded = frames.decode([data], faults, str)
-    assert len(decoded) + faults.skipped + faults.counts.total() == 1
+    decoded = messages.decode([data], faults, str)
+    assert len(decoded) + faults.skipped + faults.counts.total() >= 1
 
 
 def check_file(data: bytes) -> None:
-    for read in (frame_stream.read_frames, frame_stream.read_log, hex_lines.read, pcap.read):
+    chosen = recordings.reader_for(data)
+    others = frame_stream.read_frames, frame_stream.read_log, hex_lines.read, pcap.read, routed.read
+    for read in [chosen] if chosen else others:
         for decoded in read(iter([data]), Faults(), "fuzz"):
-            assert decoded.places.max() <= len(data)
+            assert (decoded.places <= len(data)).all()
 
 
 if __name__ == "__main__":

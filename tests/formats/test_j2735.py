@@ -4,7 +4,6 @@ import math
 import os
 import random
 import re
-import struct
 import subprocess
 import sys
 from datetime import datetime
@@ -20,8 +19,20 @@ from drivenorm.bsm import BOOLEAN_FIELDS, FIELDS, Batch, Categorical
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.files import frame_stream
 from drivenorm.formats.files.recordings import read_json, reader_for
-from drivenorm.formats.wire.decoded import Decoded, Role
+from drivenorm.formats.wire.decoded import Role
 from drivenorm.formats.wire.j2735 import encoding, frames
+from support.j2735 import (
+    SPAT,
+    WRAPPERS,
+    frame,
+    logged,
+    numbers,
+    over_ip4,
+    over_ip6,
+    read,
+    signed,
+    wsmp,
+)
 
 # By field: the standard's name, codes to a unit, the lowest and highest, and unavailable.
 CODES = {
@@ -37,57 +48,11 @@ CODES = {
     "width": ("size/width", 100, 1, 1023, 0),
     "accuracy": ("accuracy/semiMajor", 20, 1, 254, 255),
 }
-SPAT = b"\x00\x13\x04spat"
-SIGNING = b"\x40\x01\x20" + (5 * 10**14).to_bytes(8) + b"\x80digest..\x80\x82" + b"s" * 64
-
-
-def frame(number):
-    values = np.array([[number, 10, 90, 1, -1, 2, 42, -83, 200, 4.5, 1.8, 1, 1.5, 0]], float)
-    return encoding.encode(
-        Batch(values, Categorical.of(["car"]), Categorical.of([f"{number:08X}"]))
-    )[0]
-
-
-def unsecured(content):
-    return b"\x03\x80" + bytes([len(content)]) + content
-
-
-def signed(content):
-    return b"\x03\x81\x00\x40" + unsecured(content) + SIGNING
-
-
-def wsmp(content, header=b"\x03\x00\x20"):
-    return header + (0x8000 | len(content)).to_bytes(2) + content
-
-
-def logged(content):
-    return struct.pack("<B16xIHxH", 1, 1_700_000_000, 250, len(content)) + content
-
-
-WRAPPERS = {
-    "bare": bytes,
-    "unsecured": unsecured,
-    "signed": signed,
-    "wsmp": wsmp,
-    "wsmp signed": lambda content: wsmp(signed(content)),
-    "long psid": lambda content: wsmp(content, b"\x03\x00\xe0\x00\x00\x14"),
-    "options": lambda content: wsmp(content, b"\x0b\x02\x04\x02\x00\x14\x0f\x01\xac\x00\x80\x02"),
-}
-
-
-def read(content, block=1 << 20, reader=None):
-    faults = Faults()
-    blocks = (content[at : at + block] for at in range(0, len(content), block))
-    return Decoded.merged(list((reader or reader_for(content))(blocks, faults, "file"))), faults
 
 
 def sample(data, name):
     content = (data / "uper" / name).read_bytes()
     return gzip.decompress(content) if name.endswith(".gz") else content
-
-
-def numbers(decoded):
-    return [int(id_, 16) for id_ in decoded.ids]
 
 
 def assert_matches(decoded, row, text_at):
@@ -238,14 +203,6 @@ def test_hex_lines_as_people_save_them(encoding, end):
     assert faults.examples == ["file:3: malformed", "file:5: malformed"]
 
 
-def over_ip4(payload):
-    return bytes(dpkt.ip.IP(p=17, data=dpkt.udp.UDP(data=payload)))
-
-
-def over_ip6(payload):
-    return bytes(dpkt.ip6.IP6(nxt=17, plen=8 + len(payload), data=dpkt.udp.UDP(data=payload)))
-
-
 @pytest.mark.parametrize("writer", [dpkt.pcap.Writer, dpkt.pcapng.Writer])
 @pytest.mark.parametrize(
     ("link", "header", "carry"),
@@ -297,9 +254,8 @@ def mutate_and_read(rounds):
 
 def test_no_mutant_is_read_out_of_bounds():
     """Uncompiled, the kernels index plain bytes, which check their bounds."""
-    subprocess.run(
-        [sys.executable, __file__], env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True
-    )
+    plain = {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, __file__], env=os.environ | plain, check=True)
 
 
 def test_the_daemon_loads_no_heavy_library_for_frames():

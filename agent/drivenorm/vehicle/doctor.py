@@ -18,7 +18,7 @@ from drivenorm.engine.advice import problems_of
 from drivenorm.engine.runner import Listener, Runner
 from drivenorm.errors import UserError
 from drivenorm.events import AnyEvent, Status, Trip, VehicleStatus
-from drivenorm.formats.wire.messages import format_of, load_kernels
+from drivenorm.formats.wire.messages import load_kernels, name_of
 from drivenorm.mqtt.broker import Broker, LinkError, cloud_broker, local_broker
 from drivenorm.mqtt.embedded import own_broker
 from drivenorm.mqtt.session import open_session
@@ -101,7 +101,7 @@ async def examine(settings: Settings, seconds: float) -> AsyncIterator[Finding]:
 
 async def _listen(feed: Feed, intake: Intake, runner: Runner, heard: Heard, seconds: float) -> None:
     async for messages in arrivals(feed, seconds):
-        heard.formats.update(format_of(payload) for _, payload, _ in messages)
+        heard.formats.update(name_of(payload) for _, payload, _ in messages)
         heard.topics.update(topic for topic, _, _ in messages)
         for item in intake.read(messages, now := time.monotonic()):
             if isinstance(item, Batch):

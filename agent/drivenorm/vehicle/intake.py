@@ -80,7 +80,7 @@ class Intake:
             )
         if not (decoded := formats.decode(payloads, faults, topics.__getitem__)):
             return
-        if len(decoded) < len(payloads):
+        if not np.array_equal(decoded.places, np.arange(len(payloads))):
             origins = [origins[place] for place in decoded.places.tolist()]
         senders = name_senders(decoded, origins)
         if not np.isnan(decoded.sec_marks).all():

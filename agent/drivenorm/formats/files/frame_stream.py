@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from drivenorm.formats.containers import BlockReader
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.files.obu_log import read_record
-from drivenorm.formats.wire.decoded import Decoded
+from drivenorm.formats.files.obu_log import RECEIVED, read_record
+from drivenorm.formats.wire.decoded import Decoded, Role
 from drivenorm.formats.wire.j2735.bits import Cursor, aim, take
 from drivenorm.formats.wire.j2735.layout import BSM_ID
 from drivenorm.formats.wire.j2735.uper import Message, Verdict, collect
@@ -51,11 +51,15 @@ def coverage(head: bytes, *, logged: bool) -> float:
 
 def _read(blocks: Iterator[bytes], faults: Faults, name: str, *, logged: bool) -> Iterator[Decoded]:
     reader, walk = BlockReader(blocks), Walk.new(logged=logged)
+    is_rx_log = False
     while data := reader.peek(_CHUNK):
         stop = len(data) - _LOOKAHEAD if len(data) == _CHUNK else len(data)
         messages = _step(data, stop, walk)
         messages["place"] += reader.offset
         reader.advance(int(walk.at))
+        sources = messages["source"][messages["verdict"] <= Verdict.OTHER_TYPE]
+        if is_rx_log := is_rx_log or bool((sources > RECEIVED).any()):
+            messages["role"] = Role.REMOTE  # there, a zero does not mean "sent"
         if decoded := collect(messages, faults, lambda offset: f"{name} at byte {offset}"):
             yield decoded
 
@@ -94,7 +98,9 @@ def _find_end(data: bytes, walk: Walk, message: Message) -> None:
 
     A truncated message can still parse, by taking the start of the next one as its own end.
     """
-    inside, end = int(message.frame) + 1, int(message.end)
+    # With nothing to confirm its length, the cut may even lie in the message's wrappers.
+    is_vague = message.verdict == Verdict.OTHER_TYPE and not message.filled
+    inside, end = int(message.place if is_vague else message.frame) + 1, int(message.end)
     if message.open_ended:
         message.end = _find_sync_point(data, inside, min(end + MAX_CERTIFICATE, len(data)), walk)
     elif end < len(data) and not _next_is_intact(data, walk, message):

@@ -6,15 +6,20 @@ import itertools
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from drivenorm.formats.containers import BlockReader
 from drivenorm.formats.faults import Faults
+from drivenorm.formats.wire import envelopes
 from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded
 from drivenorm.formats.wire.j2735 import frames
-from drivenorm.formats.wire.j2735.uper import Verdict, collect
+from drivenorm.formats.wire.j2735.uper import RECOGNISED, collect
 
 MAX_LINE = 4 * MAX_PAYLOAD  # room for a space between bytes
 _CHUNK = 1 << 18
-_HEX = re.compile(r'(?:\w++=)?"?(?:0x)?([0-9a-f]++)"?', re.IGNORECASE)
+_SHORTEST = 26  # bytes in a message that does not start like a frame
+# A short value after a name is a setting, such as the `PSID=0020` above a `Payload=` line.
+_HEX = re.compile(r'(?:\w++=(?=.{14}))?"?(?:0x)?([0-9a-f]++)"?', re.IGNORECASE)
 _HEADING = re.compile(r"#.*|(?!.*[0-9A-Fa-f]{16})[A-Za-z][ -~]*")
 _NO_FRAME = b"\xff\xff"  # stands in for a line that is not hex, and is counted as malformed
 
@@ -23,9 +28,9 @@ def recognises(head: bytes) -> bool:
     """Whether at least a quarter of the lines, headings aside, are valid messages."""
     payloads = [_payload(line) for lines in _lines(iter([head])) for line in lines]
     present = [payload for payload in payloads if payload]
-    if not any(map(frames.is_frame, present)):
+    if not any(frames.is_frame(payload) or len(payload) >= _SHORTEST for payload in present):
         return False
-    return bool((frames.parse(present)["verdict"] <= Verdict.OTHER_TYPE).mean() >= 0.25)
+    return bool(np.isin(envelopes.parse(present)["verdict"], RECOGNISED).mean() >= 0.25)
 
 
 def read(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded]:
@@ -33,8 +38,8 @@ def read(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded
     for lines in _lines(blocks):
         numbered = zip(map(_payload, lines), numbers, strict=False)
         payloads = {number: payload for payload, number in numbered if payload}
-        messages = frames.parse(list(payloads.values()))
-        messages["place"] = list(payloads)
+        messages = envelopes.parse(list(payloads.values()))
+        messages["place"] = np.fromiter(payloads, np.int64)[messages["place"]]
         if payloads:  # even if all are bad, so that the caller may give up
             yield collect(messages, faults, lambda line: f"{name}:{line}")
 

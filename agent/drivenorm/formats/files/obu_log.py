@@ -2,6 +2,7 @@
 
 Its header is little-endian: direction (1 byte), the host's position and motion (16),
 Unix seconds (4), milliseconds (2), the result of verifying (1), the payload's length (2).
+In an rxMsg log the first byte is the source: a roadside unit, a satellite, a vehicle, SNMP or none.
 """
 
 from drivenorm.formats.wire.decoded import Role
@@ -11,7 +12,7 @@ from drivenorm.formats.wire.j2735.wrappers import read_message
 from drivenorm.kernels.jit import helper
 
 _HEADER_BYTES = 26
-_SENT, _RECEIVED = 0, 1
+_SENT, RECEIVED, _LAST_SOURCE = 0, 1, 4
 _LINE_FEED = 0x0A
 
 
@@ -19,7 +20,7 @@ _LINE_FEED = 0x0A
 def read_record(data: bytes, start: int, end: int, cursor: Cursor, message: Message) -> Verdict:
     aim(cursor, start, end)
     direction = take(data, cursor, 8)
-    if direction > _RECEIVED:
+    if direction > _LAST_SOURCE:
         return Verdict.MALFORMED
     skip(cursor, 16)
     seconds = _take_little_endian(data, cursor, 4)
@@ -32,6 +33,7 @@ def read_record(data: bytes, start: int, end: int, cursor: Cursor, message: Mess
     payload = start + _HEADER_BYTES
     verdict = read_message(data, payload, payload + length, cursor, message)
     message.values[T] = (1000 * seconds + milliseconds) / 1000
+    message.source = direction
     message.role = Role.HOST if direction == _SENT else Role.REMOTE
     message.end, message.open_ended = payload + length, False
     aim(cursor, message.end, end)

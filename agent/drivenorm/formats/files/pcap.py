@@ -10,10 +10,13 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from drivenorm.formats.containers import BlockReader
 from drivenorm.formats.faults import Faults
+from drivenorm.formats.files import links
+from drivenorm.formats.wire import envelopes
 from drivenorm.formats.wire.decoded import Decoded
-from drivenorm.formats.wire.j2735 import frames
 from drivenorm.formats.wire.j2735.uper import T, collect
 
 MAX_RECORD = 1 << 19  # twice tcpdump's longest packet
@@ -31,10 +34,6 @@ _MAX_INTERFACES = 1024
 _DAY_S = 86_400
 
 _BATCH = 1024
-_WSMP_ETHERTYPE = 0x88DC
-_ETHERNET, _COOKED, _COOKED_2 = 1, 113, 276
-_BYTES_BEFORE_IP = {0: 4, 108: 4, 12: 0, 14: 0, 101: 0, 228: 0, 229: 0}  # loopback and raw links
-_LINKS = {_ETHERNET, _COOKED, _COOKED_2, *_BYTES_BEFORE_IP}
 
 
 class Packet(NamedTuple):
@@ -52,8 +51,15 @@ def read(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded
     found = _with_messages(_packets(blocks, faults, name), faults, name)
     while batch := list(itertools.islice(found, _BATCH)):
         offsets, times, payloads = zip(*batch, strict=True)
-        messages = frames.parse(payloads)
-        messages["place"], messages["values"][:, T] = offsets, times
+        messages = envelopes.parse(payloads)
+        if (foreign := messages["foreign"]).any():  # other traffic
+            faults.skipped += int(foreign.sum())
+            messages = messages[~foreign]
+        places, own = messages["place"].copy(), messages["values"][:, T]
+        captured = np.array(times)[places]
+        keeps_own = np.isnan(captured) | (messages["enveloped"] & ~np.isnan(own))
+        messages["values"][:, T] = np.where(keeps_own, own, captured)
+        messages["place"] = np.array(offsets)[places]
         if decoded := collect(messages, faults, lambda offset: f"{name} at byte {offset}"):
             yield decoded
 
@@ -62,39 +68,18 @@ def _with_messages(
     packets: Iterator[Packet], faults: Faults, name: str
 ) -> Iterator[tuple[int, float, bytes]]:
     for offset, t, link, data in packets:
-        if link not in _LINKS:
-            faults.add("unsupported_link_type", f"{name} at byte {offset}")
+        if link not in links.LINKS:
+            faults.add("unsupported_link_type", f"{name} at byte {offset} (link type {link})")
             continue
         try:
-            payload = _payload(link, data)
+            payload = links.payload(link, data)
         except Exception:  # dpkt raises errors of many kinds on a damaged packet
             faults.add("malformed", f"{name} at byte {offset}")
             continue
-        if frames.is_frame(payload):
+        if payload:
             yield offset, t, payload
         else:
             faults.skipped += 1
-
-
-def _payload(link: int, data: bytes) -> bytes:
-    """What the packet carries in UDP or as WSMP, if anything."""
-    import dpkt  # slow to load, and only captures need it
-
-    if link in _BYTES_BEFORE_IP:
-        data = data[_BYTES_BEFORE_IP[link] :]
-        network = dpkt.ip6.IP6(data) if data[0] >> 4 == 6 else dpkt.ip.IP(data)
-    else:
-        if link == _ETHERNET:
-            frame = dpkt.ethernet.Ethernet(data)
-            kind = frame.vlan_tags[-1].type if hasattr(frame, "vlan_tags") else frame.type
-        else:
-            frame = dpkt.sll.SLL(data) if link == _COOKED else dpkt.sll2.SLL2(data)
-            kind = frame.ethtype
-        if kind == _WSMP_ETHERTYPE:
-            return bytes(frame.data)
-        network = frame.data
-    transport = getattr(network, "data", None)
-    return bytes(transport.data) if isinstance(transport, dpkt.udp.UDP) else b""
 
 
 def _packets(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Packet]:

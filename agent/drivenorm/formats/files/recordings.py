@@ -9,12 +9,13 @@ import numpy as np
 from drivenorm.bsm import Batch, Categorical
 from drivenorm.errors import UserError
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.files import frame_stream, hex_lines, json_objects, pcap, xer_records
+from drivenorm.formats.files import frame_stream, hex_lines, json_objects, pcap, routed, xer_records
 from drivenorm.formats.ranges import screen_rows
 from drivenorm.formats.tables.dialect import NoBsmsError
 from drivenorm.formats.units import ITS_EPOCH
 from drivenorm.formats.wire import messages, native
 from drivenorm.formats.wire.decoded import NO_SEC_MARK, Decoded, Origin, name_senders
+from drivenorm.formats.wire.j2735 import frames
 from drivenorm.formats.wire.minutes import Minutes
 from drivenorm.settings import normal_name
 
@@ -42,17 +43,24 @@ def reader_for(head: bytes) -> Reader | None:
         return hex_lines.read
     if b"\0" not in head:  # text
         return None
+    if routed.recognises(head):
+        return routed.read
     # An OBU log also parses as plain frames, but with less coverage, because of its headers.
     as_log = frame_stream.coverage(head, logged=True)
     as_frames = frame_stream.coverage(head, logged=False)
     if max(as_log, as_frames) < _MIN_COVERAGE:
-        return None
+        return _refuse_cams if frames.is_cam(head) else None
     return frame_stream.read_log if as_log > as_frames else frame_stream.read_frames
 
 
 def read_json(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded]:
     for lines, records in json_objects.split(blocks, faults, name):
         yield _decode(records, lines, faults, name)
+
+
+def _refuse_cams(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded]:
+    faults.add(frames.CAM_FAULT, f"{name} at byte 0")
+    yield from ()
 
 
 def to_batches(parts: Iterator[Decoded], host: str, faults: Faults, name: str) -> Iterator[Batch]:

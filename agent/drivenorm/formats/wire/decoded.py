@@ -16,12 +16,12 @@ from drivenorm.settings import MAX_NAME_LENGTH, NEIGHBOUR, is_name, normal_name
 
 MAX_PAYLOAD = 65_536
 NO_SEC_MARK = math.inf  # the message should have a secMark, but that is unavailable
-_END_OF_LEAP_SECOND = 61.0
+END_OF_LEAP_SECOND = 61.0
 
 
 def usable_sec_marks(seconds: Floats) -> Floats:
     """J2735 reserves the values past a leap second, and they mean no more than "unavailable"."""
-    return np.where((seconds >= 0) & (seconds < _END_OF_LEAP_SECOND), seconds, NO_SEC_MARK)
+    return np.where((seconds >= 0) & (seconds < END_OF_LEAP_SECOND), seconds, NO_SEC_MARK)
 
 
 class Role(enum.IntEnum):

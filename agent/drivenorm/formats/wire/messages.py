@@ -3,6 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import msgpack
 import msgspec
@@ -11,9 +12,10 @@ import numpy as np
 from drivenorm.bsm import Batch
 from drivenorm.formats.faults import Faults, Where
 from drivenorm.formats.ranges import screen
-from drivenorm.formats.wire import native, ode, xer
+from drivenorm.formats.wire import envelopes, native, ode, xer
 from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded
 from drivenorm.formats.wire.j2735 import encoding, frames
+from drivenorm.formats.wire.j2735.uper import collect
 
 Decoder = Callable[[Sequence[bytes], Faults, Where], Decoded]
 
@@ -81,13 +83,49 @@ def decode(
     """The BSMs among the payloads, in their order. The rest are counted."""
     formats = list(map(format_of, payloads))
     if len(set(formats)) == 1:
-        return decoders[formats[0]](payloads, faults, where)
+        return _decode_as(decoders[formats[0]], payloads, faults, where)
     groups = defaultdict(list)
     for place, name in enumerate(formats):
         groups[name].append(place)
+    return Decoded.merged(
+        [
+            _decode_some(partial(_decode_as, decoders[name]), places, payloads, faults, where)
+            for name, places in groups.items()
+        ]
+    )
 
-    def decode_group(name: str, places: list[int]) -> Decoded:
-        part = decoders[name]([payloads[p] for p in places], faults, lambda row: where(places[row]))
-        return dataclasses.replace(part, places=np.array(places)[part.places])
 
-    return Decoded.merged([decode_group(*group) for group in groups.items()])
+def name_of(payload: bytes) -> str:
+    """The format, as a person should be told it."""
+    name = format_of(payload)
+    if name in ("uper", "uper-hex", "oversized") or DECODERS[name]([payload], Faults(), str):
+        return name
+    return name if envelopes.parse([payload])["foreign"].any() else "uper-wrapped"
+
+
+def _decode_as(
+    decoder: Decoder, payloads: Sequence[bytes], faults: Faults, where: Where
+) -> Decoded:
+    """A vendor's header or an envelope can start like any format, so what fails is searched."""
+    if decoder in (frames.decode, _refuse_oversized):
+        return decoder(payloads, faults, where)
+    decoded = decoder(payloads, first_faults := Faults(), where)
+    if first_faults.counts:
+        rest = np.delete(np.arange(len(payloads)), decoded.places)
+        found = envelopes.parse([payloads[place] for place in rest.tolist()])
+        found["place"] = rest[found["place"]]
+        if not (foreign := found["foreign"]).all():
+            if foreign.any():  # counted again, without those that held a frame
+                _decode_some(decoder, found["place"][foreign].tolist(), payloads, faults, where)
+            wrapped = collect(found[~foreign], faults, where)
+            return Decoded.merged([decoded, wrapped]) if decoded else wrapped
+    if first_faults.counts or first_faults.skipped:
+        faults.merge(first_faults)
+    return decoded
+
+
+def _decode_some(
+    decoder: Decoder, places: list[int], payloads: Sequence[bytes], faults: Faults, where: Where
+) -> Decoded:
+    part = decoder([payloads[place] for place in places], faults, lambda row: where(places[row]))
+    return dataclasses.replace(part, places=np.array(places)[part.places])

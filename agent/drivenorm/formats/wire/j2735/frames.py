@@ -1,4 +1,4 @@
-"""Decodes binary messages that arrive one to a payload."""
+"""Decodes binary messages that arrive one to a payload, with or without a vendor's bytes."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from drivenorm.formats.faults import Faults, Where
 from drivenorm.formats.wire.decoded import MAX_PAYLOAD, Decoded
 from drivenorm.formats.wire.j2735 import wrappers
 from drivenorm.formats.wire.j2735.bits import Cursor
+from drivenorm.formats.wire.j2735.search import find_message
 from drivenorm.formats.wire.j2735.uper import (
     FIRST_MESSAGE_ID,
     LAST_MESSAGE_ID,
@@ -15,10 +16,10 @@ from drivenorm.formats.wire.j2735.uper import (
     Verdict,
     collect,
 )
-from drivenorm.formats.wire.j2735.wrappers import read_message
 from drivenorm.kernels.jit import kernel
 from drivenorm.kernels.structs import Array, Records
 
+CAM_FAULT = Verdict.UNSUPPORTED_ETSI_CAM.name.lower()
 _LEADS = frozenset(
     lead.to_bytes(2)
     for lead in (
@@ -33,6 +34,11 @@ _LEADS = frozenset(
 def is_frame(head: bytes) -> bool:
     """Whether these bytes can start a frame or a wrapper. No msgpack map or JSON text does."""
     return head[:2] in _LEADS
+
+
+def is_cam(head: bytes) -> bool:
+    """Whether these bytes start with ETSI's counterpart of the BSM, which is not decoded."""
+    return bool(parse([head])["verdict"][0] == Verdict.UNSUPPORTED_ETSI_CAM)
 
 
 def decode(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
@@ -57,5 +63,5 @@ def _parse(data: bytes, lengths: Array[int], cursor: Cursor, messages: Array[Mes
         if end - start > MAX_PAYLOAD:
             message.verdict = Verdict.OVERSIZED
         else:
-            message.verdict = read_message(data, start, end, cursor, message)
+            message.verdict = find_message(data, start, end, cursor, message)
         start = end

@@ -6,7 +6,7 @@ from drivenorm.bsm import FIELD_SPECS, FIELDS
 from drivenorm.kernels.structs import Struct
 
 BSM_ID = 20
-SAFETY_EXTENSIONS_ID = 0
+SAFETY_EXTENSIONS_ID, LAST_PART_TWO_ID = 0, 2
 EVENT_BITS = 13
 HARD_BRAKING_BIT = 7
 # The transmission's states, by code. The codes after these are reserved or unavailable.

@@ -16,6 +16,7 @@ from drivenorm.formats.wire.j2735.layout import (
     CORE,
     EVENT_BITS,
     HARD_BRAKING_BIT,
+    LAST_PART_TWO_ID,
     REVERSE_GEAR,
     SAFETY_EXTENSIONS_ID,
     UNUSED,
@@ -39,6 +40,10 @@ class Verdict(enum.IntEnum):
     MALFORMED = 3
     ENCRYPTED = 4
     OVERSIZED = 5
+    UNSUPPORTED_ETSI_CAM = 6
+
+
+RECOGNISED = (Verdict.BSM, Verdict.OTHER_TYPE, Verdict.UNSUPPORTED_ETSI_CAM)
 
 
 class Message(Struct):
@@ -48,6 +53,11 @@ class Message(Struct):
     filled: bool  # the frame ends just where its innermost wrapper says
     end: int  # the offset after the message
     open_ended: bool  # a signature of unknown length goes on after `end`
+    regular: bool  # the BSM is padded with zeros, and has only parts that J2735 defines today
+    searched: bool  # the payload did not simply start with a message
+    foreign: bool  # nor does it show any sign of one
+    enveloped: bool  # it was taken out of JSON, protobuf or text
+    source: int  # the first byte of a log's record
     role: int
     values: Annotated[Array[float], len(COLUMNS)]
 
@@ -102,6 +112,7 @@ def _read_bsm(data: bytes, cursor: Cursor, end: int, message: Message) -> bool:
         return False
     if message.values[GEAR] <= REVERSE_GEAR:
         message.values[REVERSE] = 1.0 if message.values[GEAR] == REVERSE_GEAR else 0.0
+    message.regular = not extended
     if has_part_two:
         _read_part_two(data, cursor, message)
     if has_regional:
@@ -110,7 +121,11 @@ def _read_bsm(data: bytes, cursor: Cursor, end: int, message: Message) -> bool:
             skip(cursor, take_length(data, cursor))
     if extended:
         _skip_additions(data, cursor)
-    return end - 8 < cursor.at <= end
+    if not end - 8 < cursor.at <= end:
+        return False
+    if take(data, cursor, end - cursor.at):
+        message.regular = False
+    return True
 
 
 @helper
@@ -132,7 +147,9 @@ def _read_part_two(data: bytes, cursor: Cursor, message: Message) -> None:
         kind = take(data, cursor, 6)
         length = take_length(data, cursor)
         end = cursor.at + 8 * length
-        if kind == SAFETY_EXTENSIONS_ID:
+        if kind > LAST_PART_TWO_ID:
+            message.regular = False
+        elif kind == SAFETY_EXTENSIONS_ID:
             hard_braking = _read_hard_braking(data, cursor)
             if cursor.at <= end:
                 message.values[HARD_BRAKING] = hard_braking

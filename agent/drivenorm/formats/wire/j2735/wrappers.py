@@ -4,6 +4,7 @@ import math
 
 from drivenorm.formats.units import ITS_EPOCH
 from drivenorm.formats.wire.j2735.bits import Cursor, aim, overran, skip, take, take_length
+from drivenorm.formats.wire.j2735.layout import BSM_ID
 from drivenorm.formats.wire.j2735.uper import Message, T, Verdict, read_frame
 from drivenorm.kernels.jit import helper
 
@@ -12,6 +13,8 @@ UNSECURED, SIGNED, ENCRYPTED = 0x0380, 0x0381, 0x0382
 WSMP, WSMP_WITH_TRANSPORT_OPTIONS = 0x0300, 0x0301
 WSMP_WITH_OPTIONS = 0x0B  # one byte: the number of options follows
 
+_BSM_SERVICE, _ADVERTISING_SERVICE = 0x20, 0x8007  # PSIDs, as WSMP writes them
+_ADVERTISEMENT_VERSION = 3  # the first four bits of a WSA
 _SIGNS_ITS_DATA = 0x40
 _HAS_TIME = 0x40  # the only option in the header of a BSM
 _DIGEST = 0x80
@@ -26,12 +29,13 @@ def read_message(data: bytes, start: int, end: int, cursor: Cursor, message: Mes
     """Parse the message at `start`, in whatever wrappers. It may stop short of `end`."""
     aim(cursor, start, end)
     message.values[T] = math.nan
-    message.open_ended = False
+    message.open_ended = message.filled = False
     lead = _peek(data, cursor)
     in_wsmp = lead in (WSMP, WSMP_WITH_TRANSPORT_OPTIONS) or lead >> 8 == WSMP_WITH_OPTIONS
-    if in_wsmp and not _narrow(cursor, _read_wsmp_header(data, cursor)):
+    service = _read_wsmp_header(data, cursor) if in_wsmp else 0
+    if in_wsmp and not _narrow(cursor, take_length(data, cursor)):
         return Verdict.TRUNCATED
-    verdict = _read_secured(data, cursor, message)
+    verdict = _read_secured(data, cursor, message, service)
     if in_wsmp:
         cursor.at, message.open_ended = cursor.end, False
     message.end = cursor.at >> 3
@@ -40,15 +44,16 @@ def read_message(data: bytes, start: int, end: int, cursor: Cursor, message: Mes
 
 @helper
 def _read_wsmp_header(data: bytes, cursor: Cursor) -> int:
-    """Returns the length of the content."""
+    """Returns the PSID, which names the service. The content's length follows."""
     if take(data, cursor, 8) == WSMP_WITH_OPTIONS:
         _skip_options(data, cursor)
     has_transport_options = take(data, cursor, 8) & 1
     service = take(data, cursor, 8)  # each leading one of a PSID adds a byte
-    skip(cursor, (service >= 0x80) + (service >= 0xC0) + (service >= 0xE0))
+    more_bits = 8 * ((service >= 0x80) + (service >= 0xC0) + (service >= 0xE0))
+    service = service << more_bits | take(data, cursor, more_bits)
     if has_transport_options:
         _skip_options(data, cursor)
-    return take_length(data, cursor)
+    return service
 
 
 @helper
@@ -59,7 +64,7 @@ def _skip_options(data: bytes, cursor: Cursor) -> None:
 
 
 @helper
-def _read_secured(data: bytes, cursor: Cursor, message: Message) -> Verdict:
+def _read_secured(data: bytes, cursor: Cursor, message: Message, service: int) -> Verdict:
     """Parse a frame with or without the 1609.2 layer."""
     lead = _peek(data, cursor)
     if lead == ENCRYPTED:
@@ -70,16 +75,27 @@ def _read_secured(data: bytes, cursor: Cursor, message: Message) -> Verdict:
             return Verdict.TRUNCATED if overran(cursor) else Verdict.MALFORMED
     elif lead == UNSECURED:
         skip(cursor, 2)
-    else:
-        return read_frame(data, cursor, message)
-    outer_end = cursor.end
-    if not _narrow(cursor, _take_oer_length(data, cursor)):
+    is_secured, outer_end = lead in (SIGNED, UNSECURED), cursor.end
+    if is_secured and not _narrow(cursor, _take_oer_length(data, cursor)):
         return Verdict.TRUNCATED
+    content = _peek(data, cursor)
     verdict = read_frame(data, cursor, message)
+    if verdict == Verdict.MALFORMED and _is_no_frame(content, service, is_secured):
+        verdict, message.filled = Verdict.OTHER_TYPE, service == _ADVERTISING_SERVICE
+    if not is_secured:
+        return verdict
     cursor.at, cursor.end = cursor.end, outer_end
     if lead == SIGNED:
         _read_signing(data, cursor, message)
     return Verdict.TRUNCATED if overran(cursor) else verdict
+
+
+@helper
+def _is_no_frame(lead: int, service: int, is_secured: bool) -> bool:
+    """Wrappers also carry other things than J2735, such as service advertisements (WSAs)."""
+    if service:
+        return service != _BSM_SERVICE and lead != BSM_ID
+    return is_secured and lead >> 12 == _ADVERTISEMENT_VERSION
 
 
 @helper
