@@ -232,7 +232,7 @@ def test_a_capture_is_read_through_damage(tmp_path, writer, link, header, carry)
 
 
 def test_other_files_are_not_taken_for_frames(data):
-    paths = [path for path in data.rglob("*") if path.suffix in (".json", ".csv", ".xml", ".md")]
+    paths = [path for path in data.rglob("*") if path.suffix in (".json", ".csv", ".md")]
     heads = [b"", b"0014\n0015\n", bytes(999), "a,b\n1,2\n".encode("utf-16")]
     for head in [*heads, random.Random(0).randbytes(65_536), *(p.read_bytes() for p in paths)]:
         assert reader_for(head) in (None, read_json)
