@@ -8,7 +8,7 @@ from drivenorm.errors import UserError
 if TYPE_CHECKING:
     from drivenorm.api import Scan, Stream, scan
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Scan", "Stream", "UserError", "scan"]
 
 
