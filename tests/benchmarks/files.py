@@ -7,6 +7,7 @@ import polars as pl
 from benchmarks import polars_paper
 from benchmarks.detection import DATA
 from benchmarks.timing import against, cost
+from support.cluster import dask_cluster
 from support.processes import COMMAND
 
 COPIES = 40
@@ -45,5 +46,8 @@ def run(folder):
         yield f"{rows}, --preset paper", against(paper.seconds, peer.seconds, "polars")
         yield "  memory", f"{paper.megabytes:.0f} MB against {peer.megabytes:.0f} MB"
         yield "  the default detector", f"{default.seconds:.2f} s, {default.megabytes:.0f} MB"
+    with dask_cluster(folder) as (address, _):
+        shared = scan("--cluster", address)
+    yield "  --cluster, two workers", against(shared.seconds, default.seconds, "a local scan")
     together = scan("--conflicts", repeat=1)
     yield "  --conflicts", f"{together.seconds:.0f} s, {together.megabytes:.0f} MB"

@@ -3,50 +3,25 @@
 import contextlib
 import io
 import sqlite3
-import subprocess
-import sys
 
-import distributed
 import pytest
 
 from drivenorm.formats.files.source import Source, split
-from drivenorm.mqtt.embedded import free_port
 from drivenorm.scanning import cluster
 from drivenorm.scanning.output import Output
 from drivenorm.scanning.scanner import Scanner
 from drivenorm.state.database import open_state
 from drivenorm.state.history import SharedHistory
 from drivenorm_sim.driving import interleave
+from support.cluster import dask_cluster
 from support.drives import DEFAULT, commute, emergency_stop, write_csv
 from support.processes import drivenorm, refusal
 
 
 @pytest.fixture
 def dask(tmp_path):
-    address, local = f"tcp://127.0.0.1:{(port := free_port())}", ["--host", "127.0.0.1"]
-    quiet = [*local, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    worker = [
-        "worker",
-        address,
-        *quiet,
-        "--no-nanny",
-        "--nthreads",
-        "1",
-        "--local-directory",
-        tmp_path,
-    ]
-    processes = [
-        subprocess.Popen([sys.executable, "-m", "dask", *command], stderr=subprocess.DEVNULL)
-        for command in (["scheduler", *quiet, "--port", str(port)], worker, worker)
-    ]
-    try:
-        with distributed.Client(address, timeout=60) as client:
-            client.wait_for_workers(2, timeout=60)
-        yield address, processes[1:]
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+    with dask_cluster(tmp_path) as started:
+        yield started
 
 
 def archive(path, days):
