@@ -1,7 +1,7 @@
 # Every setting, with its default. Pass this file with --config or DRIVENORM_CONFIG.
 # DRIVENORM_<KEY> in the environment outranks it; flags and --set KEY=VALUE outrank both.
 
-# --- Whom `run` judges: set one of the first two ---
+# --- What `run` does: set one of the first two ---
 vehicle:             # the host's sender name; every other sender is a neighbour
 fleet: false         # a profile for every sender
 shard:               # with `fleet`, I/N: judge only this share of the senders
@@ -13,7 +13,7 @@ max_outbox: 1000000  # events that wait for the cloud; further ones are counted 
 record_days: 0       # keep the BSMs of this many days of driving in the state's `recording` folder
 record_mb: 1000      # the most that they may take
 record_neighbours: false  # also those of other vehicles, which `scan --conflicts` needs
-state:               # folder for tables and the outbox; empty is ~/.local/state/drivenorm
+state:               # folder for a box's tables or the cloud's store; empty is ~/.local/state/drivenorm
 
 # --- Brokers and topics ---
 broker:              # mqtt://host:port or mqtts://host:port; empty starts the embedded broker
