@@ -29,6 +29,8 @@ TASKS = {
 }
 PACKAGES = {  # the programs that tests run, and the Debian package of each
     "chromium": "chromium",
+    "gpsd": "gpsd",
+    "gpsfake": "gpsd-clients",
     "mosquitto": "mosquitto",
     "mosquitto_sub": "mosquitto-clients",
     "systemd-analyze": "systemd",

@@ -44,6 +44,7 @@ host_topic:          # a filter whose messages are all the host's own
 udp_port:            # for the frames that the unit receives
 host_udp_port:       # for the frames that it sends
 udp_address: 127.0.0.1
+gpsd:                # HOST or HOST:PORT of a gpsd, whose fixes are then the host's feed
 
 # --- What the driver hears: docs/cab.md ---
 cab_sound: tones     # tones; speech, which is the tone and then a phrase; or none

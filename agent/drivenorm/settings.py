@@ -117,6 +117,13 @@ def _check_site(text: str) -> str:
     return text.rstrip("/")
 
 
+def _check_gpsd(text: str) -> str:
+    match = re.fullmatch(r"[\w-]{1,63}(?:\.[\w-]{1,63})*(?::(\d{1,5}))?", text, re.ASCII)
+    if not match or not 0 < int(match[1] or 1) <= 65535:
+        raise ValueError("use HOST or HOST:PORT, such as localhost")
+    return text
+
+
 def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
@@ -225,6 +232,7 @@ class Settings(Method, Reading):
     udp_port: int | None = Field(None, ge=1, le=65535)
     host_udp_port: int | None = Field(None, ge=1, le=65535)
     udp_address: IPvAnyAddress = IPv4Address("127.0.0.1")
+    gpsd: Annotated[str, AfterValidator(_check_gpsd)] | None = None
 
     cloud_username: str | None = None
     cloud_password: SecretStr | None = None

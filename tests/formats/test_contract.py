@@ -111,7 +111,7 @@ def test_a_cut_gzip_is_read_as_far_as_it_goes(tmp_path):
 
 def test_a_folder_with_nothing_usable_says_why(tmp_path):
     (tmp_path / "notes.txt").write_text("nothing here")
-    with pytest.raises(UserError, match=r"notes\.txt: found neither a header"):
+    with pytest.raises(UserError, match=r"notes\.txt: this text is no table"):
         list(Source([tmp_path]).batches())
 
 

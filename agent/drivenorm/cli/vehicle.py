@@ -51,8 +51,8 @@ def run(
         raise UserError("pass either --vehicle ID or --fleet")
     if settings.shard and not settings.fleet:
         raise UserError("--shard takes a share of a fleet, so it needs --fleet")
-    if settings.fleet and (settings.host_topic or settings.host_udp_port):
-        raise UserError("host_topic and host_udp_port need --vehicle, to name the host")
+    if settings.fleet and (settings.host_topic or settings.host_udp_port or settings.gpsd):
+        raise UserError("host_topic, host_udp_port and gpsd need --vehicle, to name the host")
 
     from drivenorm.clock import Clock
     from drivenorm.vehicle.daemon import run_daemon

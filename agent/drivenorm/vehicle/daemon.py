@@ -77,8 +77,8 @@ class Daemon:
         gc.freeze()  # a pass of the collector over all the libraries would stall the input
         sys.setswitchinterval(_SWITCH_S)
         # Not a task group: when we are cancelled, the links must live on to carry the goodbye.
-        runs = [self._feed.subscriber.run(), *(each.run() for each in self._output.publishers)]
-        links = list(map(asyncio.create_task, runs))
+        links = self._feed.start()
+        links += [asyncio.create_task(each.run()) for each in self._output.publishers]
         health.tell_systemd("READY=1")
         try:
             while not (failed := [link for link in links if link.done()]):

@@ -25,6 +25,7 @@ from drivenorm.mqtt.session import open_session
 from drivenorm.mqtt.topics import Topics
 from drivenorm.settings import Method, Settings
 from drivenorm.state.database import has_state, read_state, scratch_state
+from drivenorm.vehicle import gpsd
 from drivenorm.vehicle.feed import Feed, arrivals
 from drivenorm.vehicle.intake import Intake
 
@@ -92,6 +93,7 @@ async def examine(settings: Settings, seconds: float) -> AsyncIterator[Finding]:
                     "fail", "udp", str(error), "Stop the daemon while you check its ports."
                 )
             for finding in (
+                *_check_gpsd(feed, heard),
                 *_check_input(intake, heard, seconds),
                 *_check_streams(settings, heard, seconds),
                 *_check_judging(heard, settings.vehicle),
@@ -173,6 +175,19 @@ def _check_refusals(settings: Settings) -> Iterator[Finding]:
             yield Finding("fail", "events", f"the broker refused {count:,} for {cause}", advice)
 
 
+def _check_gpsd(feed: Feed, heard: Heard) -> Iterator[Finding]:
+    if not feed.gpsd:
+        return
+    if fixes := heard.topics[gpsd.TOPIC]:
+        yield Finding("ok", "gpsd", f"{fixes:,} fixes")
+    elif feed.gpsd.fault:
+        advice = "Check that gpsd runs, and the address in the setting gpsd."
+        yield Finding("fail", "gpsd", f"cannot reach it: {feed.gpsd.fault}", advice)
+    else:
+        advice = "Plug the receiver in under open sky, and wait until cgps shows a fix."
+        yield Finding("fail", "gpsd", "it reports no fix", advice)
+
+
 def _check_input(intake: Intake, heard: Heard, seconds: float) -> Iterator[Finding]:
     if not heard.senders:
         advice = "Check that the unit sends, and the settings bsm_topics, host_topic and udp_port."
@@ -219,6 +234,8 @@ def _check_streams(settings: Settings, heard: Heard, seconds: float) -> Iterator
         rate = heard.senders[host] / seconds
         fact = f"{host} sends {rate:.1f} BSMs a second; the streams are {streams}"
         advice = "Set the unit to forward every one of its own BSMs: 10 a second."
+        if settings.gpsd:
+            advice = "Set the receiver to 10 Hz if it can: see docs/first-drive.md."
         yield (
             Finding("ok", "host", fact)
             if rate >= _MIN_RATE
@@ -234,6 +251,10 @@ def _check_judging(heard: Heard, host: str | None) -> Iterator[Finding]:
         for cause, advice in problems_of(status):
             fact = f"{vehicle} is {status.status}: {cause}"
             findings.append(Finding("fail" if is_blind else "warn", "judging", fact, advice))
+        if status.status != Status.SENSOR_FAULT and status.sensor_fault.get("ax") == "unavailable":
+            fact = f"{vehicle} sends no acceleration, so only its change of speed is judged"
+            advice = "That is all a GPS receiver can give. Have a V2X unit send ax and yaw."
+            findings.append(Finding("warn", "judging", fact, advice))
     yield from sorted(findings)[:_MOST_PROBLEMS]  # failures first
     if findings or not heard.senders or (host and host not in heard.senders):
         return

@@ -1,4 +1,4 @@
-"""The live input that the settings describe: MQTT topics and UDP ports, and whose they are."""
+"""The live input that the settings describe: MQTT topics, UDP ports, gpsd, and whose they are."""
 
 import asyncio
 import contextlib
@@ -18,6 +18,7 @@ from drivenorm.mqtt.inbox import Inbox, Message
 from drivenorm.mqtt.subscriber import Subscriber
 from drivenorm.mqtt.topics import ANY, Topics, subject
 from drivenorm.settings import Settings, is_name, normal_name
+from drivenorm.vehicle import gpsd
 
 _SHARED = re.compile(r"\$share/[^/]*/?|\$queue/")  # the second is EMQX's
 
@@ -35,11 +36,16 @@ class Feed:
         _refuse_shared(filters)
         self.inbox = Inbox()
         self.subscriber = Subscriber(local_broker(settings), filters, self.inbox)
+        self.gpsd = gpsd.Gpsd(settings.gpsd, self.inbox) if settings.gpsd else None
         self.origin = functools.lru_cache(2**14)(self._origin)
+
+    def start(self) -> list[asyncio.Task[None]]:
+        """Start the links that connect to something, for the caller to cancel."""
+        return [asyncio.create_task(link.run()) for link in (self.subscriber, self.gpsd) if link]
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        """Open the UDP ports. The subscriber is for the caller to run."""
+        """Open the UDP ports."""
         settings = self._settings
         with contextlib.ExitStack() as stack:
             for port in filter(None, (settings.udp_port, settings.host_udp_port)):
@@ -49,6 +55,9 @@ class Feed:
     def _origin(self, topic: str) -> Origin | None:
         """None if the topic should name a sender, but that is no name."""
         settings, host = self._settings, self._host
+        if topic == gpsd.TOPIC:
+            name = host or settings.host_name
+            return Origin(name, name)
         if topic == udp_topic(settings.host_udp_port or 0) or _matches(topic, settings.host_topic):
             return Origin(host, host)
         name = subject(topic)
@@ -135,11 +144,12 @@ _TICK_S = 0.25
 async def arrivals(feed: Feed, seconds: float) -> AsyncGenerator[list[Message], None]:
     """Batches of messages, some empty, until the time is up."""
     with feed.listening():
-        subscribing = asyncio.create_task(feed.subscriber.run())
+        links = feed.start()
         try:
             deadline = time.monotonic() + seconds
             while time.monotonic() < deadline:
                 yield await feed.inbox.receive(_TICK_S)
         finally:
-            subscribing.cancel()
-            await asyncio.wait([subscribing])
+            for link in links:
+                link.cancel()
+            await asyncio.wait(links)

@@ -175,7 +175,17 @@ def end_second(sensors: Sensors) -> None:
         sensors.conditions[place] = condition
     # Most units have no lateral accelerometer. That is no fault while the yaw rate stands in.
     broken = max(speed, ax, ay, yaw) > Condition.UNAVAILABLE.value
-    sensors.fault = broken or max(speed, ax, min(ay, yaw)) == Condition.UNAVAILABLE.value
+    needed = speed if _is_receiver_only(sensors) else max(speed, ax, min(ay, yaw))
+    sensors.fault = broken or needed == Condition.UNAVAILABLE.value
+
+
+@helper
+def _is_receiver_only(sensors: Sensors) -> bool:
+    """A bare GNSS receiver has no inertial sensor to lose. A calibration outlasts a restart."""
+    for channel in (sensors.ax, sensors.ay, sensors.yaw):
+        if channel.calibrations or channel.filter.t:
+            return False
+    return True
 
 
 @helper

@@ -13,9 +13,10 @@ from drivenorm.bsm import FIELDS, MOTION_FIELDS, Batch
 from drivenorm.errors import UserError
 from drivenorm.formats.containers import Member, Piece, members, pieces_of
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.files import recordings
+from drivenorm.formats.files import recordings, tracks
 from drivenorm.formats.tables.dialect import NoBsmsError
 from drivenorm.formats.tables.reader import can_be_cut, read_table
+from drivenorm.formats.velocity import with_velocities
 from drivenorm.settings import Reading
 
 PIECE_BYTES = 128 * 2**20
@@ -102,6 +103,11 @@ class Source:
         if reader := recordings.reader_for(head):
             parts = reader(blocks, faults, member.name)
             batches = recordings.to_batches(parts, self.reading.host_name, faults, member.name)
+        elif read_fixes := tracks.reader_for(head):
+            fixes = read_fixes(blocks, faults, member.name)
+            batches = with_velocities(
+                tracks.to_batches(fixes, self.reading.host_name, faults, member.name)
+            )
         else:
             batches = read_table(member, head, blocks, self.reading, fields, faults)
         del head

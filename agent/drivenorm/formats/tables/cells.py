@@ -113,7 +113,7 @@ def spread_whole_seconds(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFram
     waiting = None
     for frame in frames:
         if waiting is not None:
-            frame, waiting = pl.concat([waiting, frame]), None
+            frame, waiting = pl.concat([waiting, frame], how="diagonal"), None
         if frame.height and frame["t"][0] % 1 == 0 and (frame["t"] == frame["t"].floor()).all():
             # The last second may go on in the next frame.
             runs = frame["t"].rle_id()

@@ -22,7 +22,21 @@ _NAMES = {
     "id": ("txrandom", "id"),
     "driver": ("driver",),
     **{name: spec.columns for name, spec in FIELD_SPECS.items()},
+    "lon": (*FIELD_SPECS["lon"].columns, "lng"),
 }
+# GPS loggers' names are too common to be trusted in a table that has the usual ones.
+_TRACK_NAMES = _NAMES | {
+    "t": (*_NAMES["t"], "time", "timestamp", "datetime"),
+}
+_SENDER_LIKE = re.compile(
+    r"(veh|vehicle|car|bus|truck|taxi|device|unit|obu|temp|temporary)(id|name|no|number)?|vin|plate"
+)
+_TRAJECTORIES = {
+    "an NGSIM file": {"vehicleid", "localy"},
+    "a highD file": {"frame", "xvelocity"},
+    "SUMO's output": {"timesteptime", "vehicleid"},
+}
+TRAJECTORY_ADVICE = "which holds no BSMs: 'drivenorm study' reads it (see docs/encounters.md)"
 _WITH_UNIT = re.compile(r"(.*?)\s*[(\[](.*)[)\]]\s*")
 
 
@@ -65,6 +79,47 @@ def match_columns(
             raise UserError(f"two columns are named {name!r}")
         columns[field] = Column(keys.index(key), _unit(field, name, reading), field in texts)
     return columns
+
+
+def match_recording(header: Sequence[str], reading: Reading) -> dict[str, Column] | None:
+    """A table of BSMs. One with no name column is one vehicle's, and must show how that moved."""
+    if columns := match_columns(header, reading):
+        return columns
+    columns = match_columns(header, reading, _TRACK_NAMES, required=("t",))
+    if not columns or not ({"speed", "ax"} & columns.keys() or {"lat", "lon"} <= columns.keys()):
+        return None
+    if "sender" not in columns and (name := _likely_sender(header)):
+        raise UserError(
+            f"no column names the vehicle, unless {name!r} does: if so, pass "
+            f"--set 'columns={{sender: {name}}}', and otherwise remove that column"
+        )
+    return columns
+
+
+def _likely_sender(header: Sequence[str]) -> str | None:
+    return next((name for name in header if _SENDER_LIKE.fullmatch(_key(name))), None)
+
+
+def what_header_lacks(header: Sequence[str]) -> str | None:
+    """Advice for a header that is not a recording's, if it shows what the file is."""
+    keys = set(map(_key, header))
+    for kind, marks in _TRAJECTORIES.items():
+        if marks <= keys:
+            return f"this seems to be {kind}, {TRAJECTORY_ADVICE}"
+    fields = {field for field, names in _TRACK_NAMES.items() if keys & set(map(_key, names))}
+    has_motion = len(fields & {"speed", "heading", "ax", "ay", "yaw", "lat", "lon"})
+    if "t" not in fields and has_motion + ("sender" in fields) >= 2:
+        times = [name for name in header if re.search("time|date|utc|sec", name, re.IGNORECASE)]
+        return (
+            f"this table has no known column of times{f' (it has {times[:4]})' * bool(times)}: "
+            "name it, as in --set 'columns={t: NAME}'"
+        )
+    if "t" in fields and len(header) > 1:
+        return (
+            "this table has times, but no known column of speed or position: "
+            "name them, as in --set 'columns={speed: NAME, lat: NAME, lon: NAME}'"
+        )
+    return None
 
 
 def _key(name: str) -> str:

@@ -6,7 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from drivenorm.errors import UserError
-from drivenorm.formats.tables.columns import SPMD_HEADER, Column
+from drivenorm.formats.tables.columns import (
+    SPMD_HEADER,
+    TRAJECTORY_ADVICE,
+    Column,
+    what_header_lacks,
+)
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 100
@@ -14,6 +19,15 @@ BSM_COLUMNS = (
     f"neither a header with DevID and EpochT nor SPMD's {len(SPMD_HEADER)} columns "
     "(the setting `columns` maps other names)"
 )
+_OTHER_TEXTS = {  # by how they begin
+    r"([-\d.]+ +){17}(([-\d.]+ +){6})?[-\d.]+ *(\n|$)": (
+        f"this seems to be an NGSIM file, {TRAJECTORY_ADVICE}"
+    ),
+    r"<.*<fcd-export": f"this seems to be SUMO's output, {TRAJECTORY_ADVICE}",
+    r"(<.*)?<(kml|TrainingCenterDatabase)": "this is a KML or TCX track: export it as GPX",
+    r"<": "this is XML or HTML, but neither a GPX track nor J2735",
+    r"\$[A-Z]{5},": "this NMEA log has no RMC or GGA sentence with a checksum: turn those on",
+}
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 
@@ -80,4 +94,19 @@ def _why_not(texts: list[str], needs: str) -> str:
         return "the file is empty"
     if "\0" in first:
         return "this is neither J2735 nor UTF-8 text; from a spreadsheet, save it as 'CSV UTF-8'"
+    if needs == BSM_COLUMNS and (advice := _what_it_seems(first, texts)):
+        return advice
     return f"found {needs}; the file begins {first[:80]!r}"
+
+
+def _what_it_seems(first: str, texts: list[str]) -> str | None:
+    start = "\n".join(texts).lstrip()[:10_000]
+    for pattern, advice in _OTHER_TEXTS.items():
+        if re.match(pattern, start, re.DOTALL):
+            return advice
+    headers = (_cells(text, separator) for text in texts for separator in _SEPARATORS)
+    if lack := next(filter(None, map(what_header_lacks, headers)), None):
+        return lack
+    if not set(start) & set(_SEPARATORS):
+        return f"this text is no table, track or log of messages; it begins {first[:80]!r}"
+    return None

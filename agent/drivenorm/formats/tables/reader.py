@@ -26,12 +26,13 @@ from drivenorm.formats.tables.cells import (
     spread_whole_seconds,
     unix_seconds,
 )
-from drivenorm.formats.tables.columns import TEXT_FIELDS, Column, match_columns
+from drivenorm.formats.tables.columns import TEXT_FIELDS, Column, match_recording, what_header_lacks
 from drivenorm.formats.tables.delimited import open_text_table, parse_table
 from drivenorm.formats.tables.dialect import BSM_COLUMNS, NoBsmsError
 from drivenorm.formats.tables.local_time import LATER, clocks_going_back, settle_repeated_hour
-from drivenorm.formats.tables.unit_check import check_units
+from drivenorm.formats.tables.unit_check import check_units, hint_on_sizes
 from drivenorm.formats.units import Unit
+from drivenorm.formats.velocity import with_velocities
 from drivenorm.settings import NEIGHBOUR, Reading
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 2 * 2**20  # how much `check_units` looks at
@@ -51,12 +52,12 @@ def read_table(
     motion_only, name = set(fields) <= set(MOTION_FIELDS), member.name
     every = {*FIELDS, *TEXT_FIELDS}
     wanted = {*fields, *TEXT_FIELDS} - ({"id"} if motion_only else set())
-    match = functools.partial(match_columns, reading=reading)
+    match = functools.partial(match_recording, reading=reading)
     with contextlib.ExitStack() as stack:
         if head.startswith(parquet.MAGIC):
             table = stack.enter_context(parquet.open_parquet(member, blocks))
-            if not (columns := match(table.collect_schema().names())):
-                raise NoBsmsError(f"found {BSM_COLUMNS}")
+            if not (columns := match(header := table.collect_schema().names())):
+                raise NoBsmsError(what_header_lacks(header) or f"found {BSM_COLUMNS}")
             sample = parquet.parse_parquet(table.head(_SAMPLE_ROWS), columns, every)
             frames = parquet.parse_parquet(table, columns, wanted)
         else:
@@ -77,24 +78,39 @@ def read_table(
             else:
                 lines = itertools.chain([start], lines)
             frames = parse_table(lines, layout, wanted, faults, name)
+        if "sender" not in columns:
+            host = pl.lit(reading.host_name).alias("sender")
+            sample, frames = ((f.with_columns(host) for f in each) for each in (sample, frames))
+            columns = {**columns, "sender": Column(-1, Unit(), is_text=True)}
         for frame in sample:
-            check_units(clean(frame, columns, reading, Faults(), name), columns)
+            check_units(checked := clean(frame, columns, reading, Faults(), name), columns)
+            if not member.span[0] and (hint := hint_on_sizes(checked)):
+                faults.add("sizes_out_of_range", f"{name} ({hint})")
         cleaned = (clean(frame, columns, reading, faults, name, in_order=True) for frame in frames)
-        for frame in spread_whole_seconds(settle_repeated_hour(cleaned)):
-            if frame.height:
-                yield _to_batch(frame, MOTION_FIELDS if motion_only else FIELDS, faults, name)
+        batches = (
+            _to_batch(frame, MOTION_FIELDS if motion_only else FIELDS, faults, name)
+            for frame in spread_whole_seconds(settle_repeated_hour(cleaned))
+            if frame.height
+        )
+        yield from with_velocities(batches) if _has_only_positions(columns) else batches
+
+
+def _has_only_positions(columns: Collection[str]) -> bool:
+    return "speed" not in columns and "lat" in columns and "lon" in columns
 
 
 def can_be_cut(head: bytes, reading: Reading) -> bool:
     """Whether the file is a text table that can be read in separate pieces.
 
-    One in whole seconds or local time cannot, because a row's time depends on the rows around it.
+    One in whole seconds or local time, or with no speed, cannot: a row depends on those around it.
     """
     if head.startswith(parquet.MAGIC) or not head.endswith(b"\n"):
         return False
     try:
-        layout, lines = open_text_table([head], functools.partial(match_columns, reading=reading))
+        layout, lines = open_text_table([head], functools.partial(match_recording, reading=reading))
     except NoBsmsError:
+        return False
+    if _has_only_positions(layout.columns):
         return False
     frames = parse_table(lines, layout, ("t", "sender"), Faults(), "")
     if (frame := next(frames))["t"].dtype == pl.String and reading.time_zone.key != "UTC":

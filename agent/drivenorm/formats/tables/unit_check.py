@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from drivenorm.bsm import YEAR_2100
+from drivenorm.bsm import FIELD_SPECS, YEAR_2100
 from drivenorm.errors import UserError
 from drivenorm.formats.tables.columns import Column
 from drivenorm.formats.units import METRES_PER_DEGREE, PER_UNIT
@@ -54,6 +54,17 @@ def check_units(frame: pl.DataFrame, columns: Mapping[str, Column]) -> None:
     # A stuck sensor's reading is one piece of evidence, however often it is repeated.
     if "speed" in unstated and len(fast) > frame.height / 5 and fast.n_unique() >= _MIN_EVIDENCE:
         raise _mismatch({"speed": "km/h"}, "many speeds are above 70 m/s")
+
+
+def hint_on_sizes(frame: pl.DataFrame) -> str | None:
+    """Some logs leave sizes in J2735's centimetres. Their motion can be judged all the same."""
+    sizes = [field for field in ("length", "width") if field in frame]
+    for field in sizes:
+        given, most = frame[field].filter(frame[field] > 0), FIELD_SPECS[field].high
+        if given.is_between(most, 100 * most, "right").sum() > len(given) / 2:
+            setting = _setting(dict.fromkeys(sizes, "cm"))
+            return f"the sizes seem to be in centimetres; to use them, pass {setting}"
+    return None
 
 
 def _stretches(frame: pl.DataFrame) -> dict[str, Floats]:
@@ -131,7 +142,9 @@ def _apart(one: float, other: float) -> float:
 
 
 def _mismatch(units: Mapping[str, str], why: str) -> UserError:
-    setting = ", ".join(f"{field}: {unit}" for field, unit in units.items())
-    return UserError(
-        f"{why}, so the units seem to differ; state them, as in --set 'units={{{setting}}}'"
-    )
+    return UserError(f"{why}, so the units seem to differ; state them, as in {_setting(units)}")
+
+
+def _setting(units: Mapping[str, str]) -> str:
+    pairs = ", ".join(f"{field}: {unit}" for field, unit in units.items())
+    return f"--set 'units={{{pairs}}}'"
