@@ -12,10 +12,13 @@ import numpy as np
 import pytest
 
 from drivenorm.bsm import FIELDS
+from drivenorm.clock import Clock
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.wire import messages
-from drivenorm.formats.wire.decoded import Role
+from drivenorm.formats.wire.decoded import Origin, Role
 from drivenorm.formats.wire.j2735.search import MAX_PREFIX
+from drivenorm.mqtt.topics import Topics
+from drivenorm.vehicle.intake import Intake
 from support.j2735 import (
     SPAT,
     WRAPPERS,
@@ -152,6 +155,13 @@ def test_a_frame_is_found_whatever_byte_a_vendor_starts_with(wrap, trailer):
         assert (numbers(decoded), faults) == (list(range(len(payloads))), Faults())
 
 
+def test_a_header_before_every_frame_of_a_binary_file_is_no_fault():
+    records = [b"Q\x07vendor" + frame(number) for number in range(30)]
+    records[5] = records[5][:-9]
+    decoded, faults = read(b"".join(records))
+    assert (numbers(decoded), faults.counts.total()) == ([*range(5), *range(6, 30)], 1)
+
+
 def test_a_signature_keeps_its_time_behind_a_vendors_bytes():
     assert decode(b"vendor" + signed(frame(1)))[0].values[0, 0] == 1_572_915_195
 
@@ -185,6 +195,12 @@ def test_protobuf_messages_may_be_parted_by_line_ends_or_lengths(part):
     first, cut, *rest = (part(routed(frame(number))) for number in range(4))
     decoded, faults = read(first + cut[:20] + b"".join(rest), 7)
     assert (numbers(decoded), faults.counts) == ([0, 2, 3], {"malformed": 1})
+
+
+def test_each_frame_of_an_envelope_belongs_to_its_topic():
+    intake = Intake(Topics(), lambda topic: Origin(topic, topic), Clock())
+    [batch] = intake.read([("a", hub(frame(1), frame(2)), False), ("b", b"junk", False)], 0.0)
+    assert batch.sender.tolist() == ["a", "a"]
 
 
 def test_wrapped_and_plain_messages_keep_their_places():

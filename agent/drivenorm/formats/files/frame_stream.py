@@ -5,6 +5,8 @@ After damage it resynchronises: it searches byte by byte for the next message th
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from drivenorm.formats.containers import BlockReader
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.files.obu_log import RECEIVED, read_record
@@ -22,6 +24,7 @@ MAX_CERTIFICATE = 1024
 _LOOKAHEAD = 4 * MAX_MESSAGE
 _CHUNK = 8 * _LOOKAHEAD
 _BATCH = 8192
+_FEWEST_HEADERS = 3
 
 
 class Walk(Struct):
@@ -54,7 +57,7 @@ def _read(blocks: Iterator[bytes], faults: Faults, name: str, *, logged: bool) -
     is_rx_log = False
     while data := reader.peek(_CHUNK):
         stop = len(data) - _LOOKAHEAD if len(data) == _CHUNK else len(data)
-        messages = _step(data, stop, walk)
+        messages = _without_headers(_step(data, stop, walk), int(walk.at))
         messages["place"] += reader.offset
         reader.advance(int(walk.at))
         sources = messages["source"][messages["verdict"] <= Verdict.OTHER_TYPE]
@@ -62,6 +65,17 @@ def _read(blocks: Iterator[bytes], faults: Faults, name: str, *, logged: bool) -
             messages["role"] = Role.REMOTE  # there, a zero does not mean "sent"
         if decoded := collect(messages, faults, lambda offset: f"{name} at byte {offset}"):
             yield decoded
+
+
+def _without_headers(messages: Records, end: int) -> Records:
+    """A gap of one size before nearly every message is a vendor's header, and not damage."""
+    is_gap = messages["verdict"] > Verdict.OTHER_TYPE
+    if is_gap.sum() < _FEWEST_HEADERS:
+        return messages
+    sizes = np.diff(messages["place"], append=end)
+    is_header = is_gap & (sizes == np.bincount(sizes[is_gap]).argmax())
+    is_regular = is_header.sum() >= max(_FEWEST_HEADERS, 0.9 * (~is_gap).sum())
+    return messages[~is_header] if is_regular else messages
 
 
 def _step(data: bytes, stop: int, walk: Walk) -> Records:
@@ -81,7 +95,7 @@ def _walk(data: bytes, stop: int, walk: Walk, messages: Array[Message]) -> int:
             break
         message = messages[count]
         count += 1
-        message.place = walk.at
+        message.place, message.searched = walk.at, walk.in_damage
         message.verdict = _parse(data, int(walk.at), walk, message)
         walk.in_damage = message.verdict > Verdict.OTHER_TYPE
         if walk.in_damage:
@@ -105,7 +119,8 @@ def _find_end(data: bytes, walk: Walk, message: Message) -> None:
         message.end = _find_sync_point(data, inside, min(end + MAX_CERTIFICATE, len(data)), walk)
     elif end < len(data) and not _next_is_intact(data, walk, message):
         message.end = _find_sync_point(data, inside, end, walk)
-        is_bare = message.frame == message.place
+        # After one gap another is likely, as between a vendor's headers, so weak signs don't count.
+        is_bare = message.frame == message.place and not message.searched
         if is_bare and message.end == end and not _has_bsm_id(data, end, walk):
             message.end = _find_other_type(data, inside, end, walk)
     if message.end < end:

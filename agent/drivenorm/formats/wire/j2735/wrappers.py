@@ -49,7 +49,7 @@ def _read_wsmp_header(data: bytes, cursor: Cursor) -> int:
         _skip_options(data, cursor)
     has_transport_options = take(data, cursor, 8) & 1
     service = take(data, cursor, 8)  # each leading one of a PSID adds a byte
-    more_bits = 8 * ((service >= 0x80) + (service >= 0xC0) + (service >= 0xE0))
+    more_bits = 8 * (int(service >= 0x80) + int(service >= 0xC0) + int(service >= 0xE0))
     service = service << more_bits | take(data, cursor, more_bits)
     if has_transport_options:
         _skip_options(data, cursor)
