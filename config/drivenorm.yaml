@@ -75,7 +75,7 @@ n_s: 10              # successive seconds, for the second rule
 n_s_kpis: 2          # KPIs that are outliers in each of those seconds (1 to 8)
 n_std: 2             # standard deviations from the mean to a limit
 
-# --- The store, dashboard and report: docs/review.md ---
+# --- The store, dashboard and report: docs/cloud.md, docs/review.md ---
 keep_days: 400       # from when an event was received
 min_hours: 1         # of judged driving, before a rate is given
 dashboard_address: 127.0.0.1
