@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from drivenorm.formats.units import METRES_PER_DEGREE
+from drivenorm.physics import METRES_PER_DEGREE
 from drivenorm_sim.driving import Drive, Pose, interleave
 from support.browser import address_of, browser_page
 from support.processes import eventually

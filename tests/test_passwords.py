@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from drivenorm.config import load_settings, read_password
 from drivenorm.errors import UserError
-from drivenorm.settings import load_settings, read_password
 from support.processes import refusal
 
 ROLES = ["dashboard", "cloud", "broker"]

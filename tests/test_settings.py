@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from drivenorm.config import load_settings
 from drivenorm.errors import UserError
-from drivenorm.settings import Settings, load_settings
+from drivenorm.settings import Settings
 
 EXAMPLE = Path(__file__).parents[1] / "config" / "drivenorm.yaml"
 

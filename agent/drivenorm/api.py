@@ -22,9 +22,10 @@ from drivenorm.formats.faults import Faults
 from drivenorm.formats.files import recordings
 from drivenorm.formats.files.source import Selection, Source
 from drivenorm.formats.wire import native
+from drivenorm.names import normal_name
 from drivenorm.scanning.frames import FrameSink, flattened, table_frame
 from drivenorm.scanning.scanner import Scanner
-from drivenorm.settings import check_settings, normal_name
+from drivenorm.settings import check_settings
 from drivenorm.state.database import open_state, scratch_state
 from drivenorm.state.history import SharedHistory
 

@@ -1,8 +1,6 @@
-"""Every setting, and where settings come from: flags, then the environment, then a YAML file."""
+"""Every setting, with its default and the values that it may take."""
 
-import os
 import re
-import unicodedata
 import zlib
 from collections.abc import Mapping
 from ipaddress import IPv4Address
@@ -12,7 +10,6 @@ from zoneinfo import ZoneInfo
 
 import platformdirs
 import pydantic
-import yaml
 from pydantic import (
     AfterValidator,
     AnyUrl,
@@ -26,9 +23,10 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from drivenorm.errors import UserError
+from drivenorm.names import NEIGHBOUR, check_name, normal_name
+from drivenorm.physics import MPH
 from drivenorm.prior import Prior
 
 
@@ -52,35 +50,10 @@ class Shard(BaseModel):
         return zlib.crc32(vehicle.encode()) % self.of == self.number % self.of
 
 
-NEIGHBOUR = "-"  # the sender of a message overheard from an unknown vehicle; it gets no profile
 KEPT_DAYS = 60
-SPEED_UNITS = {"mph": 0.44704, "km/h": 1 / 3.6}  # in m/s
-MAX_NAME_LENGTH = 128
+SPEED_UNITS = {"mph": MPH, "km/h": 1 / 3.6}  # in m/s
 _TILE_URL = re.compile(r"https?://[A-Za-z0-9.-]+(:[0-9]{1,5})?/(\{[zxy]\}|[^\s{}])+")
-# What may follow a password's key in YAML if there is to be none. A broker that wants one turns us
-# away, but the dashboard would let everyone in, so it takes only the example file's own line.
-_PASSWORDS = {
-    "cloud_password": r"\s*(# .*)?",
-    "broker_password": r"\s*(# .*)?",
-    "dashboard_password": r"\s+# needed beyond loopback.*",
-}
 _TOPIC_FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
-
-
-def is_name(text: str) -> bool:
-    """Whether the text is safe to use as one level of an MQTT topic, and to print."""
-    return 0 < len(text) <= MAX_NAME_LENGTH and text.isprintable() and not set(text) & set("/+#")
-
-
-def normal_name(text: str) -> str:
-    """One spelling for a name whose accents may be stored with their letters or apart."""
-    return unicodedata.normalize("NFC", text)
-
-
-def check_name(text: str) -> str:
-    if not is_name(text):
-        raise ValueError(f"use 1 to {MAX_NAME_LENGTH} printable characters, without / + or #")
-    return text
 
 
 def _check_host(text: str) -> str:
@@ -278,83 +251,11 @@ class Settings(Method, Reading):
         return part(**{name: getattr(self, name) for name in part.model_fields})
 
 
-class _Environment(Settings, BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="DRIVENORM_", env_ignore_empty=True)
-
-
-def load_settings(config: Path | None, flags: Mapping[str, Any]) -> Settings:
-    return check_settings(given_settings(config, flags))
-
-
-def given_settings(config: Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        return _read_yaml(config) | _read_environment() | dict(flags)
-    except SettingsError as error:
-        raise UserError(f"{error}: write a list or a map as JSON") from None
-
-
 def check_settings(given: Mapping[str, Any]) -> Settings:
     try:
         return Settings(**given)
     except pydantic.ValidationError as error:
         raise UserError("; ".join(map(_describe, error.errors()))) from None
-
-
-def read_password(settings: Settings, role: str) -> str | None:
-    """None if none is set. An empty one is refused: whoever set it meant there to be one."""
-    key = f"{role}_password"
-    if (given := getattr(settings, key)) is not None:
-        password = str(given.get_secret_value())
-        fault = (
-            f"{key} is set but empty: give it a value, or remove it from the settings file and "
-            "the environment. In YAML, quote a password that starts with # or another sign"
-        )
-    elif (file := getattr(settings, f"{key}_file")) is not None:
-        password = file.read_text("utf-8-sig", "replace").rstrip("\r\n") if file.name else ""
-        fault = (
-            f"{key}_file is set but empty: put the password in {file if file.name else 'a file'}"
-        )
-    else:
-        return None
-    if not password.strip():
-        raise UserError(fault)
-    return password
-
-
-def parse_yaml(text: str | bytes, origin: str) -> Any:
-    try:
-        # Scalars stay text for pydantic to read: YAML would make 41 of the vehicle 051.
-        return yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        # PyYAML's own text quotes the line, which may hold a password.
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "too deep")
-        where = f" at line {mark.line + 1}" if mark else ""
-        raise UserError(f"{origin} is not valid YAML{where}: {problem}") from None
-
-
-def _read_yaml(path: Path | None) -> dict[str, Any]:
-    if path is None:
-        return {}
-    document = parse_yaml(text := path.read_bytes(), str(path)) or {}
-    if not isinstance(document, dict):
-        raise UserError(f"{path} must hold lines of the form 'key: value'")
-    given = {key: value for key, value in document.items() if value not in ("", "null", "~")}
-    lines = text.decode("utf-8-sig", "replace").splitlines()
-    empty = (key for key in _PASSWORDS if document.get(key) == "")
-    return given | {key: "" for key in empty if not _is_left_unset(key, lines)}
-
-
-def _is_left_unset(key: str, lines: list[str]) -> bool:
-    """YAML reads "", #Fleet2027 and !Fleet2027 as empty too, and those were meant as passwords."""
-    own = [line for line in lines if line.lstrip().startswith(f"{key}:")]
-    return bool(own and re.fullmatch(_PASSWORDS[key], own[-1].partition(":")[2]))
-
-
-def _read_environment() -> dict[str, Any]:
-    """An empty variable is ignored, unless it was to give a password."""
-    empty = {name.lower() for name, value in os.environ.items() if not value}
-    keys = (*_PASSWORDS, *(f"{key}_file" for key in _PASSWORDS))
-    return EnvSettingsSource(_Environment)() | {k: "" for k in keys if f"drivenorm_{k}" in empty}
 
 
 def _describe(error: Mapping[str, Any]) -> str:

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from drivenorm.bsm import FIELDS, Batch, Categorical
-from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm.kernels.structs import Floats
+from drivenorm.physics import METRES_PER_DEGREE
 
 STEP_S = 0.1
 

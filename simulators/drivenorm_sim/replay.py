@@ -15,7 +15,7 @@ from drivenorm.formats.wire.minutes import FRESH_S
 from drivenorm.mqtt.broker import Broker, LinkError
 from drivenorm.mqtt.bulk import open_bulk_client
 from drivenorm.mqtt.topics import Topics
-from drivenorm.settings import check_name
+from drivenorm.names import check_name
 
 LONGEST_PAUSE_S = 1.0  # of message time; a longer gap is idle, and skipped
 _SHORTEST_SLEEP_S = 0.002

@@ -7,7 +7,7 @@ import numpy as np
 
 from drivenorm.bsm import Batch, Categorical
 from drivenorm.events import Geometry
-from drivenorm.formats.units import METRES_PER_DEGREE
+from drivenorm.physics import METRES_PER_DEGREE
 from drivenorm_sim.driving import Drive, Pose, interleave
 
 HOST, OTHER = "host", "other"

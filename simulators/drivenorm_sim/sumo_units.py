@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from drivenorm.bsm import FIELDS, Batch, Categorical
-from drivenorm.formats.units import METRES_PER_DEGREE
-from drivenorm.settings import MAX_NAME_LENGTH, is_name
+from drivenorm.names import MAX_NAME_LENGTH, is_name
+from drivenorm.physics import METRES_PER_DEGREE
 from drivenorm_sim.driving import STEP_S, Pose
 from drivenorm_sim.sumo_scenario import SumoScenario
 from drivenorm_sim.sumo_trace import FcdRecord, Step

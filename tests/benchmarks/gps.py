@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 import drivenorm
 from drivenorm.formats.files.source import Source
 from drivenorm.formats.tables.writer import to_frame
-from drivenorm.formats.units import METRES_PER_DEGREE
+from drivenorm.physics import METRES_PER_DEGREE
 from support.scores import DATA
 from support.tracks import drive
 

@@ -13,7 +13,7 @@ import drivenorm
 from drivenorm.engine.anomaly import checkpoint
 from drivenorm.engine.runner import Listener, Runner
 from drivenorm.events import Status, Trip
-from drivenorm.settings import NEIGHBOUR
+from drivenorm.names import NEIGHBOUR
 from drivenorm.state.profiles import view_profile
 from drivenorm_sim.driving import Drive, interleave
 from drivenorm_sim.scenarios import Scenario

@@ -12,7 +12,7 @@ from drivenorm.formats.files.source import Selection, Source
 from drivenorm.formats.tables import delimited
 from drivenorm.formats.tables.columns import SPMD_HEADER
 from drivenorm.formats.tables.writer import to_frame
-from drivenorm.settings import NEIGHBOUR
+from drivenorm.names import NEIGHBOUR
 
 CLEAN = (
     "DevID,EpochT,Speed,Ax\n7,1349100000.1,10.5,-0.5\n7,1349100000.2,10.4,\n8,1349100000.1,0,0.25\n"

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import polars as pl
 
-from drivenorm.formats.units import METRES_PER_DEGREE
+from drivenorm.physics import METRES_PER_DEGREE
 from support.scores import DATA, ROWS_PER_HOUR, raised
 
 SETS = ("streets", "rear_end", "following", "arterials")

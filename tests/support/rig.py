@@ -7,8 +7,8 @@ import time
 
 import msgpack
 
-from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm.formats.wire.native import to_maps
+from drivenorm.physics import METRES_PER_DEGREE
 from drivenorm.state.database import read_state
 from drivenorm_sim.driving import Drive, Habits, Pose, interleave
 from support import hurried_daemon

@@ -5,7 +5,7 @@ import datetime as dt
 import numpy as np
 import pynmea2
 
-from drivenorm.formats.units import METRES_PER_DEGREE
+from drivenorm.physics import METRES_PER_DEGREE
 
 START = dt.datetime(2026, 3, 1, 23, 59, tzinfo=dt.UTC).timestamp()  # it passes midnight
 STOP_AT = 70

@@ -57,8 +57,8 @@ def demo(
     ] = None,
 ) -> None:
     """Show a flag on simulated traffic. Needs no data, broker or network."""
+    from drivenorm.config import read_password
     from drivenorm.logs import configure_logs
-    from drivenorm.settings import read_password
     from drivenorm_sim.demo import run_demo
 
     password = read_password(flags.settings(), "dashboard")  # the one setting that it takes

@@ -57,8 +57,8 @@ class ConfigFile:
 
     def settings(self, **more: Any) -> "Settings":
         """Load the settings, and start logging. `more` holds the command's own flags."""
+        from drivenorm.config import load_settings
         from drivenorm.logs import configure_logs
-        from drivenorm.settings import load_settings
 
         settings = load_settings(self.config, self._given(more))
         configure_logs(settings.log_level)
@@ -66,7 +66,7 @@ class ConfigFile:
 
     def files(self) -> list[Path | None]:
         """Those that loading the settings reads, and whose names the settings do not keep."""
-        from drivenorm.settings import given_settings
+        from drivenorm.config import given_settings
 
         prior = given_settings(self.config, self._given({})).get("prior")
         return [self.config, Path(prior).expanduser() if isinstance(prior, str) else None]
@@ -122,7 +122,7 @@ class SelectionFlags:
 
     @property
     def vehicles(self) -> frozenset[str]:
-        from drivenorm.settings import normal_name
+        from drivenorm.names import normal_name
 
         return frozenset(map(normal_name, self.vehicle or []))
 
@@ -156,7 +156,7 @@ def confirm(question: str, yes: bool) -> None:
 
 
 def _parse_override(override: str) -> tuple[str, Any]:
-    from drivenorm.settings import parse_yaml
+    from drivenorm.config import parse_yaml
 
     key, equals, value = override.partition("=")
     if not equals:

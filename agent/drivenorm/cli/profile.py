@@ -22,7 +22,7 @@ app = typer.Typer(help="Show and manage threshold tables.", no_args_is_help=True
 
 
 def _normal(name: str | None) -> str | None:
-    from drivenorm.settings import normal_name
+    from drivenorm.names import normal_name
 
     return name and normal_name(name)
 

@@ -8,7 +8,7 @@ from drivenorm.mqtt.inbox import Message
 from drivenorm.mqtt.leases import FlagList, LiveLeases, read_lease
 from drivenorm.mqtt.publisher import Publisher
 from drivenorm.mqtt.topics import ANY, Topics, subject
-from drivenorm.settings import is_name
+from drivenorm.names import is_name
 
 MAX_REGIONS = 256
 REPEAT_EVERY_S = 2.0

@@ -22,7 +22,7 @@ from drivenorm.mqtt.broker import LinkError
 from drivenorm.mqtt.health import LAST_WILL, Health
 from drivenorm.mqtt.inbox import Message
 from drivenorm.mqtt.topics import ANY, Topics, subject
-from drivenorm.settings import is_name, normal_name
+from drivenorm.names import is_name, normal_name
 
 HEARTBEAT_S = 5.0
 _MIN_INTERVAL_S = 0.5

@@ -23,7 +23,8 @@ from drivenorm.engine.sign_ons import SignOn, fill_blank_drivers, split_by_drive
 from drivenorm.errors import UserError
 from drivenorm.events import AnyEvent, Conflict, Risk, Status, VehicleStatus
 from drivenorm.kernels.structs import Ints
-from drivenorm.settings import NEIGHBOUR, Method, Settings
+from drivenorm.names import NEIGHBOUR
+from drivenorm.settings import Method, Settings
 
 TICK_S = 0.5
 _IGNORED, _NO_ROOM = -1, -2  # in place of a slot
@@ -156,20 +157,20 @@ class Runner:
     def scan(self, batches: Iterable[Batch]) -> Iterator[list[AnyEvent]]:
         """Judge a recording to its end.
 
-        With conflicts, the batches hold all vehicles merged by time. Without, each batch holds
-        one vehicle, and a vehicle's batches come together and in time order.
+        With conflicts, the batches hold all vehicles merged by time. Without, they come as
+        `each_vehicle` needs them.
         """
         self._is_recording = True
         if self._watcher:
             yield from map(self._judge_in_message_time, fill_blank_drivers(batches))
             yield self.finish()
             return
-        for _, own in itertools.groupby(batches, lambda batch: batch.sender.first):
-            yield from map(self.scan_part, fill_blank_drivers(own))
+        for parts in each_vehicle(batches):
+            yield from map(self.scan_part, parts)
             yield self.finish()
 
     def scan_part(self, batch: Batch) -> list[AnyEvent]:
-        """The next rows of one vehicle's recording, with blank drivers filled in."""
+        """The next rows of one vehicle's recording, as `each_vehicle` gives them."""
         self._is_recording = True
         events: list[AnyEvent] = []
         for first in range(0, len(batch), _ROWS_PER_STATUS):
@@ -183,7 +184,7 @@ class Runner:
         for vehicle in self.vehicles:
             events += _in_order(self._detector.finish(vehicle), self._end_conflicts(vehicle))
             self._evict(vehicle)
-        return _dated(events)
+        return _clock_checked(events)
 
     def save(self) -> None:
         """Write every vehicle in memory to the history. Flags and trips stay open."""
@@ -194,7 +195,9 @@ class Runner:
         """Save for a restart. Neighbours are not saved, so conflicts end here."""
         self.save()
         self._report([VehicleStatus(name, Status.NO_DATA) for name in self._detector.reporting()])
-        return _dated([event for name in self.vehicles for event in self._end_conflicts(name)])
+        return _clock_checked(
+            [event for name in self.vehicles for event in self._end_conflicts(name)]
+        )
 
     def _judge(self, batch: Batch, now: float) -> list[AnyEvent]:
         senders = batch.sender.compact()
@@ -224,7 +227,7 @@ class Runner:
         if self._watcher:
             conflicts = self._watcher.feed(batch, slots, abnormal, self.flagged_ids, now)
             events = _in_order(events, conflicts)
-        return _dated(events)
+        return _clock_checked(events)
 
     def _judge_in_message_time(self, batch: Batch) -> list[AnyEvent]:
         events: list[AnyEvent] = []
@@ -242,7 +245,7 @@ class Runner:
 
     def _expire(self, now: float) -> list[AnyEvent]:
         conflicts = self._watcher.expire(now) if self._watcher else []
-        return _dated(_in_order(self._detector.expire(now), conflicts))
+        return _clock_checked(_in_order(self._detector.expire(now), conflicts))
 
     def _end_conflicts(self, vehicle: str) -> list[Conflict]:
         return self._watcher.finish(self._detector.slots[vehicle]) if self._watcher else []
@@ -264,7 +267,7 @@ class Runner:
     def _sign_on(self, vehicle: str, key: str, now: float, *, lapses: bool) -> list[AnyEvent]:
         events = self._detector.sign_on(vehicle, key, now, lapses)
         self._note_key(vehicle)
-        return _dated(events)
+        return _clock_checked(events)
 
     def _note_key(self, vehicle: str) -> None:
         """A key holds only while the rows repeat it, unless a live feed has it from the topic."""
@@ -353,7 +356,17 @@ class Runner:
             self._prune_at = None
 
 
-def _dated(events: list[AnyEvent]) -> list[AnyEvent]:
+def each_vehicle(batches: Iterable[Batch]) -> Iterator[Iterator[Batch]]:
+    """Each vehicle's batches in turn, with blank drivers filled in.
+
+    Each batch holds one vehicle, and a vehicle's batches come together and in time order.
+    """
+    for _, own in itertools.groupby(batches, lambda batch: batch.sender.first):
+        yield fill_blank_drivers(own)
+
+
+def _clock_checked(events: list[AnyEvent]) -> list[AnyEvent]:
+    """Mark the events whose times count from a boot."""
     for event in events:
         event.clock_unsynchronised = event.t < EARLIEST
     return events

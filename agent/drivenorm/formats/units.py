@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from drivenorm.bsm import FIELD_SPECS
 from drivenorm.errors import UserError
+from drivenorm.physics import MPH, G
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,6 @@ class Unit:
     stated: bool = False  # the user named it, so it is not checked against the data
 
 
-METRES_PER_DEGREE = 111_195.0  # of latitude, on average
 FOOT_M = 0.3048
 ITS_EPOCH = 1_072_915_200  # 2004-01-01 UTC, from which SPMD and IEEE 1609.2 count time
 _TIMES = {
@@ -30,8 +30,8 @@ _TIMES = {
     "us": 1e6,
     "ns": 1e9,
 }
-_SPEEDS = {"m/s": 1, "km/h": 3.6, "kph": 3.6, "mph": 1 / 0.44704, "ft/s": 1 / FOOT_M}
-_ACCELERATIONS = {"m/s2": 1, "g": 1 / 9.80665, "ft/s2": 1 / FOOT_M}
+_SPEEDS = {"m/s": 1, "km/h": 3.6, "kph": 3.6, "mph": 1 / MPH, "ft/s": 1 / FOOT_M}
+_ACCELERATIONS = {"m/s2": 1, "g": 1 / G, "ft/s2": 1 / FOOT_M}
 _ANGLES = {"deg": 1, "degrees": 1, "°": 1, "rad": math.pi / 180}
 _LENGTHS = {"m": 1, "cm": 100, "ft": 1 / FOOT_M}
 _BY_NATIVE_UNIT: dict[str, Mapping[str, float]] = {

@@ -12,8 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from drivenorm.bsm import FIELD_SPECS, Batch
-from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm.kernels.structs import Floats
+from drivenorm.physics import METRES_PER_DEGREE
 
 Vectors = NDArray[np.complex128]  # north + i east, so that an angle is a heading
 

@@ -15,8 +15,9 @@ from typing import NoReturn
 import structlog
 
 from drivenorm.certificates import client_context
+from drivenorm.config import read_password
 from drivenorm.errors import UserError
-from drivenorm.settings import Settings, read_password
+from drivenorm.settings import Settings
 
 LOOPBACK = "127.0.0.1"
 TIMEOUT_S = 10.0

@@ -90,7 +90,7 @@ class Delivery:
         if unanswered and why != NO_ANSWER:
             self._hang_ups += 1
             if self._hang_ups >= _HANG_UPS and len(unanswered) == 1:
-                # With its size in the cause, a small event does not share a large one's fate.
+                # The cause names the size, so small events are retried apart from large ones.
                 size = f"{len(unanswered[0][2]) / 1000:.0f} kB"
                 cause = f"it hangs up on {size}, as for a packet over its size limit"
                 self._settle(unanswered[0], cause)

@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from drivenorm.settings import is_name
+from drivenorm.names import is_name
 
 MAX_TTL_S = 30.0
 MAX_LEASES = 1000  # in one list

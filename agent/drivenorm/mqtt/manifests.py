@@ -12,7 +12,7 @@ MAX_LISTED = 500
 MAX_BYTES = 2**19
 
 Cursor = Annotated[str, msgspec.Meta(max_length=64)]
-"""Only the daemon reads it. One that it does not know stands for the start, as "" does."""
+"""Opaque to all but the daemon, which takes "" or an unknown one for the start."""
 
 
 class Listed(NamedTuple):

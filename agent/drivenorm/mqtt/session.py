@@ -17,9 +17,10 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
+from drivenorm.clock import DAY_S
 from drivenorm.mqtt.broker import CLOSED, NO_ANSWER, TIMEOUT_S, Broker, LinkError
 
-_SESSION_EXPIRY_S, _RECEIVE_MAXIMUM = 30 * 86_400, 1000
+_SESSION_EXPIRY_S, _RECEIVE_MAXIMUM = 30 * DAY_S, 1000
 _HEADER_BYTES = 16  # the most that a message adds to its topic and payload
 _CONNACK = 0  # its key among the awaited replies, since no packet has this id
 

@@ -14,6 +14,7 @@ from drivenorm.engine.runner import Runner
 from drivenorm.errors import UserError
 from drivenorm.events import SEVERITIES, Flag, Trip
 from drivenorm.formats.tables.small import Label
+from drivenorm.physics import G
 
 _Z = 1.959964
 
@@ -42,7 +43,6 @@ def rate(count: int, hours: float) -> Estimate:
 
 EARLY_S, LATE_S = 1.0, 2.0  # an alert this close to a labelled event belongs to it
 FIXED_G = (0.4, 0.5, 0.6)
-_G = 9.80665
 _FIXED_GAP_S = 10.0
 
 Alerts = defaultdict[str, list[float]]  # the times of one rule's alerts, by vehicle
@@ -78,7 +78,7 @@ class FixedRule:
         # A constant is a dead sensor, which no fleet would leave in service.
         if not np.nanmax(ay, initial=-math.inf) > np.nanmin(ay, initial=math.inf):
             ay = batch.column("speed") * np.radians(batch.column("yaw"))
-        hits = batch.t[(batch.column("ax") < -self._g * _G) | (abs(ay) > (self._g + 0.1) * _G)]
+        hits = batch.t[(batch.column("ax") < -self._g * G) | (abs(ay) > (self._g + 0.1) * G)]
         if len(hits):
             gaps = np.diff(hits, prepend=self._last_hit.get(vehicle, -math.inf))
             self.alerts[vehicle] += hits[gaps > _FIXED_GAP_S].tolist()

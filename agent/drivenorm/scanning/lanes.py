@@ -14,8 +14,7 @@ from typing import Any, cast
 from drivenorm.bsm import Batch
 from drivenorm.engine.anomaly.detector import SecondsSink
 from drivenorm.engine.history import History
-from drivenorm.engine.runner import Listener, Runner
-from drivenorm.engine.sign_ons import fill_blank_drivers
+from drivenorm.engine.runner import Listener, Runner, each_vehicle
 from drivenorm.events import AnyEvent, VehicleStatus
 from drivenorm.kernels.structs import Records
 from drivenorm.scanning.output import Sink
@@ -65,7 +64,7 @@ class _Lane(Listener):
         return results
 
 
-class _OneAtATime:
+class _LockedHistory:
     """Python's sqlite3 does not let threads use one connection at once."""
 
     def __init__(self, history: History) -> None:
@@ -82,9 +81,9 @@ class _OneAtATime:
 def judge_in_lanes(
     batches: Iterable[Batch], new_runner: NewRunner, history: History, sink: Sink, threads: int
 ) -> None:
-    """Each batch holds one vehicle, and a vehicle's batches come together and in time order."""
+    """The batches come as `each_vehicle` needs them."""
     take_seconds, listener = sink.seconds_sink(), sink.listener() or Listener()
-    shared = cast(History, _OneAtATime(history))
+    shared = cast(History, _LockedHistory(history))
     lanes: list[_Lane] = []
     waiting: deque[tuple[Future[_Results], int]] = deque()
     rows_ahead = 0
@@ -102,12 +101,12 @@ def judge_in_lanes(
                     take_seconds(*seconds)
 
     with contextlib.ExitStack() as stack:
-        for _, own in itertools.groupby(batches, lambda batch: batch.sender.first):
+        for parts in each_vehicle(batches):
             if len(lanes) < threads and all(lane.backlog for lane in lanes):
                 lanes.append(_Lane(new_runner, shared, take_seconds is not None))
                 stack.callback(lanes[-1].thread.shutdown, cancel_futures=True)
             lane = min(lanes, key=lambda lane: lane.backlog)
-            for batch in itertools.chain(fill_blank_drivers(own), [None]):
+            for batch in itertools.chain(parts, [None]):
                 waiting.append(lane.submit(batch))
                 rows_ahead += waiting[-1][1]
                 hand_on(min(threads * _ROWS_AHEAD, _MOST_ROWS_AHEAD))

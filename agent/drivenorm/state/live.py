@@ -37,7 +37,7 @@ from drivenorm.state.live_outbox import LiveOutbox, OutboxChanges
 
 _RETRY_S = 5.0
 _HANGING_S = 60.0  # a write that takes longer counts as a fault until it ends
-_TIDY_EVERY_S = 60.0  # the disk learns what was sent this often, if nothing else is written
+_TIDY_EVERY_S = 60.0  # sent events are marked on disk this often, even if nothing else is written
 _COPY_EVERY_S = 120.0
 _KEPT_BY_VEHICLE, _KEPT_BY_FLEET = 5000, 200_000  # copies of sent events, while no store asks
 _RESERVE, _RESERVE_BYTES = "reserve", 2**20  # a file that makes room for the last write
@@ -59,7 +59,7 @@ class LiveState:
     """A buffered history and an outbox. What both hold is committed in one transaction."""
 
     def __init__(self, settings: Settings) -> None:
-        self.fault: str | None = None  # why the disk takes nothing
+        self.fault: str | None = None  # why writes are failing
         self.folder, self._method = settings.state, settings
         self._retry_at = self._tidy_at = self._hanging_at = -math.inf
         self._disk = concurrent.futures.ThreadPoolExecutor(1, "disk")

@@ -76,7 +76,7 @@ class LiveOutbox:
 
     @property
     def has_progressed(self) -> bool:
-        """Whether the disk still takes some events for waiting that were sent."""
+        """Whether some events were sent that the disk still lists as waiting."""
         return self.sent != self._saved_sent
 
     def post(

@@ -15,7 +15,7 @@ from drivenorm.engine.anomaly.kpis import N_KPIS
 from drivenorm.engine.anomaly.table import Cell, merged, occupied
 from drivenorm.engine.history import Coverage
 from drivenorm.migrations import migrate
-from drivenorm.settings import normal_name
+from drivenorm.names import normal_name
 
 _STEPS = (
     """
@@ -135,7 +135,7 @@ def _record_of_bookmark(packed: bytes, driver: str) -> bytes:
     record: dict[str, Any] = {"version": 1, "memory": {}, "episodes": {}}
     try:
         layout, _, content = zlib.decompress(packed).partition(b"\n")
-    except zlib.error:  # one damaged bookmark must not keep the days from opening
+    except zlib.error:  # one damaged checkpoint must not keep the days from opening
         return checkpoint.pack(record)
     memory = np.frombuffer(content, np.lib.format.descr_to_dtype(json.loads(layout)))[0]
     record["memory"] = _fields_in(memory, [*checkpoint.MEMORY, *checkpoint.STATES])

@@ -13,8 +13,9 @@ from drivenorm.engine.anomaly.kpis import KPIS, N_BINS, SIGNS
 from drivenorm.engine.anomaly.table import empty_table, occupied
 from drivenorm.engine.history import Coverage, Day, date_of, number_of
 from drivenorm.errors import UserError
+from drivenorm.names import normal_name
 from drivenorm.prior import Kpi
-from drivenorm.settings import Method, normal_name
+from drivenorm.settings import Method
 from drivenorm.state.database import State
 
 MAX_FILE_SIZE = 256 * 2**20

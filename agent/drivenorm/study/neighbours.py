@@ -8,9 +8,9 @@ import polars as pl
 
 from drivenorm.engine.conflict.earth import between, dot, locate
 from drivenorm.errors import UserError
-from drivenorm.formats.units import METRES_PER_DEGREE
 from drivenorm.kernels.jit import helper, kernel
 from drivenorm.kernels.structs import Floats, Indices, Ints, Mask
+from drivenorm.physics import METRES_PER_DEGREE
 from drivenorm.study.frames import SPIKE_LIMITS, breaks_in
 
 DEFAULT_LENGTH_M = 4.5

@@ -17,7 +17,7 @@ from drivenorm.formats.tables.cells import parse_names
 from drivenorm.formats.tables.writer import to_frame
 from drivenorm.formats.trajectories import ngsim
 from drivenorm.formats.trajectories.reader import Trajectories, read_trajectories, whole
-from drivenorm.settings import NEIGHBOUR
+from drivenorm.names import NEIGHBOUR
 
 BSM = "BSM"
 _ROAD_KEYS = ("file", "site", "period", "direction")  # vehicles meet only where all these agree

@@ -17,7 +17,8 @@ from drivenorm.mqtt.broker import local_broker
 from drivenorm.mqtt.inbox import Inbox, Message
 from drivenorm.mqtt.subscriber import Subscriber
 from drivenorm.mqtt.topics import ANY, Topics, subject
-from drivenorm.settings import Settings, is_name, normal_name
+from drivenorm.names import is_name, normal_name
+from drivenorm.settings import Settings
 from drivenorm.vehicle import gpsd
 
 _SHARED = re.compile(r"\$share/[^/]*/?|\$queue/")  # the second is EMQX's

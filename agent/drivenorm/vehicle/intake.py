@@ -23,7 +23,8 @@ from drivenorm.formats.wire.decoded import Decoded, Origin, name_senders
 from drivenorm.formats.wire.minutes import Minutes
 from drivenorm.mqtt.inbox import Message
 from drivenorm.mqtt.topics import Topics, subject
-from drivenorm.settings import MAX_NAME_LENGTH, Shard, is_name, normal_name
+from drivenorm.names import MAX_NAME_LENGTH, is_name, normal_name
+from drivenorm.settings import Shard
 
 LOG_EVERY_S = 10.0
 _UNSYNCHRONISED_S = 180.0  # a trip ends two minutes after its last message

@@ -8,7 +8,7 @@ from drivenorm.events import Status, VehicleStatus, to_json
 from drivenorm.mqtt.leases import Lease, LiveLeases, read_list
 from drivenorm.mqtt.publisher import Publisher
 from drivenorm.mqtt.topics import Topics
-from drivenorm.settings import is_name
+from drivenorm.names import is_name
 
 TTL_S = 10
 RENEW_EVERY_S = 3.0

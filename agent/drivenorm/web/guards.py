@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from drivenorm.mqtt.broker import is_loopback
-from drivenorm.settings import MAX_NAME_LENGTH
+from drivenorm.names import MAX_NAME_LENGTH
 from drivenorm.web import api
 from drivenorm.web.error_pages import error_page
 from drivenorm.web.graphics.maps import Tiles, tiles_of

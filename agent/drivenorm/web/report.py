@@ -11,11 +11,11 @@ import numpy as np
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.places import Places
 from drivenorm.cloud.store.queries import Scope
-from drivenorm.engine.anomaly.kpis import MPH
 from drivenorm.engine.anomaly.limits import RollingDays
 from drivenorm.engine.anomaly.presets import PRESETS
 from drivenorm.engine.anomaly.table import empty_table, merged
 from drivenorm.kernels.structs import Floats
+from drivenorm.physics import MPH
 from drivenorm.settings import SPEED_UNITS, Settings
 from drivenorm.state.database import State
 from drivenorm.web.figures import ROUND_SPEEDS, Figures, fleet_figures, period_chart

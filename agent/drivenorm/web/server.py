@@ -14,8 +14,9 @@ from starlette.middleware import Middleware
 
 from drivenorm.certificates import load_identity
 from drivenorm.cloud.store.database import open_store
+from drivenorm.config import read_password
 from drivenorm.errors import UserError
-from drivenorm.settings import Settings, read_password
+from drivenorm.settings import Settings
 from drivenorm.web.error_pages import error_page
 from drivenorm.web.guards import Guard
 from drivenorm.web.plan.view import Plan

@@ -21,7 +21,8 @@ from drivenorm.cloud.ingest import HEARTBEAT_S
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.database import open_store
 from drivenorm.cloud.store.queries import Owner, Scope, StoredEpisode
-from drivenorm.settings import Settings, normal_name
+from drivenorm.names import normal_name
+from drivenorm.settings import Settings
 from drivenorm.web import periods
 from drivenorm.web.pages import Pages
 

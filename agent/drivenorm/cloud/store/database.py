@@ -7,7 +7,7 @@ from pathlib import Path
 
 from drivenorm.errors import UserError
 from drivenorm.migrations import format_of, migrate
-from drivenorm.settings import normal_name
+from drivenorm.names import normal_name
 
 DATABASE = "events.sqlite"
 STEPS = (

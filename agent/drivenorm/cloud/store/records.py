@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta
 
 from drivenorm.events import SEVERITIES, Severity, State
-from drivenorm.settings import MAX_NAME_LENGTH, normal_name
+from drivenorm.names import MAX_NAME_LENGTH, normal_name
 
 MAX_BYTES = 65_536
 Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]

@@ -19,7 +19,7 @@ from drivenorm.cloud.store.records import (
 )
 from drivenorm.errors import UserError
 from drivenorm.events import AnyEvent, Escalation, OpenTrip, to_json
-from drivenorm.settings import normal_name
+from drivenorm.names import normal_name
 
 VERDICTS = ("confirmed", "trivial", "not_at_fault", "sensor_error")
 MAX_NOTE = 2000

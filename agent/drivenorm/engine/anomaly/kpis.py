@@ -9,6 +9,7 @@ from typing import get_args
 import numpy as np
 
 from drivenorm.kernels.jit import helper
+from drivenorm.physics import MPH
 from drivenorm.prior import Kpi
 
 KPIS: tuple[Kpi, ...] = get_args(Kpi)
@@ -20,7 +21,6 @@ KPI_WORDS = (
 SIGNS = np.array([1.0, -1.0] * 4)
 AX, AY, JX, JY = range(4)
 
-MPH = 0.44704
 N_BINS = 160  # the last also takes whatever is faster
 MAX_STEP_S = 0.35  # two lost messages in a row; anything longer is a gap
 

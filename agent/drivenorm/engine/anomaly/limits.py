@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drivenorm.engine.anomaly.kpis import KPIS, MPH, N_BINS, N_KPIS
+from drivenorm.engine.anomaly.kpis import KPIS, N_BINS, N_KPIS
 from drivenorm.engine.anomaly.rules.sustained import POPULATION_RATE
 from drivenorm.engine.anomaly.table import Cell, deviations, merged
 from drivenorm.engine.anomaly.vehicle import Parameters
 from drivenorm.engine.history import Day, History
 from drivenorm.kernels.jit import kernel
 from drivenorm.kernels.structs import Array, Floats, Records
+from drivenorm.physics import MPH
 from drivenorm.prior import Moments, shipped_prior
 from drivenorm.settings import Method
 
@@ -141,7 +142,9 @@ def default_limits(window: RollingDays, method: Method) -> Limits:
     for days in filter(None, (window.others, window.own)):
         table = merged(day.table for day in days)
         n, total, squares = smoothed_sums(table)
-        spread = Spread(_toward(spread.mean, total, n), _toward(spread.mean_square, squares, n))
+        spread = Spread(
+            _posterior_mean(spread.mean, total, n), _posterior_mean(spread.mean_square, squares, n)
+        )
         prior_share *= _PRIOR_SAMPLES / (n + _PRIOR_SAMPLES)
         samples, squares_ax = town_ax_squares(table)
         briskness = (squares_ax + _PRIOR_TOWN_SAMPLES * briskness) / (samples + _PRIOR_TOWN_SAMPLES)
@@ -211,7 +214,8 @@ def town_ax_squares(table: Records) -> tuple[float, float]:
     return cells["n"].sum(), (cells["m2"] + cells["n"] * cells["mean"] ** 2).sum()
 
 
-def _toward(prior: Floats, total: Floats, n: Floats) -> Floats:
+def _posterior_mean(prior: Floats, total: Floats, n: Floats) -> Floats:
+    """The mean of `n` samples that sum to `total`, shrunk toward the prior."""
     return (total + _PRIOR_SAMPLES * prior) / (n + _PRIOR_SAMPLES)
 
 

@@ -1,4 +1,4 @@
-"""Holds the reported speed against the distance that the positions cover."""
+"""Checks the reported speed against the distance that the positions cover."""
 
 import math
 
@@ -6,12 +6,12 @@ from drivenorm.bsm import Motion
 from drivenorm.engine.anomaly.channels import Condition
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Struct
+from drivenorm.physics import METRES_PER_DEGREE
 
-_METRES_PER_DEGREE = 111_200.0
 _LEG_S, _LONGEST_LEG_S = 2.0, 5.0
 _SLOWEST, FASTEST = 3.0, 90.0  # m/s; outside them, positions wander or leap
 _LEAST_RATIO, _MOST_RATIO = 0.25, 1.8  # miles an hour give 2.2
-_LEGS = 3  # in a row, to condemn the speed or to clear it
+_LEGS = 3  # in a row, to mark the speed as faulty, or as healthy again
 
 
 class Odometer(Struct):
@@ -32,7 +32,7 @@ class Odometer(Struct):
 def metres_between(lat: float, lon: float, now: Motion) -> float:
     """Good to a percent nearby. It costs a fraction of the conflict engine's exact geometry."""
     east = (now.lon - lon) * math.cos(math.radians(now.lat))
-    return math.sqrt((now.lat - lat) ** 2 + east**2) * _METRES_PER_DEGREE
+    return math.sqrt((now.lat - lat) ** 2 + east**2) * METRES_PER_DEGREE
 
 
 @helper

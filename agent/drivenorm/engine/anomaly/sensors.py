@@ -19,7 +19,9 @@ from drivenorm.engine.anomaly.kpis import AX, AY, JX, JY
 from drivenorm.engine.anomaly.odometer import Odometer, follow_position
 from drivenorm.engine.anomaly.sparse import Sparse, estimate
 from drivenorm.kernels.jit import helper
+from drivenorm.kernels.maths import or_else
 from drivenorm.kernels.structs import Array, Single, Struct
+from drivenorm.physics import TIGHTEST_TURN_M
 
 CHANNELS = ("speed", "ax", "ay", "yaw")
 RAW_SPEED, RAW_YAW = 2, 3  # in a frame's raw values, after AX and AY
@@ -27,8 +29,7 @@ DOUBLED_S = 0.07  # a sample this soon after the last is the same one again
 _SECOND = 10  # samples
 _TRACK = 32
 ROLLING = 3.0  # m/s; below it, heading and the direction of travel are in doubt
-_FASTEST_REVERSE = 7.0
-_TIGHTEST_TURN_M = 4.0
+_MAY_REVERSE_BELOW = 7.0  # m/s
 _SPEED_STUCK_S = 10.0
 _LARGEST_WOBBLE = 6.0  # m/s; more is a spike, which the filter removes
 _WILD_YAW = 200.0  # degrees a second
@@ -90,7 +91,7 @@ def sense(sensors: Sensors, motion: Motion, frame: Frame) -> None:
     _observe_yaw(sensors, motion, step)
     turning = channels.level(sensors.yaw, t, per_degree)
     channels.observe(
-        sensors.ay, t, step, _in_range(motion.ay), 1.0, _either(turning, sensors.track_ay)
+        sensors.ay, t, step, _in_range(motion.ay), 1.0, or_else(turning, sensors.track_ay)
     )
 
     frame.t, frame.speed = t, sensors.speed
@@ -163,7 +164,7 @@ def end_second(sensors: Sensors) -> None:
             != _fix_back(sensors, 8).speed
         )
         channels.calibrate(sensors.ax, 1.0, sensors.track_ax if flows else math.nan)
-        channels.calibrate(sensors.ay, 1.0, _either(sensors.track_ay, turning))
+        channels.calibrate(sensors.ay, 1.0, or_else(sensors.track_ay, turning))
         if not math.isnan(sensors.track_ay):
             channels.calibrate(sensors.yaw, per_degree, sensors.track_ay)
     sensors.ax.tally.count = sensors.ay.tally.count = sensors.yaw.tally.count = 0
@@ -192,7 +193,7 @@ def _is_receiver_only(sensors: Sensors) -> bool:
 def _may_be_reversing(sensors: Sensors) -> bool:
     """Speed has no sign, so in reverse a sound `ax` opposes it as a reversed sensor would."""
     opposes = channels.second_mean(sensors.ax, 1.0) * sensors.track_ax < -0.5
-    return opposes and sensors.speed < _FASTEST_REVERSE
+    return opposes and sensors.speed < _MAY_REVERSE_BELOW
 
 
 @helper
@@ -205,11 +206,6 @@ def _per_degree(sensors: Sensors) -> float:
 def _in_range(acceleration: float) -> float:
     is_past = abs(acceleration) > MAX_ACCELERATION
     return math.copysign(MAX_ACCELERATION, acceleration) if is_past else acceleration
-
-
-@helper
-def _either(first: float, second: float) -> float:
-    return second if math.isnan(first) else first
 
 
 @helper
@@ -241,8 +237,8 @@ def _follow_speed(sensors: Sensors, motion: Motion, step: float) -> None:
             _follow_wobble(sensors, motion.t, motion.speed - filter_.last)
         elif is_sound(sensors.ax) and abs(motion.ax - sensors.ax_trend) > 1:
             sensors.speed_contradicted_s += step
-        sensors.ax_trend += _either(motion.ax - sensors.ax_trend, 0.0) / 50
-        sensors.speed = _either(channels.push(filter_, motion.t, motion.speed), motion.speed)
+        sensors.ax_trend += or_else(motion.ax - sensors.ax_trend, 0.0) / 50
+        sensors.speed = or_else(channels.push(filter_, motion.t, motion.speed), motion.speed)
     if not filter_.count or _speed_condition(sensors) != Condition.HEALTHY.value:
         sensors.speed = math.nan
 
@@ -296,12 +292,12 @@ def _slope_of_speed(sensors: Sensors) -> float:
 def _observe_yaw(sensors: Sensors, motion: Motion, step: float) -> None:
     yaw, speed = motion.yaw, sensors.speed
     rate = math.radians(abs(yaw))
-    if rate > 0.2 + speed / _TIGHTEST_TURN_M or rate * speed > MOST_GRIP:
+    if rate > 0.2 + speed / TIGHTEST_TURN_M or rate * speed > MOST_GRIP:
         if speed > ROLLING:
             channels.doubt(sensors.yaw, 1)
         return  # at a standstill, even a healthy yaw rate from GPS is erratic
-    witness = _either(sensors.track_ay, channels.level(sensors.ay, sensors.ay.filter.t, 1.0))
-    scale = _either(_per_degree(sensors), 0.0)
+    witness = or_else(sensors.track_ay, channels.level(sensors.ay, sensors.ay.filter.t, 1.0))
+    scale = or_else(_per_degree(sensors), 0.0)
     channels.observe(
         sensors.yaw, motion.t, step, yaw, scale, witness if speed > ROLLING else math.nan
     )

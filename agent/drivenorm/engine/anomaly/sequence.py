@@ -5,6 +5,7 @@ import math
 from typing import Annotated
 
 from drivenorm.bsm import Motion
+from drivenorm.clock import DAY_S
 from drivenorm.engine.anomaly.bursts import Bursts, spread
 from drivenorm.engine.anomaly.seconds import TRIP_GAP_S
 from drivenorm.engine.anomaly.senders import Senders, is_suspect, note_arrival
@@ -13,7 +14,7 @@ from drivenorm.kernels.structs import Array, Short, Struct
 
 LATE_S = 5.0  # further back than this, a message is not late: its clock has jumped
 LEAP_S = 2.0  # further ahead than this, a message waits for the next to confirm it
-IMPLAUSIBLE_S = 366 * 86_400.0  # further away than this, a message is never believed on its own
+IMPLAUSIBLE_S = 366.0 * DAY_S  # further away than this, a message is never believed on its own
 RESENT = 100  # this many messages from earlier in the trip are taken for repeats, and dropped
 RING = 64
 _SET_BACK = 4  # this many out of order in a row mean that the clock was set back

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from drivenorm.kernels.jit import helper
 
+MAX_DRAC = 50.0  # m/s², in place of infinity: the braking needed has no bound at contact
+
 _STEP_S = 0.25
 _STRAIGHT = 1e-4
 _OTHER_LANE_M = 2.0

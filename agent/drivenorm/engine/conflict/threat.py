@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from drivenorm.engine.conflict.earth import between, dot, load
 from drivenorm.engine.conflict.prediction import (
+    MAX_DRAC,
     Body,
     Geometry,
     Pose,
@@ -20,21 +21,30 @@ from drivenorm.engine.conflict.prediction import (
 )
 from drivenorm.engine.conflict.tracks import CAR_WIDTH, Track, age_at, place_at
 from drivenorm.kernels.jit import helper, rare_helper
+from drivenorm.physics import TIGHTEST_TURN_M
 
 _HORIZON_S = 4.5
 _SLOWER_IF_ABNORMAL = 1.45  # the reaction time, for a neighbour that is flagged
 _SLOWER_IN_LINE = 1.15  # less, since a leader is mostly flagged for braking that is foreseen anyway
 _HARD = 5.0  # m/s²: braking that few drivers ever use
-_BRAKING, _BRAKING_ALREADY = -2.0, -3.5
-_SLOW, _GENTLE_IMPACT = 3.0, 4.0  # m/s
+_BRAKING, _BRAKING_ALREADY = -2.0, -3.5  # m/s²
+_CREEPING, _MOVING, _SLOW = 0.5, 1.0, 3.0  # m/s, as are the next three lines
+_GENTLE_IMPACT, _CLOSING_SIDEWAYS = 4.0, 0.5
+_LEAST_DRIFT_SPEED, _THROUGH_SPEED, _OPEN_ROAD_SPEED = 5.0, 8.0, 10.0
+_FASTEST_TURN, _FASTEST_SHARP_TURN = 10.0, 14.0
 _WRONG_WAY_S, _DRIFT_S, _SIDESWIPE_S, _STEERING_S = 3.0, 2.5, 1.2, 0.8  # before contact
 _LAST_MOMENT_S = 0.6  # too late to act, so a warning only records the danger
 _ALIGNED, _ON_ONE_BEND = math.cos(math.radians(30)), math.cos(math.radians(45))
 _IN_LINE = 0.1  # radians
 _LANE_M = 3.2
-_TIGHTEST_TURN_M = 4.0
+# Metres by which a lane narrows for each m² of the fixes' variance, behind each kind of leader.
+_NARROWING_IF_SLOWING, _NARROWING_IF_STEADY = 0.3, 1.4
+_EASY_TURN_M = 12.0  # the radius to which a driver can tighten a turn
 _BENDING, _TURNING = 1 / 1000, 1 / 100  # curvatures
-_UNAVOIDABLE = 50.0  # m/s², in place of infinity
+_MOST_DOUBT_M = 0.8
+_HIDDEN_BEND = 0.001  # metres sideways for each metre of a road that looks straight
+_LEAST_RISE_M, _LEAST_UNRATED_RISE_M = 4.0, 30.0  # between two levels of road
+_HIDDEN_GRADE = 0.01
 _NONE = math.inf
 
 
@@ -65,7 +75,7 @@ class Threat(NamedTuple):
 def assess(host: Track, other: Track, tuning: Tuning) -> Threat:
     offset = between(load(host.place), place_at(other, host.t))
     reach = (host.speed + other.speed + 3) * _HORIZON_S + host.length + other.length
-    if dot(offset, offset) > reach**2 or max(host.speed, other.speed) < 0.5:
+    if dot(offset, offset) > reach**2 or max(host.speed, other.speed) < _CREEPING:
         return _no_threat()
     ahead, right, its_ahead = load(host.ahead), load(host.right), load(other.ahead)
     pose = dot(offset, ahead), dot(offset, right), dot(its_ahead, ahead), dot(its_ahead, right)
@@ -98,14 +108,15 @@ def _is_in_lane(a: Body, b: Body, variance: float, tuning: Tuning) -> bool:
     follower, leader = (a, b) if _is_ahead(b) else (b, a)
     lane = tuning.lane + a.half_width + b.half_width - CAR_WIDTH
     if leader.ax < _BRAKING or leader.speed < _SLOW:
-        lane = max(lane - 0.3 * variance, 1.0)
+        lane = max(lane - _NARROWING_IF_SLOWING * variance, 1.0)
     else:
         lane = max(
-            lane - 1.4 * variance, min((follower.speed - leader.speed - _GENTLE_IMPACT) / 15, 1.0)
+            lane - _NARROWING_IF_STEADY * variance,
+            min((follower.speed - leader.speed - _GENTLE_IMPACT) / 15, 1.0),
         )
     if lane_offset(a, b, 1.0) >= lane:
         return False
-    if leader.speed > 1:
+    if leader.speed > _MOVING:
         return abs(b.sin - (a.curvature + b.curvature) / 2 * b.x) < tuning.skew
     # One that stands shows no curvature, and may have stopped askew.
     is_aligned = abs(b.sin - follower.curvature * b.x) < tuning.skew
@@ -117,7 +128,7 @@ def _is_oncoming(a: Body, b: Body) -> bool:
     """They face each other, or a bend in the road can explain why they do not."""
     is_lane_apart = abs(lane_offset(a, b, -1.0) - _LANE_M) < _LANE_M / 2
     if b.cos > -_ALIGNED:
-        return b.cos < -_ON_ONE_BEND and is_lane_apart and min(a.speed, b.speed) > 10
+        return b.cos < -_ON_ONE_BEND and is_lane_apart and min(a.speed, b.speed) > _OPEN_ROAD_SPEED
     is_bending = max(abs(a.curvature), abs(b.curvature)) > _BENDING
     return abs(b.sin) < 2 * _IN_LINE or is_bending or is_lane_apart
 
@@ -132,7 +143,7 @@ def _one_behind(a: Body, b: Body, slower: float, tuning: Tuning) -> Threat:
         return _no_threat()
     needed = _braking_behind(follower, leader, gap, tuning.reaction_behind * slower)
     is_due = (
-        gap > 0  # else it is an echo, or past warning
+        gap > 0  # else it is the host's own echo, or too late to warn
         and needed > _HARD
         and _speed_at(follower, ttc) - _speed_at(leader, ttc) > _GENTLE_IMPACT
         and (_is_ahead(b) or ttc < _LAST_MOMENT_S * slower)  # a leader can only brace
@@ -155,7 +166,7 @@ def _oncoming(host: Track, other: Track, a: Body, b: Body, slower: float, tuning
     is_due = drifts and ttc < _DRIFT_S * slower
     if host.is_rated and other.is_rated:
         # A bend between them could hide a lane's width, the more so the further apart they are.
-        hidden = distance * (0.001 + abs(math.radians(turn)) / 8)
+        hidden = distance * (_HIDDEN_BEND + abs(math.radians(turn)) / 8)
         doubt = 3 * math.sqrt(host.error**2 + other.error**2) + hidden
         is_due |= (
             offset + doubt < _LANE_M
@@ -175,7 +186,8 @@ def _drifts(track: Track, other: Track, turn: float, distance: float, tuning: Tu
     off_the_road = turn - other.bend / max(other.speed, 1.0) * distance
     way = math.copysign(1.0, off_the_road)
     own_turn = max(track.swerve * way, (track.bend + other.bend) * way * 1.5)
-    return abs(off_the_road) > tuning.drift and own_turn > tuning.swerve and track.speed > 5
+    is_fast = track.speed > _LEAST_DRIFT_SPEED
+    return abs(off_the_road) > tuning.drift and own_turn > tuning.swerve and is_fast
 
 
 @rare_helper
@@ -187,7 +199,7 @@ def _side_by_side(host: Track, other: Track, a: Body, b: Body, tuning: Tuning) -
     doubt, toward = _doubt(host.error**2 + other.error**2), math.copysign(1.0, b.y)
     swerves = max(host.swerve * toward, -other.swerve * toward) > tuning.swerve
     within = _SIDESWIPE_S if swerves else _LAST_MOMENT_S / 2
-    is_closing = abs(b.sin) * max(a.speed, b.speed) > 0.5
+    is_closing = abs(b.sin) * max(a.speed, b.speed) > _CLOSING_SIDEWAYS
     is_sure = time_to_contact(_grown(a, -doubt), _grown(b, -doubt), within) < _NONE
     return Threat(
         2 * (is_sure and is_closing and ttc > 0), ttc, _drac(a, b, ttc), geometry_at(a, b, ttc)
@@ -212,7 +224,7 @@ def _at_an_angle(
         can_steer = _STEERING_S * slower < ttc < _NONE
         if can_steer and geometry_at(a, b, ttc) == Geometry.HEAD_ON.value:
             return _no_threat()
-    elif is_facing and min(a.speed, b.speed) > 1 and max(a.speed, b.speed) > 8:
+    elif is_facing and min(a.speed, b.speed) > _MOVING and max(a.speed, b.speed) > _THROUGH_SPEED:
         # A turn across oncoming traffic shows late. A slower car may be about to turn as well.
         a, b, patience = _grown(a, tuning.margin_in_turns), _grown(b, tuning.margin_in_turns), 1
     ttc = time_to_contact(a, b, _HORIZON_S)
@@ -231,7 +243,7 @@ def _at_an_angle(
 @helper
 def _doubt(variance: float) -> float:
     """The metres by which a graze may be no contact at all."""
-    return min(math.sqrt(variance) / 2, 0.8)
+    return min(math.sqrt(variance) / 2, _MOST_DOUBT_M)
 
 
 @helper
@@ -242,11 +254,11 @@ def _drac(a: Body, b: Body, ttc: float) -> float:
 @helper
 def _braking_across(body: Body, other: Body, ttc: float, reaction: float, doubt: float) -> float:
     """What a vehicle needs to keep out of the other's way. One that stands in it cannot."""
-    if body.speed > 1:
+    if body.speed > _MOVING:
         return _braking_to_stop(body, ttc, reaction)
     steers_past = abs(other.curvature) * travel(other, ttc) > math.radians(20)
     if not steers_past and time_to_contact(_grown(body, -doubt), other, _HORIZON_S) < _NONE:
-        return _UNAVOIDABLE
+        return MAX_DRAC
     return 0.0
 
 
@@ -254,8 +266,8 @@ def _braking_across(body: Body, other: Body, ttc: float, reaction: float, doubt:
 def _braking_to_stop(body: Body, ttc: float, reaction: float) -> float:
     room = travel(body, ttc) - travel(body, reaction)
     if not room > 0:
-        return _UNAVOIDABLE if body.speed > 0.3 else 0.0
-    return min(_speed_at(body, reaction) ** 2 / (2 * room), _UNAVOIDABLE)
+        return MAX_DRAC if body.speed > 0.3 else 0.0
+    return min(_speed_at(body, reaction) ** 2 / (2 * room), MAX_DRAC)
 
 
 @helper
@@ -263,12 +275,12 @@ def _braking_behind(follower: Body, leader: Body, gap: float, reaction: float) -
     """The steady deceleration, after `reaction`, that stays behind a leader who may be braking."""
     gap += travel(leader, reaction) - travel(follower, reaction)
     if gap <= 0:
-        return _UNAVOIDABLE
+        return MAX_DRAC
     speed, its_speed = _speed_at(follower, reaction), _speed_at(leader, reaction)
     closing, braking = speed - its_speed, max(-leader.ax, 0.0)
     if braking > 0 and (closing <= 0 or 2 * gap / closing > its_speed / braking):  # it stands first
-        return min(speed**2 / (2 * gap + its_speed**2 / braking), _UNAVOIDABLE)
-    return min(braking + max(closing, 0.0) ** 2 / (2 * gap), _UNAVOIDABLE)
+        return min(speed**2 / (2 * gap + its_speed**2 / braking), MAX_DRAC)
+    return min(braking + max(closing, 0.0) ** 2 / (2 * gap), MAX_DRAC)
 
 
 @helper
@@ -276,8 +288,9 @@ def _on_other_level(host: Track, other: Track, a: Body, b: Body, t: float) -> bo
     """Elevations are twice as far off as positions, and unrated ones can be 25 m apart."""
     rise = other.elev + other.grade * travel(b, t) - host.elev - host.grade * travel(a, t)
     is_rated = host.is_rated and other.is_rated
-    doubt = max(6 * math.sqrt(host.error**2 + other.error**2), 4.0) if is_rated else 30.0
-    return abs(rise) > doubt + 0.01 * math.sqrt(b.x**2 + b.y**2)
+    error = math.sqrt(host.error**2 + other.error**2)
+    doubt = max(6 * error, _LEAST_RISE_M) if is_rated else _LEAST_UNRATED_RISE_M
+    return abs(rise) > doubt + _HIDDEN_GRADE * math.sqrt(b.x**2 + b.y**2)
 
 
 @helper
@@ -285,7 +298,7 @@ def _body(track: Track, pose: Pose, age: float, to_cos: float, to_sin: float) ->
     """`to_cos` and `to_sin` give the other vehicle's heading against this one's."""
     x, y, cos, sin = pose
     curvature = math.radians(track.yaw) / max(track.speed, 1.0)
-    curvature = min(max(curvature, -1 / _TIGHTEST_TURN_M), 1 / _TIGHTEST_TURN_M)
+    curvature = min(max(curvature, -1 / TIGHTEST_TURN_M), 1 / TIGHTEST_TURN_M)
     turned = curvature * track.speed * age  # since its message: a small angle
     speed = max(track.speed + track.ax * age, 0.0)
     ax = track.ax if speed > 0.1 or track.ax > 1 else 0.0  # at a standstill, mostly bias and slope
@@ -313,7 +326,7 @@ def _grown(b: Body, metres: float) -> Body:
 
 @helper
 def _tighter(b: Body) -> Body:
-    curvature = math.copysign(max(abs(b.curvature), 1 / 12), b.curvature)
+    curvature = math.copysign(max(abs(b.curvature), 1 / _EASY_TURN_M), b.curvature)
     arc = math.pi / 2 / abs(curvature)
     return Body(b.x, b.y, b.cos, b.sin, b.speed, b.ax, curvature, b.half_length, b.half_width, arc)
 
@@ -326,7 +339,8 @@ def _is_ahead(b: Body) -> bool:
 @helper
 def _is_turning(body: Body) -> bool:
     is_under_way = abs(body.curvature) > _TURNING and abs(body.curvature) * body.arc > 0.15
-    return is_under_way and 1 < body.speed < (14 if abs(body.curvature) > 3 * _TURNING else 10)
+    fastest = _FASTEST_SHARP_TURN if abs(body.curvature) > 3 * _TURNING else _FASTEST_TURN
+    return is_under_way and _MOVING < body.speed < fastest
 
 
 @helper

@@ -5,17 +5,18 @@ import math
 from drivenorm.bsm import Bsm
 from drivenorm.engine.conflict.earth import Triple, Vector, between, dot, load, locate, moved, store
 from drivenorm.kernels.jit import helper
+from drivenorm.kernels.maths import or_else
 from drivenorm.kernels.structs import Array, Struct
+from drivenorm.physics import METRES_PER_DEGREE
 
 STALE_S = 1.5
 CAR_LENGTH, CAR_WIDTH = 4.5, 1.8
 
-_TRUST = 0.3  # in a new position, heading or yaw rate, against the one foreseen
-_METRES_PER_DEGREE = 111_200.0
+_TRUST = 0.3  # the weight of a new position, heading or yaw rate against the predicted one
 _COURSE_M = 5.0
 _JUMP_M, _JUMP_DEGREES, _SPIKE = 6.0, 15.0, 4.0
 _HARD_BRAKING = -3.9  # m/s², as J2735 defines it
-_BEND_S, _TREND_S, _SWERVE_S = 1.4, 4.0, 2.5  # the memories of those three
+_BEND_S, _TREND_S, _SWERVE_S = 1.4, 4.0, 2.5  # time constants of a track's bend, trend and swerve
 # Nearby receivers share most of their error. This is the part that one has alone.
 _USUAL_ERROR_M, _WORST_GUESS_M, _ERROR_PER_JITTER = 0.6, 1.5, 5.0
 _FASTEST_REVERSE, _REVERSED_M = 8.0, 1.2
@@ -51,7 +52,7 @@ class Track(Struct):
     swerve: float  # degrees by which it has lately turned away from that trend
     error: float  # of its position, in metres
     is_rated: bool  # whether the unit reports that error, or we guess it
-    jitter: float  # the mean square of its position's sideways surprises
+    jitter: float  # the mean square of its position's sideways prediction errors
     elev: float
     grade: float
     length: float
@@ -90,22 +91,22 @@ def follow(track: Track, bsm: Bsm) -> bool:
     """Take in a message, unless it is late or says too little, and say whether it was taken."""
     step = bsm.t - track.t
     goes_on = track.known and abs(step) <= STALE_S
-    speed = _given(bsm.speed, track.speed if goes_on else math.nan)
+    speed = or_else(bsm.speed, track.speed if goes_on else math.nan)
     if (goes_on and step <= 0) or math.isnan(bsm.lat + bsm.lon + speed):
         return False
     was_reversing, track.reversing = track.reversing, _is_reversing(track, bsm, goes_on)
-    reported = _given(bsm.heading + 180 * track.reversing, _course(track, bsm))
+    reported = or_else(bsm.heading + 180 * track.reversing, _course(track, bsm))
     ax = -bsm.ax if track.reversing else bsm.ax
     is_smooth = goes_on and track.reversing == was_reversing
     if is_smooth:
         heading = _follow_heading(track, bsm, reported, speed, step)
-        ax = _given(ax, track.ax + _TRUST * ((speed - track.speed) / step - track.ax))
+        ax = or_else(ax, track.ax + _TRUST * ((speed - track.speed) / step - track.ax))
         track.ax = ax if abs(ax - track.raw_ax) < _SPIKE else track.ax
     else:
-        heading, ax = _given(reported, 0.0 if speed < 0.5 else math.nan), _given(ax, 0.0)
+        heading, ax = or_else(reported, 0.0 if speed < 0.5 else math.nan), or_else(ax, 0.0)
         if math.isnan(heading):
             return False
-        track.yaw = track.bend = track.trend = _given(bsm.yaw, 0.0)
+        track.yaw = track.bend = track.trend = or_else(bsm.yaw, 0.0)
         track.since, track.ax, track.swerve, track.grade, track.jitter = bsm.t, ax, 0.0, 0.0, 0.0
     if bsm.hard_braking > 0:
         track.ax = min(track.ax, ax, _HARD_BRAKING)
@@ -114,8 +115,8 @@ def follow(track: Track, bsm: Bsm) -> bool:
     track.t, track.lat, track.lon, track.nose = bsm.t, bsm.lat, bsm.lon, bsm.heading
     track.heading, track.speed, track.raw_ax, track.elev = heading % 360, speed, ax, bsm.elev
     track.aimless = math.isnan(reported) and (track.aimless or not goes_on)
-    track.width = _given(bsm.width, CAR_WIDTH)
-    track.length = track.width if track.aimless else _given(bsm.length, CAR_LENGTH)
+    track.width = or_else(bsm.width, CAR_WIDTH)
+    track.length = track.width if track.aimless else or_else(bsm.length, CAR_LENGTH)
     return True
 
 
@@ -158,15 +159,15 @@ def _misfit(track: Track, bsm: Bsm) -> float:
     across = east * math.cos(heading) - north * math.sin(heading)
     if abs(step) < _TOO_SOON_S and (abs(across) > 2 or abs(along) > 3 + track.speed / 3):
         return math.inf
-    turn = abs(_given(_wrapped(bsm.heading - track.nose), 0.0)) * (track.speed > 2)
-    return _given(math.hypot(along, across) + turn / 18, 0.0)
+    turn = abs(or_else(_wrapped(bsm.heading - track.nose), 0.0)) * (track.speed > 2)
+    return or_else(math.hypot(along, across) + turn / 18, 0.0)
 
 
 @helper
 def _follow_heading(track: Track, bsm: Bsm, reported: float, speed: float, step: float) -> float:
     turn = _wrapped(reported - track.heading)
-    measured = _given(bsm.yaw, _given(turn / step, 0.0) if speed > 2 else 0.0)
-    error = _given(turn - measured * step, 0.0)
+    measured = or_else(bsm.yaw, or_else(turn / step, 0.0) if speed > 2 else 0.0)
+    error = or_else(turn - measured * step, 0.0)
     turn = measured * step + error * (_TRUST if abs(error) < _JUMP_DEGREES else 1)
     age = bsm.t - track.since + step
     track.yaw += _TRUST * (measured - track.yaw)
@@ -187,14 +188,14 @@ def _follow_place(track: Track, bsm: Bsm, heading: float, travelled: float) -> N
         if dot(surprise, surprise) < _JUMP_M**2:
             place = moved(expected, surprise, _TRUST)
             track.jitter += (dot(surprise, right) ** 2 - track.jitter) / 20
-        climb = _given(bsm.elev - track.elev - track.grade * travelled, 0.0)
+        climb = or_else(bsm.elev - track.elev - track.grade * travelled, 0.0)
         grade = track.grade + climb * (travelled > 0.1) / max(travelled, 30)
         track.grade = min(max(grade, -0.15), 0.15)
     store(track.place, place)
     store(track.ahead, ahead)
     store(track.right, right)
     guess = min(max(_ERROR_PER_JITTER * math.sqrt(track.jitter), _USUAL_ERROR_M), _WORST_GUESS_M)
-    track.error, track.is_rated = _given(bsm.accuracy, guess), not math.isnan(bsm.accuracy)
+    track.error, track.is_rated = or_else(bsm.accuracy, guess), not math.isnan(bsm.accuracy)
 
 
 @helper
@@ -230,14 +231,9 @@ def _course(track: Track, bsm: Bsm) -> float:
 def _metres_from(lat: float, lon: float, bsm: Bsm) -> tuple[float, float]:
     """North and east."""
     east = _wrapped(bsm.lon - lon) * math.cos(math.radians(lat))
-    return (bsm.lat - lat) * _METRES_PER_DEGREE, east * _METRES_PER_DEGREE
+    return (bsm.lat - lat) * METRES_PER_DEGREE, east * METRES_PER_DEGREE
 
 
 @helper
 def _wrapped(degrees: float) -> float:
     return degrees if abs(degrees) < 180 else (degrees + 180) % 360 - 180
-
-
-@helper
-def _given(value: float, otherwise: float) -> float:
-    return otherwise if math.isnan(value) else value

@@ -14,7 +14,7 @@ from drivenorm.engine.conflict.encounters import HOLD_S, Host, Row, Scene
 from drivenorm.engine.conflict.tracks import Track
 from drivenorm.events import SEVERITIES, Conflict, Severity, stable_id
 from drivenorm.kernels.structs import Ints, Mask, Records
-from drivenorm.settings import MAX_NAME_LENGTH
+from drivenorm.names import MAX_NAME_LENGTH
 
 MAX_TRACKS = 2**15  # heard within _FORGET_S; further ones are not followed
 _FEW_ROWS = 500  # in a longer batch each vehicle has many rows, and is looked up once

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from drivenorm.clock import DAY_S
 from drivenorm.formats.containers import BlockReader
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.files import links
@@ -31,7 +32,6 @@ _ORDERS = {struct.pack(f"{order}I", 0x1A2B3C4D): order for order in "<>"}
 _INTERFACE, _SIMPLE_PACKET, _PACKET = 1, 3, 6
 _RESOLUTION_OPTION = 9
 _MAX_INTERFACES = 1024
-_DAY_S = 86_400
 
 _BATCH = 1024
 
@@ -116,7 +116,7 @@ class _Pcap:
         if len(header := self._reader.peek(16)) < 16:
             return 0
         seconds, fraction, captured, sent = self._header.unpack(header)
-        if after_damage and self._latest and abs(seconds - self._latest) > _DAY_S:
+        if after_damage and self._latest and abs(seconds - self._latest) > DAY_S:
             return 0
         return 16 + captured if fraction < self._ticks and 0 < captured <= sent < MAX_RECORD else 0
 

@@ -17,7 +17,7 @@ from drivenorm.formats.wire import messages, native
 from drivenorm.formats.wire.decoded import NO_SEC_MARK, Decoded, Origin, name_senders
 from drivenorm.formats.wire.j2735 import frames
 from drivenorm.formats.wire.minutes import Minutes
-from drivenorm.settings import normal_name
+from drivenorm.names import normal_name
 
 Reader = Callable[[Iterator[bytes], Faults, str], Iterator[Decoded]]
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from drivenorm.bsm import Batch, Categorical
 from drivenorm.formats.files.source import Source
-from drivenorm.settings import NEIGHBOUR
+from drivenorm.names import NEIGHBOUR
 
 _IN_MEMORY = 64 * 2**20
 _BATCH_ROWS, _HELD_ROWS = 2**17, 2**18

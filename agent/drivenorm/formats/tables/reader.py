@@ -33,7 +33,8 @@ from drivenorm.formats.tables.local_time import LATER, clocks_going_back, settle
 from drivenorm.formats.tables.unit_check import check_units, hint_on_sizes
 from drivenorm.formats.units import Unit
 from drivenorm.formats.velocity import with_velocities
-from drivenorm.settings import NEIGHBOUR, Reading
+from drivenorm.names import NEIGHBOUR
+from drivenorm.settings import Reading
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 2 * 2**20  # how much `check_units` looks at
 _TIMES = ("t", "end")

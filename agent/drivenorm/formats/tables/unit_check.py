@@ -8,8 +8,9 @@ import polars as pl
 from drivenorm.bsm import FIELD_SPECS, YEAR_2100
 from drivenorm.errors import UserError
 from drivenorm.formats.tables.columns import Column
-from drivenorm.formats.units import METRES_PER_DEGREE, PER_UNIT
+from drivenorm.formats.units import PER_UNIT
 from drivenorm.kernels.structs import Floats
+from drivenorm.physics import METRES_PER_DEGREE
 
 _SHORTEST_STEP_S = 2e-5  # shorter steps suggest that times count days, where this is 1.7 s
 _STRETCH_S = 2.0  # long enough to outlast a sensor's lag and a speed that is updated once a second

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from drivenorm.bsm import FIELDS
 from drivenorm.kernels.structs import Floats
-from drivenorm.settings import MAX_NAME_LENGTH, NEIGHBOUR, is_name, normal_name
+from drivenorm.names import MAX_NAME_LENGTH, NEIGHBOUR, is_name, normal_name
 
 MAX_PAYLOAD = 65_536
 NO_SEC_MARK = math.inf  # the message should have a secMark, but that is unavailable

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drivenorm.formats.wire.decoded import NO_SEC_MARK, Decoded
-from drivenorm.settings import NEIGHBOUR
+from drivenorm.names import NEIGHBOUR
 
 FRESH_S = 20.0  # after a longer silence, the minute comes from the clock again
 _AGREEMENT_S = 2.0

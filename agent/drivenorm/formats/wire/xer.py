@@ -8,6 +8,7 @@ from xml.parsers import expat
 
 import numpy as np
 
+from drivenorm.bsm import YEAR_2100
 from drivenorm.formats.faults import Faults, Where
 from drivenorm.formats.units import ITS_EPOCH
 from drivenorm.formats.wire import ode
@@ -22,7 +23,6 @@ _TIME_CELL = re.compile(
     rb"(?<![\w.:+-])(?:(\d{10}(?:\d{3}){0,3})(?:\.\d+)?|(\d{4}-\d\d-\d\d[T ][\d:.+Z-]{8,}))"
     rb'(?=["\s,;|])'
 )
-_YEAR_2100 = 4_102_444_800
 
 
 def is_xer(payload: bytes) -> bool:
@@ -43,7 +43,7 @@ def _logged_time(payload: bytes) -> float:
     columns = payload[: payload.find(b"<")], payload[payload.rfind(b">") + 1 :]
     for digits, spelled in _TIME_CELL.findall(b"%b,%b," % columns, 0, 3 * MAX_COLUMNS):
         t = int(digits) / 10 ** (len(digits) - 10) if digits else ode.unix_time(spelled.decode())
-        if ITS_EPOCH <= t < _YEAR_2100:
+        if ITS_EPOCH <= t < YEAR_2100:
             return float(t)
     return math.nan
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from drivenorm.engine.anomaly.kpis import KPIS, MPH
+from drivenorm.engine.anomaly.kpis import KPIS
+from drivenorm.physics import MPH
 from drivenorm.study.figures import DANGEROUS_COLOUR, GREY, NORMAL_COLOUR, new_figure, save
 from drivenorm.study.thresholds.checks import LAGS, Checks
 from drivenorm.study.thresholds.validation import EXPECTED_SHARE

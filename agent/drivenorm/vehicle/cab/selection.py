@@ -7,7 +7,7 @@ from drivenorm.events import SEVERITIES, AnyEvent, Conflict, Escalation, Flag, S
 from drivenorm.vehicle.cab.cues import CUES, Cue
 
 STALE_S = 3.0
-_COMPARED_S = 60.0  # for this long, a warning is the measure of later ones' delay
+_COMPARED_S = 60.0  # how long a warning's delay serves as the baseline for later ones
 _BURST_S = 1.0  # delayed warnings come together, but a clock that stepped back stays behind
 _OTHER_CLOCK_S = 600.0  # a longer delay is a clock that was set, or a replay
 _MOST_REMEMBERED = 1000
@@ -36,7 +36,7 @@ class Selection:
         return CUES[_cue_name(event)]
 
     def _is_late(self, t: float, now: float) -> bool:
-        """By the warnings before it, since a wrong clock on the box would silence them all."""
+        """Measured against earlier warnings, since the box's own clock may be wrong."""
         lag = now - t
         if now < self._lag_until and STALE_S < lag - self._lag < _OTHER_CLOCK_S:
             self._lag_until = min(self._lag_until, now + _BURST_S)

@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from drivenorm.cloud.store.records import StoredPath, StoredTrace
-from drivenorm.engine.anomaly.kpis import MPH
 from drivenorm.kernels.structs import Floats
+from drivenorm.physics import MPH
 from drivenorm.settings import SPEED_UNITS
 
 INK, MUTED, LINE, BLUE, RED, GREEN = (

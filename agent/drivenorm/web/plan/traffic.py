@@ -8,7 +8,7 @@ from drivenorm.bsm import Batch, Bsm
 from drivenorm.engine.conflict.tracks import STALE_S, Track, follow
 from drivenorm.kernels.jit import kernel
 from drivenorm.kernels.structs import Array, Floats, Records
-from drivenorm.settings import NEIGHBOUR
+from drivenorm.names import NEIGHBOUR
 
 _MAX_VEHICLES = 20_000
 _FARTHEST_THREAT_M = 400.0
