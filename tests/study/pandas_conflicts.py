@@ -53,7 +53,7 @@ def courses(rows):
     speed = np.hypot(vx, vy)
     near = np.hypot(p.x_b - p.x_a, p.y_b - p.y_a) < speed * HORIZON_S + 2 * (p.hl_a + p.hl_b)
     ttc = contact(p[near], vx[near], vy[near]).dropna()
-    drac = (speed[ttc.index] / (2 * ttc)).where(ttc > 0)
+    drac = (speed[ttc.index] / (2 * ttc)).clip(upper=50).where(ttc > 0)
     return p.loc[ttc.index, ["id_a", "id_b"]].assign(min_ttc=ttc, max_drac=drac)
 
 

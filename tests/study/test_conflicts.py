@@ -95,6 +95,11 @@ def test_overlap_is_zero_time_and_no_drac(rows):
     assert (row["min_ttc"], row["max_drac"], row["pet"]) == (0, None, 0)
 
 
+def test_the_drac_of_a_collision_is_capped_as_in_a_live_conflict(rows):
+    (row,) = rows(drive("a", 0, 0, 0, 20, 5), drive("b", 0, 50.01, 0, 10, 5))
+    assert (row["min_ttc"], row["max_drac"]) == (0, 50)
+
+
 def test_a_pair_meets_twice(rows):
     assert [row["t"] - START for row in rows(*closing(), *closing(60))] == [3, 63]
 

@@ -20,7 +20,7 @@ from drivenorm.kernels.structs import Records
 from drivenorm.scanning.output import Sink
 
 _ROWS_AHEAD, _MOST_ROWS_AHEAD = 400_000, 3_000_000  # for each thread, and in all
-_LEAST_ROWS = 2000  # what a task counts for, since its results take memory too
+_LEAST_ROWS = 2000  # a smaller task counts as this many, since its results take memory too
 
 NewRunner = Callable[[History, SecondsSink | None, Listener], Runner]
 

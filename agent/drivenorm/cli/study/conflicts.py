@@ -32,7 +32,8 @@ def conflicts(
         Option(metavar="SECONDS", min=0, max=60, help="List a post-encroachment time up to this."),
     ] = 5,
     drac: Annotated[
-        float | None, Option(metavar="M/S2", min=0.01, help="Also list a DRAC of this or more.")
+        float | None,
+        Option(metavar="M/S2", min=0.01, max=50, help="Also list a DRAC of this or more."),
     ] = None,
     following: Annotated[
         bool, Option("--following", help="Let --pet list plain following too.")

@@ -67,7 +67,7 @@ def near_pairs(
     _bound(pieces, paths, poses, horizon, lags)
     sample = poses[:: len(poses) // 64 + 1]
     level = [(sample["ahead"][axis] ** 2 + sample["right"][axis] ** 2).sum() for axis in "xyz"]
-    entries = _entries(pieces, *np.argsort(level)[1:])  # the most upright axis tells least apart
+    entries = _entries(pieces, *np.argsort(level)[1:])  # leave out the axis nearest to vertical
     pairs, done = np.zeros(_PAIRS_AT_ONCE + len(entries), Pair.dtype), 0
     while done < len(entries):
         done, count = _sweep(entries, done, pieces, horizon, pairs)

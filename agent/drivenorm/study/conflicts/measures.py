@@ -3,7 +3,13 @@
 import math
 
 from drivenorm.engine.conflict.earth import Triple, Vector, between, dot, load, moved, store
-from drivenorm.engine.conflict.prediction import Body, Geometry, geometry_at, time_to_contact
+from drivenorm.engine.conflict.prediction import (
+    MAX_DRAC,
+    Body,
+    Geometry,
+    geometry_at,
+    time_to_contact,
+)
 from drivenorm.kernels.jit import helper, kernel, rare_helper
 from drivenorm.kernels.structs import Array, Struct
 from drivenorm.study.conflicts.index import Pair
@@ -123,7 +129,8 @@ def _note_course(meeting: Meeting, a: Pose, b: Pose, t: float, horizon: float) -
         squared = (
             a.speed**2 + b.speed**2 - 2 * a.speed * b.speed * dot(load(a.ahead), load(b.ahead))
         )
-        meeting.drac = max(meeting.drac, math.sqrt(max(squared, 0.0)) / (2 * ttc))
+        drac = min(math.sqrt(max(squared, 0.0)) / (2 * ttc), MAX_DRAC)
+        meeting.drac = max(meeting.drac, drac)
     least = meeting.ttc
     if ttc < least.value:
         least.value, least.t, least.geometry = ttc, t, _geometry(a, b)
