@@ -92,7 +92,7 @@ class Summary(Listener):
                 counts["conflicts"] += event.state == "raised"
 
     def merge(self, other: "Summary") -> None:
-        """`other` is of other vehicles."""
+        """Add a summary that has none of this one's vehicles."""
         self._counts += other._counts
         for pair, sides in other._pairs.items():
             self._pairs.setdefault(pair, {}).update(sides)
