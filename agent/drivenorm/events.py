@@ -26,7 +26,7 @@ class Status(enum.StrEnum):
 
 HINDRANCES = {
     "low_rate": "Under 1.4 messages a second hide brief manoeuvres, and under 0.5 hide all. "
-    "Have the unit forward every BSM.",
+    "Have the unit forward every BSM, or the GPS receiver give more fixes.",
     "bad_times": "The messages' times stand still or go back. Check the unit's clock.",
     "no_values": "The messages hold no motion that has a limit. Check the unit's sensors.",
     "two_senders": "Two senders share this name, or its position leaps about. "

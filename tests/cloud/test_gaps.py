@@ -59,7 +59,7 @@ def test_a_stopped_fleet_has_its_hours_once_and_an_erased_trip_stays_away(broker
 
     def drive(batch):
         agent = spawn("run", "--fleet", "--broker", broker.url, "--state", box)
-        client.health()
+        client.health(lambda health: health["cloud_connected"])  # so the store knows of no backlog
         client.publish("drivenorm/driver/car", "secret-ann", qos=1)
         eventually(lambda: read(store, lambda db: queries.metadata(db).get("alive")))
         client.drive(batch)

@@ -30,7 +30,7 @@ def test_empty_lines_are_parsed_a_few_at_a_time_and_still_counted(tmp_path, monk
 @pytest.mark.parametrize("line", [b"{}\n", b"{]\n"])
 def test_millions_of_empty_records_are_refused_early(tmp_path, first, line):
     (path := tmp_path / "a.gz").write_bytes(gzip.compress(first + line * 10**7, 1))
-    with pytest.raises(UserError, match=r"gave up after 1\d\d,\d\d\d faults|the file begins"):
+    with pytest.raises(UserError, match=r"gave up after 1\d\d,\d\d\d faults|it begins"):
         list(Source([path]).batches())
 
 
