@@ -13,6 +13,12 @@ from support.mqtt import Mosquitto
 from support.processes import COMMAND
 
 ROWS = 1_200_000
+SAMPLES = {  # files in ../shared/data, and how often each is repeated
+    "ode/v6_bsmLogDuringEvent.json": 400,
+    "uper/j2735.MessageFrame.128.bsms.xer": 200,
+    "field/prefixed.hex": 40_000,
+    "field/hub_envelope.jsonl": 20_000,
+}
 
 
 def inputs(folder, vehicles):
@@ -51,11 +57,7 @@ def run(folder):
         yield "replay table.csv", both("replay", tables, "--broker", broker.url, "--speed", "inf")
     finally:
         broker.stop()
-    if DATA.is_dir():
-        (ode := folder / "ode.json").write_bytes(
-            (DATA / "ode" / "v6_bsmLogDuringEvent.json").read_bytes() * 400
-        )
-        yield (
-            f"scan {ode.stat().st_size / 1e6:.0f} MB of ODE JSON",
-            f"{cost([*COMMAND, 'scan', ode], repeat=1).seconds:.1f} s",
-        )
+    for sample, copies in SAMPLES.items() if DATA.is_dir() else ():
+        (repeated := folder / "repeated").write_bytes((DATA / sample).read_bytes() * copies)
+        seconds = cost([*COMMAND, "scan", repeated], repeat=1).seconds
+        yield f"scan {repeated.stat().st_size / 1e6:.0f} MB of {sample}", f"{seconds:.1f} s"
