@@ -222,11 +222,14 @@ async def _with_copies(folder: Path, clock: Clock, serving: Awaitable[None]) -> 
 
 
 async def _keep_copying(folder: Path, clock: Clock) -> NoReturn:
-    is_due = not recovery.is_large(folder)  # a fleet is busy loading its vehicles at the start
+    if recovery.is_large(folder):  # a fleet is busy loading its vehicles at the start
+        await _wait_for_next_copy(clock)
     while True:
-        if is_due:
-            await asyncio.to_thread(recovery.refresh_copy, folder)
-        is_due = True
-        due = clock.now() + _COPY_EVERY_S
-        while clock.now() < due:
-            await asyncio.sleep(1)
+        await asyncio.to_thread(recovery.refresh_copy, folder)
+        await _wait_for_next_copy(clock)
+
+
+async def _wait_for_next_copy(clock: Clock) -> None:
+    due = clock.now() + _COPY_EVERY_S
+    while clock.now() < due:
+        await asyncio.sleep(1)

@@ -138,7 +138,8 @@ class Detector:
 
     def outdated(self) -> list[str]:
         """The vehicles whose trip or learning has moved on since `report_trips`."""
-        start, end, learned = np.abs(self._milestones() - self._reported[:, : self._reach])
+        used = slice(self._reach)
+        start, end, learned = np.abs(self._milestones(used) - self._reported[:, used])
         return self._names_where(
             (start > 0) | (end >= _TRIP_STEP_S) | (learned >= _LEARNING_STEP_S)
         )
@@ -146,7 +147,7 @@ class Detector:
     def report_trips(self, names: list[str]) -> Iterator[OpenTrip | None]:
         """The trip that each of these vehicles is on."""
         slots = [self.slots[name] for name in names]
-        self._reported[:, slots] = self._milestones()[:, slots]
+        self._reported[:, slots] = self._milestones(slots)
         trips = np.asarray(self._array)["vehicle"]["memory"]["trip"][_TRIP_FIELDS][slots].tolist()
         for slot, (is_open, start, end, metres, *counts) in zip(slots, trips, strict=True):
             trip = OpenTrip(start, end, round(metres), *counts)
@@ -172,11 +173,11 @@ class Detector:
         silent = vehicles["present"] & (now - vehicles["heard_at"] > TRIP_GAP_S)
         return self._names_where(silent & ~vehicles["memory"]["trip"]["open"])
 
-    def _milestones(self) -> Floats:
+    def _milestones(self, slots: slice | list[int]) -> Floats:
         """Three rows: the start and end of each slot's open trip, and its seconds of learning."""
-        vehicles = np.asarray(self._array[: self._reach])["vehicle"]
-        trip = vehicles["memory"]["trip"]
-        learned = np.minimum(vehicles["history_s"] + vehicles["moving_s"], MATURE_S)
+        vehicles = np.asarray(self._array)["vehicle"]
+        trip = vehicles["memory"]["trip"][slots]
+        learned = np.minimum(vehicles["history_s"][slots] + vehicles["moving_s"][slots], MATURE_S)
         return np.where(trip["open"], [trip["start"], trip["end"], learned], 0.0)
 
     def _expire(self, first: int, last: int, now: float) -> list[AnyEvent]:

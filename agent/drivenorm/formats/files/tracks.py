@@ -14,6 +14,7 @@ import numpy as np
 import pynmea2
 
 from drivenorm.bsm import FIELDS, Batch, Categorical
+from drivenorm.clock import DAY_S
 from drivenorm.errors import UserError
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.ranges import screen_rows
@@ -24,7 +25,6 @@ from drivenorm.formats.units import ITS_EPOCH
 MAX_GPX = 32 * 2**20  # gpxpy holds the whole document, at some 20 times its size
 _HEAD_BYTES, _BATCH_ROWS = 16_384, 50_000
 _KNOT = 1852 / 3600
-_DAY_S = 86_400
 _GPX = re.compile(rb"(\xef\xbb\xbf)?\s*+(<[?!][^<]*+)*+<gpx\s")
 # Loggers put their own text before and after a sentence.
 _SENTENCE = re.compile(rb"\$[A-OQ-Z][A-Z](RMC|GGA),[ -#%-)+-~]{10,160}\*[0-9A-Fa-f]{2}")
@@ -97,10 +97,10 @@ def read_nmea(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Fi
     """One fix from the RMC and GGA sentences that share a time. Only RMC has the date."""
     readings = _readings(blocks_of_lines(blocks), faults, name)
     first = list(itertools.islice(readings, 100))
-    last_t = next((r["day"] + r["t"] for r in first if "day" in r), ITS_EPOCH + _DAY_S / 2)
+    last_t = next((r["day"] + r["t"] for r in first if "day" in r), ITS_EPOCH + DAY_S / 2)
     for clock, group in itertools.groupby(itertools.chain(first, readings), lambda r: r["t"]):
         fix = {key: value for reading in group for key, value in reading.items()}
-        nearest_day = round((last_t - clock) / _DAY_S) * _DAY_S
+        nearest_day = round((last_t - clock) / DAY_S) * DAY_S
         last_t = fix["t"] = fix.pop("day", nearest_day) + clock
         yield Fix(**fix)
 
