@@ -86,6 +86,27 @@ def test_an_event_over_the_brokers_limit_is_set_aside_and_the_rest_go_on(
     assert numbers(office) == [n for n in range(200) if n not in (3, 4, 150)]
 
 
+def test_a_request_outlasts_a_connection_that_is_lost_while_the_disk_is_read(
+    new_broker, with_box, monkeypatch
+):
+    broker = new_broker(settings=f"{OPEN}message_size_limit 2000")
+    office = broker.client("drivenorm/#")
+
+    async def test(box):
+        box.post([event(0), event(1)])
+        await box.until(lambda: not len(box.outbox))
+
+        async def slow_read(*_):
+            monkeypatch.undo()
+            box.post([event(2, size=3000)])  # the broker hangs up on it
+            await asyncio.Future()
+
+        monkeypatch.setattr(box.outbox, "rows", slow_read)
+        assert (await box.ask(office)).events
+
+    with_box(broker, test)
+
+
 def test_refused_events_outlast_a_restart_and_go_once_they_are_allowed(
     new_broker, with_box, tmp_path
 ):

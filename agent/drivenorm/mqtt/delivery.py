@@ -19,6 +19,7 @@ _FIRST_WINDOW = 32
 _TAKEN_AT_ONCE = 500
 _PER_TURN = 20  # of the event loop, so that a backlog cannot hold up a warning
 _HANG_UPS = 3  # in a row, before the event that was under way is blamed
+_MOST_TRIES = 16  # to answer a request: more than it takes to halve a manifest down to one event
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 5.0, 1800.0
 
 Row = tuple[int, str, bytes]
@@ -51,7 +52,7 @@ class Delivery:
     def __init__(self, outbox: Outbox, manifest_topic: str) -> None:
         self._outbox, self._manifest_topic = outbox, manifest_topic
         self._has_events, self._has_request = asyncio.Event(), asyncio.Event()
-        self._request = Request()
+        self._request, self._tries = Request(), 0
         self._unanswered: dict[int, Row] = {}
         self._hang_ups = 0  # since the broker last answered an event
         self._most_listed = MAX_LISTED  # halved while the broker does not take our manifests
@@ -72,7 +73,7 @@ class Delivery:
         self._has_events.set()
 
     def ask(self, request: Request) -> None:
-        self._request = request
+        self._request, self._tries = request, 0
         self._has_request.set()
 
     def start(self, window: Window, tasks: asyncio.TaskGroup) -> None:
@@ -149,12 +150,25 @@ class Delivery:
                 self.wake()
 
     async def _answer_requests(self, window: Window) -> NoReturn:
+        """A request stays due until it is answered, since the connection may be lost meanwhile."""
         while True:
             await self._has_request.wait()
-            self._has_request.clear()
-            await self._answer(self._request, window)
+            # The missing events go only once, in case the broker hangs up on one of them.
+            request, self._request = self._request, (rest := Request(self._request.after))
+            self._tries += 1
+            if self._tries >= _MOST_TRIES:
+                self._has_request.clear()
+            manifest, count = await self._resend_and_list(request, window)
+            # A broker may refuse the manifest by hanging up, so the next is shortened beforehand.
+            most, self._most_listed = self._most_listed, max(count // 2, 1)
+            refusal = await window.refusal_of(self._manifest_topic, to_json(manifest))
+            if not refusal:
+                self._most_listed = min(most + most // 8 + 1, MAX_LISTED)
+            if self._request is rest and (not refusal or count <= 1):
+                self._has_request.clear()
 
-    async def _answer(self, request: Request, window: Window) -> None:
+    async def _resend_and_list(self, request: Request, window: Window) -> tuple[Manifest, int]:
+        """Returns the manifest, and how many places of the outbox it covers."""
         outbox, cursor = self._outbox, request.after or ""
         outbox.checked = after = await self._place_of(cursor)
         rows = await outbox.rows(after, outbox.sent, self._most_listed)
@@ -164,16 +178,8 @@ class Delivery:
             window.send(*row[1:])
         until = _cursor_of(rows[-1]) if rows else cursor
         more = bool(rows) and rows[-1][0] < outbox.sent
-        manifest = Manifest(cursor, until, more, list(filter(None, map(_as_listed, accepted))))
-        # A broker may refuse it by hanging up, so a shorter one is made due beforehand.
-        most, self._most_listed = self._most_listed, max(len(rows) // 2, 1)
-        shorter = Request(cursor)
-        if len(rows) > 1 and not self._has_request.is_set():
-            self.ask(shorter)
-        if not await window.refusal_of(self._manifest_topic, to_json(manifest)):
-            self._most_listed = min(most + most // 8 + 1, MAX_LISTED)
-            if self._request is shorter:
-                self._has_request.clear()
+        listed = list(filter(None, map(_as_listed, accepted)))
+        return Manifest(cursor, until, more, listed), len(rows)
 
     async def _place_of(self, cursor: str) -> int:
         """The checksum tells a cursor into this outbox from one into a lost or restored one."""
