@@ -8,6 +8,7 @@ During a trip the record also carries a snapshot of the ring buffers, so that th
 on from the very next sample. Any other release ignores it, and refills them within seconds.
 """
 
+import functools
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -151,6 +152,11 @@ def _write_fields(struct: Records, paths: Paths, values: Mapping[str, Any]) -> N
 
 
 def _field(struct: Any, path: str) -> Any:
-    for part in path.split("."):
-        struct = struct[..., int(part)] if part.isdigit() else struct[part]
+    for key in _keys(path):
+        struct = struct[key]
     return struct
+
+
+@functools.cache
+def _keys(path: str) -> list[Any]:
+    return [(..., int(part)) if part.isdigit() else part for part in path.split(".")]

@@ -26,7 +26,7 @@ def describe_manoeuvre(flag: Flag, episode: Episode, unit: str) -> str:
     offset, speed, ax = _columns(flag)
     speed[np.maximum.accumulate((abs(ax) > MOST_GRIP) & (offset > 0))] = np.nan  # after a blow
     worst = flag.reasons[0]
-    at = _at(worst.speed, unit)
+    at = at_speed(worst.speed, unit)
     if worst.kpi.startswith("ay"):
         return f"Sharp turn to the {'right' if worst.value > 0 else 'left'}{at}"
     if worst.kpi.startswith("jy"):
@@ -63,7 +63,7 @@ def describe_impact(flag: Flag, episode: Episode, unit: str) -> str:
     offset, speeds, _ = _columns(flag)
     speed = speeds[max(np.searchsorted(offset, -_PULSE_S, "right") - 1, 0)]
     return (
-        f"Impact from the {flag.direction}{_at(None if math.isnan(speed) else speed, unit)}"
+        f"Impact from the {flag.direction}{at_speed(None if math.isnan(speed) else speed, unit)}"
         f" that changed the velocity by {_number(flag.delta_v, unit)} {unit}"
         f"{_AFTERMATHS[flag.aftermath]}"
     )
@@ -96,7 +96,7 @@ def _largest(values: Floats, offset: Floats) -> int:
     return int(np.argmax(np.where(is_within, values, -np.inf)))
 
 
-def _at(speed: float | None, unit: str) -> str:
+def at_speed(speed: float | None, unit: str) -> str:
     return "" if speed is None else f" at {_number(speed, unit)} {unit}"
 
 

@@ -29,7 +29,7 @@ class MinuteBuffer(Struct):
 
 @helper
 def add_second(minutes: MinuteBuffer, vehicle: Vehicle, second: Second) -> None:
-    number = int(second.start // 60 - vehicle.memory.trip.start // 60)
+    number = int(second.start) // 60 - int(vehicle.memory.trip.start) // 60
     while minutes.count <= number:
         new = minutes.items[minutes.count % KEPT]
         new.speed = new.braking = new.braking_limit = new.turning = 0

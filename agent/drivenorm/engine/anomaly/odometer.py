@@ -29,10 +29,17 @@ class Odometer(Struct):
 
 
 @helper
-def metres_between(lat: float, lon: float, now: Motion) -> float:
+def _metres_between(lat: float, lon: float, now: Motion) -> float:
     """Good to a percent nearby. It costs a fraction of the conflict engine's exact geometry."""
     east = (now.lon - lon) * math.cos(math.radians(now.lat))
     return math.sqrt((now.lat - lat) ** 2 + east**2) * METRES_PER_DEGREE
+
+
+@helper
+def is_further(lat: float, lon: float, now: Motion, metres: float) -> bool:
+    """An upper bound on the distance nearly always settles it, without a cosine."""
+    at_most = (abs(now.lat - lat) + abs(now.lon - lon)) * METRES_PER_DEGREE
+    return at_most > metres and _metres_between(lat, lon, now) > metres
 
 
 @helper
@@ -43,7 +50,7 @@ def follow_position(leg: Odometer, now: Motion) -> None:
     elapsed = now.t - leg.t
     if not is_new_fix or 0 <= elapsed < _LEG_S:
         return
-    speed = metres_between(leg.lat, leg.lon, now) / elapsed
+    speed = _metres_between(leg.lat, leg.lon, now) / elapsed
     ratio = leg.total / leg.count / speed
     if _SLOWEST < speed < FASTEST and elapsed < _LONGEST_LEG_S and not math.isnan(ratio):
         agrees = _LEAST_RATIO < ratio < _MOST_RATIO

@@ -4,7 +4,7 @@ import math
 
 from drivenorm.bsm import Motion
 from drivenorm.engine.anomaly.channels import MOST_GRIP
-from drivenorm.engine.anomaly.odometer import FASTEST, metres_between
+from drivenorm.engine.anomaly.odometer import FASTEST, is_further
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Struct
 
@@ -43,7 +43,7 @@ def note_arrival(
             clash = _WEAK
     elif now.lat != senders.lat or now.lon != senders.lon:
         reach = _WANDER_M + FASTEST * abs(now.t - senders.fixed_at)
-        if metres_between(senders.lat, senders.lon, now) > reach:
+        if is_further(senders.lat, senders.lon, now, reach):
             clash = 1.0 if change > _WOBBLE else _WEAK  # a GNSS jump leaves the speed as it was
         senders.fixed_at, senders.lat, senders.lon = now.t, now.lat, now.lon
     if overlaps and step < 0:

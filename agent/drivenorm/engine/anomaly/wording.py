@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from drivenorm.engine.anomaly.coverage import Hindrance
 from drivenorm.engine.anomaly.journal import Happening, Note
 from drivenorm.engine.anomaly.kernels import StatusCode
 from drivenorm.engine.anomaly.kpis import JX, JY, KPIS, SIGNS
+from drivenorm.engine.anomaly.manoeuvres import at_speed
 from drivenorm.engine.anomaly.minutes import KEPT, STEPS_PER_UNIT, MinuteBuffer
 from drivenorm.engine.anomaly.presets import PRESETS
 from drivenorm.engine.anomaly.profile import Profile
@@ -22,9 +24,10 @@ from drivenorm.engine.anomaly.rules.rule import Rule
 from drivenorm.engine.anomaly.sensors import CHANNELS
 from drivenorm.events import SEVERITIES, AnyEvent, Flag, Reason, Status, VehicleStatus, stable_id
 from drivenorm.kernels.structs import Floats, Records
-from drivenorm.settings import SPEED_UNITS, Method
+from drivenorm.settings import Method
 
 _CLEARED, _ESCALATED, _TRIP = (Happening[name].value for name in ("CLEARED", "ESCALATED", "TRIP"))
+_UNITS = ["m/s²" if kpi.startswith("a") else "m/s³" for kpi in KPIS]
 
 
 def events_of(
@@ -87,7 +90,8 @@ def _add_evidence(flag: Flag, rule: Rule, note: Any, unit: str) -> None:
     flag.trace = _trace(note["trace"], {reason.kpi for reason in flag.reasons})
     if rule.describe and flag.reasons and flag.trace.offset_s:
         worst = flag.reasons[0]
-        worst.text = f"{rule.describe(flag, episode, unit)}: {_text(worst, rule, '')}"
+        text = _text(rule, KPIS.index(worst.kpi), worst.value, worst.limit, "")
+        worst.text = f"{rule.describe(flag, episode, unit)}: {text}"
     if flag.state == "raised" and flag.severity == "low":
         flag.trace = None  # to save mobile data; the clear carries it
 
@@ -137,24 +141,28 @@ def _reasons(notes: Records, unit: str) -> list[list[Reason]]:
     found = places, kpis = values.nonzero()
     columns = (
         notes["rule"][places],
+        kpis,
         values[found],
         (peaks["limit"] * SIGNS)[found].round(3),
         peaks["speed"][found].round(2),
     )
-    reasons: list[list[Reason]] = [[] for _ in range(len(notes))]
-    for place, kpi, rule, value, limit, speed in zip(
-        *(column.tolist() for column in (places, kpis, *columns)), strict=True
-    ):
-        reason = Reason(KPIS[kpi], value, limit, None if math.isnan(speed) else speed, "")
-        reason.text = _text(reason, RULES[rule], _at(reason.speed, unit))
-        reasons[place].append(reason)
-    return reasons
+    reasons = [
+        Reason(
+            KPIS[kpi],
+            value,
+            limit,
+            (speed := None if math.isnan(measured) else measured),
+            _text(RULES[rule], kpi, value, limit, _at(speed, unit)),
+        )
+        for rule, kpi, value, limit, measured in zip(*(c.tolist() for c in columns), strict=True)
+    ]
+    starts = places.searchsorted(np.arange(len(notes) + 1)).tolist()
+    return [reasons[start:end] for start, end in itertools.pairwise(starts)]
 
 
-def _text(reason: Reason, rule: Rule, at: str) -> str:
-    what, unit = rule.words[KPIS.index(reason.kpi)], "m/s²" if reason.kpi[0] == "a" else "m/s³"
-    text = f"{what} {_size(reason.value)} {unit}{at}, limit {_size(reason.limit)}"
-    return text if abs(reason.value) >= abs(reason.limit) else f"{text}, counted in combination"
+def _text(rule: Rule, kpi: int, value: float, limit: float, at: str) -> str:
+    how = "" if abs(value) >= abs(limit) else ", counted in combination"
+    return f"{rule.words[kpi]} {_size(value)} {_UNITS[kpi]}{at}, limit {_size(limit)}{how}"
 
 
 # Formatting floats is a third of the cost of an event, and the same values recur.
@@ -165,9 +173,7 @@ def _size(value: float) -> str:
 
 @functools.lru_cache(2**13)
 def _at(speed: float | None, unit: str) -> str:
-    return (
-        " at an unknown speed" if speed is None else f" at {speed / SPEED_UNITS[unit]:.0f} {unit}"
-    )
+    return at_speed(speed, unit) or " at an unknown speed"
 
 
 def _trace(trace: Records, named: set[str]) -> events.Trace:
@@ -187,6 +193,6 @@ def _trace(trace: Records, named: set[str]) -> events.Trace:
 
 
 def _listed(values: Floats) -> list[Any]:
-    return [
-        None if math.isnan(value) else value for value in values.astype(float).round(2).tolist()
-    ]
+    rounded = values.astype(float).round(2)
+    listed: list[Any] = np.where(np.isnan(rounded), np.array(None), rounded).tolist()
+    return listed

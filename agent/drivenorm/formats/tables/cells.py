@@ -61,6 +61,8 @@ def parse_booleans(cells: pl.Series) -> pl.Series:
 
 def parse_names(texts: pl.Series) -> pl.Series:
     """Strip spaces and a final ".0": pandas saves vehicle 51 as 51.0 if any cell is empty."""
+    if texts.dtype.is_integer():
+        return texts.cast(pl.String).fill_null("")
     name = pl.first().fill_null("").str.strip_chars().str.replace(r"^(-?\d+)[.,]0$", "$1")
     return texts.to_frame().select(name.str.normalize("NFC")).to_series()
 
@@ -113,7 +115,7 @@ def spread_whole_seconds(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFram
     waiting = None
     for frame in frames:
         if waiting is not None:
-            frame, waiting = pl.concat([waiting, frame], how="diagonal"), None
+            frame, waiting = pl.concat([waiting, frame], how="diagonal_relaxed"), None
         if frame.height and frame["t"][0] % 1 == 0 and (frame["t"] == frame["t"].floor()).all():
             # The last second may go on in the next frame.
             runs = frame["t"].rle_id()

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from drivenorm.bsm import BOOLEAN_FIELDS
 from drivenorm.errors import UserError
 from drivenorm.formats.faults import Faults
 from drivenorm.formats.prefetch import map_ahead
 from drivenorm.formats.tables.dialect import BSM_COLUMNS, Layout, Matcher, NoBsmsError, find_layout
+from drivenorm.formats.tables.numeric import parse_numeric
 from drivenorm.kernels.jit import kernel
 
 MAX_LINE = 2**20
@@ -50,13 +50,29 @@ def open_text_table(
 
 
 def parse_table(
-    blocks: Iterator[bytes], layout: Layout, fields: Collection[str], faults: Faults, name: str
+    blocks: Iterator[bytes],
+    layout: Layout,
+    fields: Collection[str],
+    faults: Faults,
+    name: str,
+    *,
+    numbered: bool = False,
 ) -> Iterator[pl.DataFrame]:
-    """Frames with a column for each field, as numbers or as text, and the `line` number."""
+    """Frames with a column for each field, as numbers or as text, and the `line` number.
+
+    If `numbered`, names that are all whole numbers may come as integers, which is faster.
+    """
     positions = dict(sorted((c.index, f) for f, c in layout.columns.items() if f in fields))
+
+    def parse(counted: tuple[bytes, int]) -> tuple[bytes, pl.DataFrame | None]:
+        block, lines = counted
+        frame = parse_numeric(block, lines, layout, positions) if numbered else None
+        return block, _parse_at_once(block, layout, positions) if frame is None else frame
+
     line = layout.skipped_lines + 1
-    blocks = itertools.chain.from_iterable(map(_with_few_lines, blocks))
-    for block, frame in map_ahead(lambda b: (b, _parse_at_once(b, layout, positions)), blocks):
+    for block, frame in map_ahead(
+        parse, itertools.chain.from_iterable(map(_with_few_lines, blocks))
+    ):
         if frame is None:
             yield _parse_by_line(block, layout, positions, line, faults, name)
             line += block.count(b"\n")
@@ -65,10 +81,11 @@ def parse_table(
             line += frame.height
 
 
-def _with_few_lines(block: bytes) -> Iterator[bytes]:
+def _with_few_lines(block: bytes) -> Iterator[tuple[bytes, int]]:
+    """Its parts, each with the count of its line ends."""
     middle = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.find(b"\n") + 1
-    if _count(np.frombuffer(block, np.uint8), np.uint8(ord("\n"))) <= _MAX_BLOCK_LINES:
-        yield block
+    if (lines := _count(np.frombuffer(block, np.uint8), np.uint8(ord("\n")))) <= _MAX_BLOCK_LINES:
+        yield block, lines
     else:
         yield from _with_few_lines(block[:middle])
         yield from _with_few_lines(block[middle:])
@@ -159,8 +176,7 @@ def _read(
     content: bytes, layout: Layout, positions: dict[int, str], numbers: type[pl.DataType]
 ) -> pl.DataFrame:
     names = [positions.get(index, f"unused {index}") for index in range(layout.width)]
-    texts = {*layout.text_fields, *BOOLEAN_FIELDS}
-    schema = {name: pl.String if name in texts else numbers for name in names}
+    schema = {name: pl.String if name in layout.verbatim_fields else numbers for name in names}
     table = pl.scan_csv(
         content,
         has_header=False,

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from drivenorm.bsm import BOOLEAN_FIELDS
 from drivenorm.errors import UserError
 from drivenorm.formats.tables.columns import (
     SPMD_HEADER,
@@ -54,6 +55,11 @@ class Layout:
     @property
     def text_fields(self) -> list[str]:
         return [field for field, column in self.columns.items() if column.is_text]
+
+    @property
+    def verbatim_fields(self) -> set[str]:
+        """Those whose cells are not parsed as numbers."""
+        return {*self.text_fields, *BOOLEAN_FIELDS}
 
 
 def find_layout(head: bytes, match: Matcher, needs: str = BSM_COLUMNS) -> Layout:

@@ -78,7 +78,7 @@ def read_table(
                 )
             else:
                 lines = itertools.chain([start], lines)
-            frames = parse_table(lines, layout, wanted, faults, name)
+            frames = parse_table(lines, layout, wanted, faults, name, numbered=True)
         if "sender" not in columns:
             host = pl.lit(reading.host_name).alias("sender")
             sample, frames = ((f.with_columns(host) for f in each) for each in (sample, frames))
@@ -157,7 +157,7 @@ def clean(
         frame = refuse("no_time", frame["t"].is_null())
     senders = frame.get_column("sender", default=pl.Series(dtype=pl.String))
     if senders.has_nulls() or str(senders.min()) < "!":  # a blank sorts before any name
-        frame = refuse("no_vehicle", senders.fill_null("").str.strip_chars() == "")
+        frame = refuse("no_vehicle", senders.cast(pl.String).fill_null("").str.strip_chars() == "")
     return frame
 
 
@@ -211,10 +211,10 @@ def _to_batch(frame: pl.DataFrame, fields: Sequence[str], faults: Faults, name: 
     for place, field in enumerate(fields):
         values[:, place] = frame[field].to_numpy() if field in frame else np.nan
     if "transmitter" in frame and not frame["transmitter"].equals(frame["sender"]):
-        transmitter = parse_names(frame["transmitter"])
-        overheard = (transmitter != "") & (transmitter != parse_names(frame["sender"]))
+        transmitter, sender = parse_names(frame["transmitter"]), parse_names(frame["sender"])
+        overheard = (transmitter != "") & (transmitter != sender)
         frame = frame.with_columns(
-            sender=pl.when(overheard).then(pl.lit(NEIGHBOUR)).otherwise("sender")
+            sender=pl.when(overheard).then(pl.lit(NEIGHBOUR)).otherwise(sender)
         )
     batch = Batch(values, **{label: _labels(frame[label]) for label in LABELS if label in frame})
     return screen_rows(batch, faults, lambda row: f"{name}:{frame['line'][row]}")
