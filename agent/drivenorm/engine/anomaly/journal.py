@@ -6,7 +6,7 @@ from typing import Annotated
 from drivenorm.engine.anomaly.episodes import Episode
 from drivenorm.engine.anomaly.minutes import MinuteBuffer
 from drivenorm.engine.anomaly.rules import RULES
-from drivenorm.engine.anomaly.seconds import Second, Trip
+from drivenorm.engine.anomaly.seconds import Second, TripTotals
 from drivenorm.engine.anomaly.trace import TraceBuffer
 from drivenorm.kernels.jit import helper
 from drivenorm.kernels.structs import Array, Struct
@@ -27,7 +27,7 @@ class Note(Struct):
     rule: int  # its place in RULES
     t: float
     episode: Episode
-    trip: Trip
+    trip: TripTotals
     minutes: MinuteBuffer
     trace: TraceBuffer
 

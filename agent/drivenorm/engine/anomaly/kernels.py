@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 
 from drivenorm.bsm import Motion
-from drivenorm.engine.anomaly.coverage import (
+from drivenorm.engine.anomaly.blindness import (
     Hindrance,
     hindrance,
     is_blind,
@@ -67,7 +67,7 @@ def sequence(
             return i
         if places[i] >= 0:
             vehicle = slots[places[i]].vehicle
-            note_heard(vehicle.coverage, now - vehicle.heard_at)
+            note_heard(vehicle.blindness, now - vehicle.heard_at)
             vehicle.heard_at = now
             before = out.count
             admit(vehicle.memory.sequence, places[i], rows[i], out)
@@ -107,7 +107,7 @@ def judging_loop(judge: Callable[[Slot, Sample], bool]) -> JudgeBlock:
             if judge(slot, sample):
                 follow_episodes(slot, journal)
                 if memory.second.judged:
-                    note_judged(vehicle.coverage)
+                    note_judged(vehicle.blindness)
             if sample.arrival != Arrival.LATE:
                 memory.previous = sample.motion
             if sample.row < len(abnormal):
@@ -171,7 +171,7 @@ def update_statuses(slots: Array[Slot], last: int, now: float, changed: Array[in
 
 @helper
 def _status(vehicle: Vehicle, now: float) -> tuple[int, int]:
-    blind, cause = is_blind(vehicle.coverage), hindrance(vehicle.coverage)
+    blind, cause = is_blind(vehicle.blindness), hindrance(vehicle.blindness)
     mixed = vehicle.memory.sequence.senders.mixed
     if mixed:
         blind, cause = True, Hindrance.TWO_SENDERS.value
@@ -238,7 +238,7 @@ def _advance(slot: Slot, sample: Sample, journal: Journal) -> None:
     elif t >= memory.second.start + 1:
         _end_second(slot, journal)
         begin_second(memory.second, t, not vehicle.mature)
-    note_step(vehicle.coverage, t - memory.trip.end)
+    note_step(vehicle.blindness, t - memory.trip.end)
     travel(memory.trip, t, speed)
     memory.is_silent = False
     if not math.isnan(speed):

@@ -26,7 +26,7 @@ class Second(Struct):
     peaks: Annotated[Array[Peak], N_KPIS]
 
 
-class Trip(Struct):
+class TripTotals(Struct):
     open: bool
     start: float
     end: float
@@ -64,7 +64,7 @@ def compare(second: Second, kpi: int, magnitude: float, limit: float, speed: flo
 
 
 @helper
-def begin_trip(trip: Trip, t: float) -> None:
+def begin_trip(trip: TripTotals, t: float) -> None:
     trip.open = True
     trip.start = trip.end = t
     trip.distance = 0.0
@@ -72,14 +72,14 @@ def begin_trip(trip: Trip, t: float) -> None:
 
 
 @helper
-def travel(trip: Trip, t: float, speed: float) -> None:
+def travel(trip: TripTotals, t: float, speed: float) -> None:
     if speed > 0:
         trip.distance += speed * (t - trip.end)
     trip.end = t
 
 
 @helper
-def count(trip: Trip, second: Second) -> None:
+def count(trip: TripTotals, second: Second) -> None:
     trip.seconds += 1
     trip.learning += second.learning
     trip.fault += second.fault

@@ -1,7 +1,6 @@
 """Puts each vehicle's messages in order: drops repeats and wrong times, and marks late ones."""
 
 import enum
-import math
 from typing import Annotated
 
 from drivenorm.bsm import Motion
@@ -10,6 +9,7 @@ from drivenorm.engine.anomaly.bursts import Bursts, spread
 from drivenorm.engine.anomaly.seconds import TRIP_GAP_S
 from drivenorm.engine.anomaly.senders import Senders, is_suspect, note_arrival
 from drivenorm.kernels.jit import helper
+from drivenorm.kernels.maths import or_else
 from drivenorm.kernels.structs import Array, Short, Struct
 
 LATE_S = 5.0  # further back than this, a message is not late: its clock has jumped
@@ -149,7 +149,7 @@ def _digest(motion: Motion) -> int:
     """A hash of a message's values, too short to give its position away."""
     total = 0.0
     for value in (motion.speed, 3 * motion.ax, 7 * motion.yaw, 1e4 * motion.lat, 1e4 * motion.lon):
-        total += 0.0 if math.isnan(value) else value
+        total += or_else(value, 0.0)
     return int(total * 1000) % _DIGESTS
 
 

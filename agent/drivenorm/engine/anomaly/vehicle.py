@@ -4,10 +4,10 @@ import math
 from typing import Annotated
 
 from drivenorm.bsm import Motion
-from drivenorm.engine.anomaly.coverage import Coverage
+from drivenorm.engine.anomaly.blindness import Blindness
 from drivenorm.engine.anomaly.episodes import Pose
 from drivenorm.engine.anomaly.kpis import JX, N_BINS, N_KPIS, speed_bin
-from drivenorm.engine.anomaly.seconds import Second, Trip
+from drivenorm.engine.anomaly.seconds import Second, TripTotals
 from drivenorm.engine.anomaly.sensors import Frame, Sensors
 from drivenorm.engine.anomaly.sequence import Sequence
 from drivenorm.engine.anomaly.table import Cell
@@ -39,7 +39,7 @@ class Memory(Struct):
     pose: Pose  # the latest, if it is recent
     posed_at: float
     second: Second
-    trip: Trip
+    trip: TripTotals
     shift: Shift
     sensors: Sensors
     doubted_until: float  # after the clock was set back, which makes any change look sudden
@@ -66,7 +66,7 @@ class Span(Struct):
 class Vehicle(Struct):
     present: bool
     heard_at: float  # on the runner's clock
-    coverage: Coverage
+    blindness: Blindness
     open_episodes: int
     mature: bool  # whether the limits rest on enough of its own history
     history_s: float  # of driving behind the limits

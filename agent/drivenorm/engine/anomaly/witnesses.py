@@ -7,6 +7,7 @@ from drivenorm.engine.anomaly.kpis import AX, AY, JX, JY, MAX_STEP_S
 from drivenorm.engine.anomaly.sensors import RAW_YAW, ROLLING, Frame
 from drivenorm.engine.anomaly.vehicle import Memory, frame_back
 from drivenorm.kernels.jit import helper, rare_helper
+from drivenorm.kernels.maths import or_else
 
 LEAST_BLOW = 8.0  # m/s²
 NEAR = 2  # frames on either side of a jolt that may belong to it
@@ -22,7 +23,7 @@ def raw_size(frame: Frame) -> float:
 
 @helper
 def known(value: float) -> float:
-    return 0.0 if math.isnan(value) else value
+    return or_else(value, 0.0)
 
 
 @helper

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from drivenorm import __version__, events
+from drivenorm.engine.anomaly.blindness import Hindrance
 from drivenorm.engine.anomaly.channels import Condition
-from drivenorm.engine.anomaly.coverage import Hindrance
 from drivenorm.engine.anomaly.journal import Happening, Note
 from drivenorm.engine.anomaly.kernels import StatusCode
 from drivenorm.engine.anomaly.kpis import JX, JY, KPIS, SIGNS
@@ -193,6 +193,6 @@ def _trace(trace: Records, named: set[str]) -> events.Trace:
 
 
 def _listed(values: Floats) -> list[Any]:
-    rounded = values.astype(float).round(2)
-    listed: list[Any] = np.where(np.isnan(rounded), np.array(None), rounded).tolist()
-    return listed
+    return [
+        None if math.isnan(value) else value for value in values.astype(float).round(2).tolist()
+    ]

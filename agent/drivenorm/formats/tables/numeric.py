@@ -83,16 +83,16 @@ def _decimal(content: Bytes, at: np.uint64) -> tuple[float, np.uint64]:
     is_negative = content[at] == _MINUS
     first = at + np.uint64(is_negative)
     number, at = _digits(content, first, 0)
-    count, places = np.int64(at - first), 0
+    count, places = np.int64(at - first), np.int64(0)
     if content[at] == _POINT:
         first = at + _ONE
         number, at = _digits(content, first, number)
         places = np.int64(at - first)
     if not 0 < count + places <= _MOST_DIGITS or number > _LARGEST:
         return math.nan, at
-    if content[at] == _BIG_E or content[at] == _SMALL_E:
+    if content[at] in (_BIG_E, _SMALL_E):
         sign = content[at + _ONE]
-        first = at + _ONE + np.uint64(sign == _MINUS or sign == _PLUS)
+        first = at + _ONE + np.uint64(sign in (_MINUS, _PLUS))
         exponent, at = _digits(content, first, 0)
         places += exponent if sign == _MINUS else -exponent
         if not 0 < at - first <= 3 or not 0 <= places < len(_POWERS):
@@ -105,6 +105,6 @@ def _decimal(content: Bytes, at: np.uint64) -> tuple[float, np.uint64]:
 def _digits(content: Bytes, at: np.uint64, number: int) -> tuple[int, np.uint64]:
     """Append the digits at an offset to `number`."""
     while _ZERO <= content[at] <= _NINE:
-        number = 10 * number + (np.int64(content[at]) - _ZERO)
+        number = 10 * number + int(content[at] - _ZERO)
         at += _ONE
     return number, at

@@ -18,7 +18,7 @@ class Hindrance(enum.IntEnum):
     TWO_SENDERS = 4
 
 
-class Coverage(Struct):
+class Blindness(Struct):
     """Time counts on both clocks, since a feed may be faster than life or have frozen times."""
 
     unjudged_s: float  # on the runner's clock
@@ -28,35 +28,35 @@ class Coverage(Struct):
 
 
 @helper
-def note_heard(coverage: Coverage, since_last: float) -> None:
+def note_heard(blindness: Blindness, since_last: float) -> None:
     step = min(max(since_last, 0.0), _LONGEST_STEP_S)
-    coverage.unjudged_s += step
-    coverage.stalled_s += step
+    blindness.unjudged_s += step
+    blindness.stalled_s += step
 
 
 @helper
-def note_step(coverage: Coverage, step: float) -> None:
-    coverage.stalled_s = 0.0
+def note_step(blindness: Blindness, step: float) -> None:
+    blindness.stalled_s = 0.0
     if step > 0:
-        coverage.unjudged_message_s += min(step, _LONGEST_STEP_S)
-        change = min(step, 2 * _SLOW_STEP_S) - coverage.step_s
-        coverage.step_s += change / 5 if coverage.step_s else change
+        blindness.unjudged_message_s += min(step, _LONGEST_STEP_S)
+        change = min(step, 2 * _SLOW_STEP_S) - blindness.step_s
+        blindness.step_s += change / 5 if blindness.step_s else change
 
 
 @helper
-def note_judged(coverage: Coverage) -> None:
-    coverage.unjudged_s = coverage.unjudged_message_s = 0.0
+def note_judged(blindness: Blindness) -> None:
+    blindness.unjudged_s = blindness.unjudged_message_s = 0.0
 
 
 @helper
-def is_blind(coverage: Coverage) -> bool:
-    return max(coverage.unjudged_s, coverage.unjudged_message_s) > _BLIND_S
+def is_blind(blindness: Blindness) -> bool:
+    return max(blindness.unjudged_s, blindness.unjudged_message_s) > _BLIND_S
 
 
 @helper
-def hindrance(coverage: Coverage) -> int:
-    if is_blind(coverage) and coverage.stalled_s > _LONGEST_STEP_S:
+def hindrance(blindness: Blindness) -> int:
+    if is_blind(blindness) and blindness.stalled_s > _LONGEST_STEP_S:
         return Hindrance.BAD_TIMES.value
-    if coverage.step_s > _SLOW_STEP_S:
+    if blindness.step_s > _SLOW_STEP_S:
         return Hindrance.LOW_RATE.value
-    return Hindrance.NO_VALUES.value if is_blind(coverage) else Hindrance.NONE.value
+    return Hindrance.NO_VALUES.value if is_blind(blindness) else Hindrance.NONE.value
