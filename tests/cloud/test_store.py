@@ -1,5 +1,7 @@
 import json
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -47,6 +49,19 @@ def test_a_trip_across_the_end_of_a_period_is_shared_and_verdicts_change_the_rat
         (1, 0.12, 3.61), abs=0.02
     )  # the exact Poisson interval
     assert Figures("ann", totals, min_hours=3).per_hour is None
+
+
+def test_the_service_and_the_dashboard_can_start_together_on_a_new_store(tmp_path):
+    together = threading.Barrier(3)
+
+    def start(folder):
+        together.wait()
+        with open_store(folder, create=True) as db:
+            return db.execute("PRAGMA journal_mode").fetchone()[0]
+
+    with ThreadPoolExecutor(3) as pool:
+        for number in range(20):
+            assert set(pool.map(start, [tmp_path / str(number)] * 3)) == {"wal"}
 
 
 def test_the_day_on_which_the_clocks_change_has_25_hours():

@@ -5,6 +5,8 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
+import filelock
+
 from drivenorm.errors import UserError
 from drivenorm.migrations import format_of, migrate
 from drivenorm.names import normal_name
@@ -225,10 +227,15 @@ def open_store(folder: Path, *, create: bool = False) -> Iterator[sqlite3.Connec
         with contextlib.closing(sqlite3.connect(path, _BUSY_S, check_same_thread=False)) as db:
             if format_of(db) > len(STEPS):
                 raise UserError(f"{path} was written by a newer release of drivenorm: upgrade")
-            db.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
-            )
-            _migrate(db)
+            db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+            if (
+                format_of(db) < len(STEPS)
+                or db.execute("PRAGMA journal_mode").fetchone()[0] != "wal"
+            ):
+                # If two processes switch to WAL at once, SQLite fails one without waiting.
+                with filelock.FileLock(folder / "setup.lock", mode=0o600):
+                    db.execute("PRAGMA journal_mode = WAL").fetchall()
+                    _migrate(db)
             yield db
     except sqlite3.DatabaseError as error:
         raise UserError(f"cannot use {path}: {error}") from error
