@@ -3,6 +3,7 @@
 import math
 import struct
 import time
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -53,6 +54,15 @@ def test_one_passer_by_does_not_turn_a_habit_into_a_bad_junction(tmp_path):
 def test_days_are_local(tmp_path):
     fill(tmp_path, [flag("a", NOON, **at(0, 0)), flag("b", NOON - 9 * 3600, **at(0, 0))])
     assert [ranked(tmp_path, zone)[0].days for zone in (UTC, ZoneInfo("America/Detroit"))] == [1, 2]
+
+
+@pytest.mark.parametrize("zone", ["Pacific/Kiritimati", "Etc/GMT+12", "Asia/Kathmandu"])
+def test_a_day_ends_at_midnight_in_any_zone(zone, tmp_path):
+    midnight = datetime(2023, 12, 9, tzinfo=ZoneInfo(zone)).timestamp()
+    spans = {0: (-0.5, 0), 1000: (0, DAY - 0.5), 2000: (DAY - 1, 300 * DAY)}
+    events = [flag(f"v{east}", midnight + s, **at(east, 0)) for east in spans for s in spans[east]]
+    places = sorted(ranked(fill(tmp_path, events), ZoneInfo(zone)), key=lambda place: place.lon)
+    assert [place.days for place in places] == [2, 1, 2]
 
 
 @pytest.mark.parametrize("origin", [(42.28, -83.74), (0.0001, 0), (-16.8, 180), (78.2, 15.6)])

@@ -41,6 +41,16 @@ def test_labels_in_a_jam_do_not_overprint():
         assert abs(dx) >= 44 or abs(dy) >= 13
 
 
+def test_a_fleets_warnings_end_with_its_own_agent_and_no_other():
+    agents = Agents(Topics())
+    agents.take("drivenorm/health/fleet", b'{"online": true}', 0)
+    agents.take("drivenorm/health/van", b'{"online": true, "status": "normal"}', 0)
+    agents.take("drivenorm/warnings/car", json.dumps(conflict("car", NOON, "raised")).encode(), 0)
+    for stopped, left in ("van", 1), ("fleet", 0):
+        agents.take(f"drivenorm/health/{stopped}", b'{"online": false}', 1)
+        assert len(agents.warnings_of("car")) == left
+
+
 @pytest.mark.parametrize(
     ("topic", "ending"), [("warnings", conflict("car", NOON)), ("health", {"online": False})]
 )

@@ -60,6 +60,6 @@ def kept_moving(earlier: Health, later: Health) -> bool:
 
 
 def moved_on(since: float, until: float, impact_received: float, is_cleared: bool) -> bool:
-    """Whether a spell of moving ends an impact. All three times are by the receiver's clock."""
+    """Whether moving from `since` to `until` ends an impact. The times are the receiver's."""
     has_settled = is_cleared or until - impact_received >= SETTLE_S
     return since >= impact_received and until - since >= _MOVING_S and has_settled

@@ -58,16 +58,16 @@ class _Impacts:
         if held := self.latest.get(name):
             impact, received = held
             if aftermath.moved_on(since, until, received, impact.state == "cleared"):
-                self._end(name, impact.start or 0)
+                self._end(name, impact.began)
 
     def _end(self, name: str, until: float) -> None:
         until = self._ended_until[name] = max(until, self._ended_until.get(name, -math.inf))
-        if name in self.latest and (self.latest[name][0].start or 0) <= until:
+        if name in self.latest and self.latest[name][0].began <= until:
             del self.latest[name]
 
 
 def _order(impact: StoredEvent) -> tuple[float, ...]:
-    return impact.start or 0, *impact.precedence
+    return impact.began, *impact.precedence
 
 
 class Board:

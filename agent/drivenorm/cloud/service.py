@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import sqlite3
 import time
 from typing import NoReturn
@@ -56,14 +57,13 @@ async def _serve(settings: Settings, db: sqlite3.Connection) -> NoReturn:
         tasks.create_task(collector.run())
         tasks.create_task(publisher.run())
         tasks.create_task(subscriber.run())
-        last_unsubscribed_at = time.monotonic()
+        subscribed_at = math.inf
         while True:
             messages, now = await inbox.receive(TICK_S), time.monotonic()
             for message in messages:
                 lists.receive(message, now)
-            if not subscriber.subscribed:
-                last_unsubscribed_at = now
-            elif publisher.connected and now - last_unsubscribed_at >= CATCH_UP_S:
+            subscribed_at = min(subscribed_at, now) if subscriber.subscribed else math.inf
+            if publisher.connected and now - subscribed_at >= CATCH_UP_S:
                 lists.publish(now)
             if collector.subscribed:
                 ingest.heartbeat(lists.listed, now)

@@ -22,7 +22,7 @@ _UNEXPLAINED = {404: "There is no page at this address.", 500: "The dashboard's 
 def error_page(
     site: Site, request: Request, error: Exception, links: dict[str, str] | None = None
 ) -> Response:
-    """`links` are the ways on, by their words, where going back would not help."""
+    """`links` maps words to addresses. They replace the usual links back and to the overview."""
     status, message, headers = 500, HTTPStatus(500).phrase, None
     if isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, error.headers
@@ -34,7 +34,7 @@ def error_page(
         return PlainTextResponse(message, status, headers)
     referrer = request.headers.get("referer", "")
     back = {"Go back": referrer} if referrer.startswith(str(request.base_url)) else {}
-    page = site.pages.render(
+    page = site.templates.render(
         "error",
         title=_TITLES.get(status, "That did not work"),
         message=message,

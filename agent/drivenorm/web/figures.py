@@ -3,13 +3,13 @@
 import sqlite3
 from collections import Counter
 from dataclasses import dataclass, replace
-from zoneinfo import ZoneInfo
 
 from markupsafe import Markup
 
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.scanning.evaluate import Estimate, rate
+from drivenorm.settings import Settings
 from drivenorm.web import periods
 from drivenorm.web.graphics.charts import daily_chart
 
@@ -47,9 +47,13 @@ def fleet_figures(db: sqlite3.Connection, scope: Scope, min_hours: float) -> Fig
     return Figures("", queries.totals(db, scope).get("", Counter()), min_hours)
 
 
-def period_chart(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> Markup:
-    days = []
-    for first, start, end in periods.steps(scope.start, scope.end, zone):
-        figures = fleet_figures(db, replace(scope, start=start, end=end), 0)
-        days.append((first, round(figures.hours, 3), figures.totals["flag"]))
-    return daily_chart(tuple(days))
+def figures_and_chart(
+    db: sqlite3.Connection, scope: Scope, settings: Settings
+) -> tuple[Figures, Markup]:
+    """The period's figures are the sum of its chart's bars, so its rows are read only once."""
+    whole, bars = Counter[str](), []
+    for first, start, end in periods.steps(scope.start, scope.end, settings.time_zone):
+        part = fleet_figures(db, replace(scope, start=start, end=end), 0)
+        whole.update(part.totals)
+        bars.append((first, round(part.hours, 3), part.totals["flag"]))
+    return Figures("", whole, settings.min_hours), daily_chart(tuple(bars))

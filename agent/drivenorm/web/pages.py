@@ -21,7 +21,7 @@ VERDICT_WORDS = {
     "not_at_fault": "Not at fault",
     "sensor_error": "Sensor error",
 }
-_DISTANCE_UNITS = {"mph": (1609.344, "miles"), "km/h": (1000, "km")}
+_DISTANCE_UNITS = {"mph": "miles", "km/h": "km"}
 _SPEEDS = re.compile(r"(?<![\d.])(\d{1,3}(?:\.\d)?)(?: to (\d{1,3}(?:\.\d)?))? (mph|km/h)\b")
 
 
@@ -29,24 +29,24 @@ def asset(name: str) -> str:
     return resources.files(__package__).joinpath("static", name).read_text("utf-8")
 
 
-class Pages:
+class Templates:
     def __init__(self, zone: ZoneInfo, speed_unit: str) -> None:
-        metres, distance_unit = _DISTANCE_UNITS[speed_unit]
-        self._templates = templates = jinja2.Environment(
+        metres, distance_unit = 3600 * SPEED_UNITS[speed_unit], _DISTANCE_UNITS[speed_unit]
+        self._environment = environment = jinja2.Environment(
             loader=jinja2.PackageLoader(str(__package__)),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        templates.globals.update(
+        environment.globals.update(
             zone=zone.key,
             release=__version__,
             verdicts=VERDICT_WORDS,
             asset=asset,
             speed_unit=speed_unit,
         )
-        templates.filters.update(
+        environment.filters.update(
             moment=lambda t: f"{local(t, zone):%a %d %b %Y, %H:%M:%S %Z}",
             day=lambda t: f"{local(t, zone):%d %b %Y}".lstrip("0"),
             iso_day=lambda t: local(t, zone).date().isoformat(),
@@ -62,7 +62,7 @@ class Pages:
         )
 
     def render(self, name: str, **values: Any) -> str:
-        return self._templates.get_template(f"{name}.html").render(values)
+        return self._environment.get_template(f"{name}.html").render(values)
 
 
 def _in_unit(text: str, unit: str) -> str:

@@ -18,24 +18,24 @@ from drivenorm.kernels.structs import Floats
 from drivenorm.physics import MPH
 from drivenorm.settings import SPEED_UNITS, Settings
 from drivenorm.state.database import State
-from drivenorm.web.figures import ROUND_SPEEDS, Figures, fleet_figures, period_chart
+from drivenorm.web.figures import ROUND_SPEEDS, Figures, figures_and_chart
 from drivenorm.web.graphics.charts import limits_chart
 from drivenorm.web.graphics.maps import Map
-from drivenorm.web.pages import Pages
+from drivenorm.web.pages import Templates
 
 TITLES = ("Braking", "Accelerating", "Turning")
 MAX_ROWS, MAX_EVENTS, MAX_PLACES, MAX_LIMIT_CHARTS = 5000, 12, 10, 12
 _TOP_MPH = 80
 
 
-class Limits(NamedTuple):
+class LimitCurves(NamedTuple):
     name: str
     samples: float
     by_speed: Floats  # by mph and title; NaN where it has not driven
 
 
-def limits_in(state: State) -> tuple[list[Limits], Floats]:
-    """Those of everyday driving: the ones behind sustained flags, or the paper's."""
+def _curves_in(state: State) -> tuple[list[LimitCurves], Floats]:
+    """Each driver's limits for sustained flags, or the paper's; and the population's."""
     method, found, pooled = state.method, [], empty_table()
     preset = PRESETS[method.preset]
     for vehicle, _, _, drivers in state.history.summaries():
@@ -48,14 +48,13 @@ def limits_in(state: State) -> tuple[list[Limits], Floats]:
             samples = merged(day.table for day in own)["n"].sum(axis=1)
             limits[samples[:_TOP_MPH] == 0] = np.nan
             name = f"Driver {driver} in vehicle {vehicle}" if driver else f"Vehicle {vehicle}"
-            found.append(Limits(name, samples.sum(), limits))
+            found.append(LimitCurves(name, samples.sum(), limits))
     return found, _by_title(preset.baseline(pooled, method))
 
 
 def _by_title(limits: Floats) -> Floats:
-    return np.column_stack([limits[:, 1], limits[:, 0], np.fmax(limits[:, 2], limits[:, 3])])[
-        :_TOP_MPH
-    ]
+    accelerating, braking, right, left = limits[:_TOP_MPH, :4].T
+    return np.column_stack([braking, accelerating, np.fmax(right, left)])
 
 
 class Recording(NamedTuple):
@@ -76,17 +75,18 @@ def write_report(
         totals = sorted(queries.totals(db, scope, by).items())
         return [Figures(name, own, settings.min_hours) for name, own in totals if name]
 
+    fleet, chart = figures_and_chart(db, scope, settings)
     metadata = queries.metadata(db)
     skipped = {
         name.removeprefix("skipped: "): n
         for name, n in metadata.items()
         if name.startswith("skipped")
     }
-    return Pages(settings.time_zone, settings.speed_unit).render(
+    return Templates(settings.time_zone, settings.speed_unit).render(
         "report",
         scope=scope,
-        fleet=fleet_figures(db, scope, settings.min_hours),
-        period_chart=period_chart(db, scope, settings.time_zone),
+        fleet=fleet,
+        period_chart=chart,
         drivers=figures("driver"),
         vehicles=figures("vehicle"),
         sources=[path.name or str(path) for path in recording.files] if recording else [],
@@ -118,7 +118,7 @@ def _places(db: sqlite3.Connection, scope: Scope, zone: ZoneInfo) -> dict[str, A
 
 
 def _limits(state: State, unit: str) -> dict[str, Any]:
-    own, population = limits_in(state)
+    own, population = _curves_in(state)
     bins = [int(speed * (SPEED_UNITS[unit] / MPH)) for speed in ROUND_SPEEDS[unit]]
     busiest = sorted(own, key=lambda limits: -limits.samples)
     return {

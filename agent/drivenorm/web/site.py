@@ -24,7 +24,7 @@ from drivenorm.cloud.store.queries import Owner, Scope, StoredEpisode
 from drivenorm.names import normal_name
 from drivenorm.settings import Settings
 from drivenorm.web import periods
-from drivenorm.web.pages import Pages
+from drivenorm.web.pages import Templates
 
 PAGE_SIZE = 50
 MAX_DAYS = 100_000
@@ -38,7 +38,7 @@ T = TypeVar("T")
 class Site:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.zone = settings, settings.time_zone
-        self.pages = Pages(self.zone, settings.speed_unit)
+        self.templates = Templates(self.zone, settings.speed_unit)
 
     def store(self) -> AbstractContextManager[sqlite3.Connection]:
         return open_store(self.settings.state)
@@ -99,7 +99,7 @@ class Site:
         about = {"here": name, "given": given, "link": link, "has_plan": bool(self.settings.broker)}
         about["with_filters"] = functools.partial(with_filters, request)
         about["with_period"] = functools.partial(with_period, request)
-        return HTMLResponse(self.pages.render(name, **common, **about, **values))
+        return HTMLResponse(self.templates.render(name, **common, **about, **values))
 
 
 class Page(NamedTuple):

@@ -14,7 +14,6 @@ from drivenorm.settings import SPEED_UNITS, NoticeKind, Settings
 LISTED = 20  # lines of a summary
 _LATE_S = 60.0
 _SAFE_IN_TITLE = re.compile(r"[^\W_]+([ _-][^\W_]+|\.\d+)*")
-_COMPASS = "north north-east east south-east south south-west west north-west"
 _NOUNS = {"impact": "impact", "high": "high flag"}
 
 
@@ -93,7 +92,7 @@ def _place(episode: StoredEpisode) -> str:
     place = f"{episode.lat:.6f}, {episode.lon:.6f}"
     if episode.heading is None:
         return place
-    return f"{place}, heading {_COMPASS.split()[round(episode.heading / 45) % 8]}"
+    return f"{place}, heading {episode.compass_point}"
 
 
 def _own_site(settings: Settings) -> str:

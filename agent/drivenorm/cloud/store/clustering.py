@@ -4,16 +4,19 @@ A disc goes where the positions are, so no grid line splits a junction. It has a
 a road with events all along it does not become one chain, as it would with DBSCAN.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from drivenorm.kernels.jit import helper, kernel
 from drivenorm.kernels.structs import Floats
+from drivenorm.physics import METRES_PER_DEGREE
 
 Longs = NDArray[np.int64]
 
-EARTH_RADIUS_M = 6_371_000.0
 RADIUS_M = 60.0  # a junction, and the braking on its approaches
+_EARTH_RADIUS_M = math.degrees(METRES_PER_DEGREE)
 _SITE_M = 8.0  # positions in one cube of this size move together, which bounds the work in a disc
 _SHIFTS = 4
 _AXIS = 2**21  # more than the Earth's diameter in cubes
@@ -23,7 +26,7 @@ _FREE = -1
 def to_vectors(lat: Floats, lon: Floats) -> Floats:
     """Metres from the Earth's centre, which have no seam at the 180th meridian."""
     lat, lon = np.radians(lat), np.radians(lon)
-    across, up = EARTH_RADIUS_M * np.cos(lat), EARTH_RADIUS_M * np.sin(lat)
+    across, up = _EARTH_RADIUS_M * np.cos(lat), _EARTH_RADIUS_M * np.sin(lat)
     return np.column_stack([across * np.cos(lon), across * np.sin(lon), up])
 
 

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 WORST_FIRST = "weight DESC, start, vehicle, episode_id"  # not by id, which follows arrival
 # More than this is no encounter of two vehicles, and would make every write slow.
 _MAX_EPISODES = 32
-# Stretched to at least 5 s, two episodes overlap just if they did or began within 5 s.
-# An open one is not known to last longer. The index has the same expression. SQLite uses
-# it only against a value with no affinity, hence the unary +.
+# Two episodes are linked if they overlap or began within 5 s, so each counts as at least 5 s long.
+# The index has the same expression. SQLite uses it only against a value with no affinity, hence
+# the unary + in _LINKED.
 _REACH = "max({0}.start + 5, coalesce({0}.end, 0))"
 _LINKED = f"""
     SELECT other.id FROM episodes AS own CROSS JOIN episodes AS other INDEXED BY episodes_by_pair

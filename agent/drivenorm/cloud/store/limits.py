@@ -10,7 +10,7 @@ from typing import NamedTuple
 from drivenorm.cloud.store import queries, trips
 from drivenorm.cloud.store.queries import Scope
 from drivenorm.cloud.store.records import StoredTrace
-from drivenorm.cloud.store.trips import Minute
+from drivenorm.cloud.store.trips import StoredMinute
 
 Bands = Sequence[float]  # the speeds in m/s at which one band ends and the next begins
 MAX_TRIPS, MAX_FLAGS = 20, 50
@@ -25,7 +25,7 @@ class Braking(NamedTuple):
     limit: float  # the median
 
 
-class Limits(NamedTuple):
+class ReportedLimits(NamedTuple):
     """Each dict is keyed by the number of a band of speed."""
 
     vehicle: str
@@ -34,7 +34,7 @@ class Limits(NamedTuple):
     in_flags: dict[int, dict[str, float]]  # by "braking", "accelerating" and "turning"
 
 
-def latest_limits(db: sqlite3.Connection, scope: Scope, bands: Bands) -> Limits | None:
+def latest_limits(db: sqlite3.Connection, scope: Scope, bands: Bands) -> ReportedLimits | None:
     """Those of the scope's last pair of vehicle and driver, since each pair has its own."""
     latest = [
         row
@@ -75,10 +75,10 @@ def latest_limits(db: sqlite3.Connection, scope: Scope, bands: Bands) -> Limits 
     flags = queries.episodes_among(db, [id_ for (id_,) in db.execute(last_flags, values)])
     flags.sort(key=lambda flag: flag.start)
     traces = [flag.record.trace for flag in flags if flag.record.trace]
-    return Limits(vehicle, driver, _in_minutes(minutes, bands), _in_traces(traces, bands))
+    return ReportedLimits(vehicle, driver, _in_minutes(minutes, bands), _in_traces(traces, bands))
 
 
-def _in_minutes(minutes: Sequence[Minute], bands: Bands) -> dict[int, Braking]:
+def _in_minutes(minutes: Sequence[StoredMinute], bands: Bands) -> dict[int, Braking]:
     found = defaultdict(list)
     for minute in minutes:
         if minute.speed is not None and minute.braking and minute.braking_limit:

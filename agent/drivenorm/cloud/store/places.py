@@ -3,31 +3,34 @@
 import math
 import sqlite3
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+import msgspec
 import numpy as np
 import polars as pl
 
+from drivenorm.clock import DAY_S
 from drivenorm.cloud.store import queries
-from drivenorm.cloud.store.clustering import EARTH_RADIUS_M, RADIUS_M, clusters, to_vectors
+from drivenorm.cloud.store.clustering import RADIUS_M, clusters, to_vectors
 from drivenorm.cloud.store.queries import Scope, StoredEpisode
+from drivenorm.physics import METRES_PER_DEGREE
 
 NEARBY_M = 200.0
 _COUNTED = "lat IS NOT NULL AND verdict IS NOT 'sensor_error' AND verdict IS NOT 'trivial'"
-_COLUMNS = {
-    "id": pl.Int64,
-    "start": pl.Float64,
-    "lat": pl.Float64,
-    "lon": pl.Float64,
-    "vehicle": pl.String,
-    "driver": pl.String,
-    "encounter": pl.Int64,
+_PER_DEGREE = 10**9
+_COLUMNS = {  # SQLite writes whole numbers as JSON much faster than it does floats
+    "id": ("id", pl.Int64),
+    "encounter": ("coalesce(encounter, id)", pl.Int64),
+    "start": ("CAST(start AS INT)", pl.Int64),
+    "lat": (f"CAST(lat * {_PER_DEGREE} AS INT)", pl.Int64),
+    "lon": (f"CAST(lon * {_PER_DEGREE} AS INT)", pl.Int64),
+    "vehicle": ("vehicle", pl.String),
+    # The slash keeps a vehicle from passing for a driver with the same name.
+    "driver": ("iif(driver = '', '/' || vehicle, driver)", pl.String),
 }
 _MOSTLY = 0.75
-_ZONE_STEP_S = 900  # every zone's days begin on a quarter of an hour
-_BATCH_ROWS = 20_000
 
 
 class Place(NamedTuple):
@@ -75,7 +78,7 @@ class Places:
         return len(self._ranked)
 
     def ranked(self, skipped: int = 0, limit: int | None = None) -> Iterator[Place]:
-        return map(Place._make, self._ranked.slice(skipped, limit)[Place._fields].iter_rows())
+        return self._described(self._ranked.slice(skipped, limit))
 
     def of(self, episode: StoredEpisode) -> Place | None:
         """The episode's place. If it is not counted here, that of the nearest one that is."""
@@ -84,8 +87,7 @@ class Places:
         (own,) = to_vectors(*np.transpose([episode.position]))
         gap = pl.sum_horizontal((pl.col(axis) - own[i]) ** 2 for i, axis in enumerate("xyz")).sqrt()
         nearest = self._episodes.filter(gap <= RADIUS_M).bottom_k(1, by=gap)
-        found = self._ranked.join(nearest, on="cluster", how="semi")[Place._fields]
-        return Place._make(found.row(0)) if len(found) else None
+        return next(self._described(self._ranked.join(nearest, on="cluster", how="semi")), None)
 
     def positions(self, place: Place) -> dict[int, tuple[float, float]]:
         """Those of its episodes, by their ids, latest first."""
@@ -93,47 +95,52 @@ class Places:
         rows = own.sort("start", descending=True)["id", "lat", "lon"].iter_rows()
         return {id_: (lat, lon) for id_, lat, lon in rows}
 
+    def _described(self, ranked: pl.DataFrame) -> Iterator[Place]:
+        """The ranking does not need `most_by_one`, which is slow to count for every place."""
+        own = self._episodes.join(ranked, on="cluster", how="semi")
+        by_one = pl.max_horizontal(pl.len().over("cluster", key) for key in ("vehicle", "driver"))
+        most = own.select("cluster", most_by_one=by_one).group_by("cluster").max()
+        return map(
+            Place._make, ranked.join(most, "cluster").sort("rank")[Place._fields].iter_rows()
+        )
+
 
 def _placed_episodes(db: sqlite3.Connection, scope: Scope) -> pl.DataFrame:
     """An encounter's worse side stands for it, or its other side if that one is left out."""
+    # Fetching each column as one JSON array takes half the time of fetching rows.
     query = f"""
-        SELECT {", ".join(_COLUMNS)}
+        SELECT {", ".join(f"json_group_array({sql})" for sql, _ in _COLUMNS.values())}
         FROM episodes {scope.index("episodes", "INDEXED BY episodes_with_place")}
         WHERE start >= :start AND start < :end AND {_COUNTED} {scope.owner_filter("episodes")}
     """
-    rows, parts = db.execute(query, scope.values), [pl.DataFrame(schema=_COLUMNS)]
-    while batch := rows.fetchmany(_BATCH_ROWS):
-        parts.append(pl.DataFrame(batch, _COLUMNS, orient="row"))
-    encounter = pl.coalesce("encounter", "id")
+    arrays = db.execute(query, scope.values).fetchone()
+    episodes = pl.DataFrame(
+        [
+            pl.Series(name, msgspec.json.decode(array), dtype)
+            for (name, (_, dtype)), array in zip(_COLUMNS.items(), arrays, strict=True)
+        ]
+    )
     return (
-        pl.concat(parts)
-        .sort(encounter != pl.col("id"), maintain_order=True)
-        .filter(encounter.is_first_distinct())
+        episodes.with_columns(
+            pl.col("lat", "lon") / _PER_DEGREE, pl.col("vehicle", "driver").hash()
+        )
+        .sort(pl.col("encounter") != pl.col("id"), maintain_order=True)
+        .filter(pl.col("encounter").is_first_distinct())
     )
 
 
 def _ranked(episodes: pl.DataFrame, zone: ZoneInfo) -> pl.DataFrame:
     start, x, y, z = map(pl.col, ("start", "x", "y", "z"))
-    # The slash keeps a vehicle from passing for a driver with the same name.
-    driver = pl.when(driver="").then("/" + pl.col("vehicle")).otherwise("driver")
     people = pl.min_horizontal("vehicles", "drivers")
     return (
         episodes.lazy()
-        .with_columns(
-            day=_local_days(episodes["start"], zone),
-            vehicle=pl.col("vehicle").hash(),
-            driver=driver.hash(),
-        )
-        .with_columns(
-            by_one=pl.max_horizontal(pl.len().over("cluster", key) for key in ("vehicle", "driver"))
-        )
+        .with_columns(day=_local_days(episodes["start"], zone))
         .group_by("cluster")
         .agg(
             pl.col("id").min(),
             pl.mean("x", "y", "z"),
             pl.col("vehicle", "driver", "day").n_unique().name.suffix("s"),
             events=pl.len(),
-            most_by_one=pl.max("by_one"),
             first=start.min(),
             last=start.max(),
         )
@@ -148,10 +155,12 @@ def _ranked(episodes: pl.DataFrame, zone: ZoneInfo) -> pl.DataFrame:
 
 
 def _local_days(times: pl.Series, zone: ZoneInfo) -> pl.Series:
-    """polars does not know every zone that Python does, such as `localtime`."""
-    steps = times.cast(pl.Int64) // _ZONE_STEP_S * _ZONE_STEP_S
-    days = {t: datetime.fromtimestamp(t, zone).toordinal() for t in steps.unique()}
-    return steps.replace_strict(days, return_dtype=pl.Int32)
+    """A number for each local day. polars lacks some of Python's zones, such as `localtime`."""
+    # The local day of a time ends at one of the three midnights from that of its date in UTC.
+    days = {day + later for day in (times // DAY_S).unique() for later in range(3)}
+    dates = (date(1970, 1, 1) + timedelta(day) for day in sorted(days))
+    midnights = [datetime.combine(each, time(), zone).timestamp() for each in dates]
+    return pl.Series(np.searchsorted(midnights, times.to_numpy(), "right"))
 
 
 def nearby(db: sqlite3.Connection, episode: StoredEpisode, limit: int) -> list[StoredEpisode]:
@@ -168,7 +177,7 @@ def nearby(db: sqlite3.Connection, episode: StoredEpisode, limit: int) -> list[S
         GROUP BY coalesce(encounter, id) ORDER BY abs(start - :start) LIMIT :limit
     """
     values = episode._asdict() | {
-        "reach": math.degrees(NEARBY_M / EARTH_RADIUS_M),
+        "reach": NEARBY_M / METRES_PER_DEGREE,
         "shrink": math.cos(math.radians(episode.lat)),
         "limit": limit,
     }

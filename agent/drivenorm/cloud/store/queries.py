@@ -18,7 +18,7 @@ from drivenorm.mqtt.health import Health
 from drivenorm.settings import Shard
 
 _AGENT = re.compile(r"fleet(-[0-9]{1,6}-of-[1-9][0-9]{0,5})?")
-DROVE_ON = "drove on from "  # with an episode's id, the name of a fact
+DROVE_ON = "drove on from "  # followed by an impact's id, this names a row of `facts`
 # Beyond this, the index on rank finds the worst episodes faster than the index on time.
 _LONG_PERIOD_S = 62 * DAY_S
 # Longer trips get a query of their own, so that the others can search a narrow range of end times.
@@ -27,7 +27,7 @@ _EPISODES = """
     SELECT episodes.id, start, end, verdict, note, lat, lon, heading, payload
     FROM episodes JOIN events USING (vehicle, event_id)
 """
-_ORDERS = {  # what did not happen is not among the worst
+_ORDERS = {  # sensor errors come last among the worst
     "worst": "verdict IS NOT 'sensor_error' DESC, weight DESC, start DESC, id DESC",
     "latest": "start DESC, id DESC",
     "earliest": "start, id",
@@ -42,6 +42,7 @@ _FOLLOWS = {  # the unreviewed episodes that come after the episode :after
 _PART = "(min(end, :end) - max(start, :start)) / (end - start)"
 _CROSSES = "(+start < :start OR +end >= :end) AND +start < :end AND +end > :start"
 _AMOUNTS = ("seconds", "metres", "judged", "learning", "faulty")
+_COMPASS = "north north-east east south-east south south-west west north-west"
 
 Owner = Literal["vehicle", "driver"]
 Order = Literal["worst", "latest", "earliest"]
@@ -113,8 +114,14 @@ class StoredEpisode(NamedTuple):
         return self.lat, self.lon
 
     @property
+    def compass_point(self) -> str:
+        """Its heading in words. Only for an episode that has one."""
+        assert self.heading is not None
+        return _COMPASS.split()[int((self.heading + 22.5) // 45) % 8]
+
+    @property
     def interrupted(self) -> bool:
-        """Only an interrupted clear ends an episode and leaves another event to describe it."""
+        """A true clear always describes its episode, so any other end was an interrupted one."""
         return self.record.interrupted or (self.end is not None and self.record.state != "cleared")
 
 
@@ -240,6 +247,7 @@ def totals(
     """
     found: defaultdict[str, Counter[str]] = defaultdict(Counter)
     own, is_short = scope.index("trips", ""), f"+end - start <= {_LONG_TRIP_S} AND {_CROSSES}"
+    # Whole trips, then short ones across the period's start and across its end, then long ones.
     for part, index, where in (
         ("", own, "end >= :start AND end < :end AND +start >= :start"),
         (
@@ -255,8 +263,8 @@ def totals(
             SELECT count(*), {by}, {sums} FROM trips {index}
             WHERE {where} {scope.owner_filter("trips")} {"" if by == "''" else "GROUP BY 2"}
         """
-        for count, name, *amounts in db.execute(trips, scope.values):
-            if count:
+        for trip_count, name, *amounts in db.execute(trips, scope.values):
+            if trip_count:
                 found[name].update(dict(zip(_AMOUNTS, amounts, strict=True)))
     counts = f"""
         SELECT {by}, type, verdict, count(*)
@@ -265,9 +273,9 @@ def totals(
             {scope.once_filter(by)}
         GROUP BY 1, 2, 3
     """
-    for name, type_, verdict, count in db.execute(counts, scope.values):
-        found[name][type_] += count
-        found[name]["conflict " * (type_ == "conflict") + (verdict or "unreviewed")] += count
+    for name, type_, verdict, number in db.execute(counts, scope.values):
+        found[name][type_] += number
+        found[name]["conflict " * (type_ == "conflict") + (verdict or "unreviewed")] += number
     return dict(found)
 
 

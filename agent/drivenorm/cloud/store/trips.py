@@ -13,7 +13,7 @@ _Sizes = list[Annotated[float, Meta(ge=0, le=1e4)] | None]
 Gap = Literal["under_way", "not_sent", "unreadable", "partial"]
 
 
-class Minute(NamedTuple):
+class StoredMinute(NamedTuple):
     start: int
     speed: float | None
     braking: float | None
@@ -30,11 +30,11 @@ class StoredTrip(NamedTuple):
     end: float  # so far, if it is under way
     driver: str
     metres: float
-    minutes: list[Minute]
+    minutes: list[StoredMinute]
     gap: Gap | None
 
 
-class _Columns(msgspec.Struct):
+class _MinuteColumns(msgspec.Struct):
     start: Time
     speed: _Sizes
     braking: _Sizes
@@ -42,10 +42,10 @@ class _Columns(msgspec.Struct):
     turning: _Sizes
 
 
-class _Trip(msgspec.Struct):
+class _MinutesField(msgspec.Struct):
     """Decoded apart from `StoredEvent`, so that odd minutes do not cost a trip its hours."""
 
-    minutes: _Columns | None = None
+    minutes: _MinuteColumns | None = None
 
 
 def between(db: sqlite3.Connection, vehicle: str, start: float, end: float) -> list[StoredTrip]:
@@ -65,16 +65,18 @@ def minute_of(t: float) -> int:
     return int(t // 60) * 60
 
 
-def _minutes(payload: bytes | None, start: float, end: float) -> tuple[list[Minute], Gap | None]:
+def _minutes(
+    payload: bytes | None, start: float, end: float
+) -> tuple[list[StoredMinute], Gap | None]:
     if payload is None:  # only a status has told of this trip
         return [], "under_way"
     try:
-        if not (sent := msgspec.json.decode(payload, type=_Trip).minutes):
+        if not (sent := msgspec.json.decode(payload, type=_MinutesField).minutes):
             return [], "not_sent"
         rows = list(zip(sent.speed, sent.braking, sent.braking_limit, sent.turning, strict=True))
     except ValueError:
         return [], "unreadable"
-    minutes = [Minute(minute_of(sent.start) + 60 * n, *row) for n, row in enumerate(rows)]
+    minutes = [StoredMinute(minute_of(sent.start) + 60 * n, *row) for n, row in enumerate(rows)]
     minutes = [minute for minute in minutes if minute_of(start) <= minute.start <= end]
     if not minutes:
         return [], "unreadable"

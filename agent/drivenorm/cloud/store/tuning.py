@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from drivenorm.cloud.store import queries
@@ -62,13 +63,16 @@ def forecast(db: sqlite3.Connection, scope: Scope) -> Forecast:
 
 
 def confirmed_but_lost(
-    db: sqlite3.Connection, scope: Scope, level: int, limit: int
-) -> list[StoredEpisode]:
-    """Worst first."""
+    db: sqlite3.Connection, scope: Scope, levels: Iterable[int], limit: int
+) -> dict[int, list[StoredEpisode]]:
+    """The worst confirmed flags that each level would lose, for the levels that lose any."""
     query = f"SELECT id, kind, sensitivity, score {_flags(scope)} AND verdict = 'confirmed'"
-    rows = db.execute(query, scope.values)
-    ids = [id_ for id_, kind, own, score in rows if is_lost(kind, own, score, level)]
-    return queries.episodes_among(db, ids, limit)
+    rows = db.execute(query, scope.values).fetchall()
+    lost = {
+        level: [id_ for id_, kind, own, score in rows if is_lost(kind, own, score, level)]
+        for level in levels
+    }
+    return {level: queries.episodes_among(db, ids, limit) for level, ids in lost.items() if ids}
 
 
 def _flags(scope: Scope) -> str:
@@ -82,9 +86,8 @@ def setups(db: sqlite3.Connection) -> list[Setup]:
     """The commonest first. Boxes that have reported no settings come last."""
     groups = defaultdict(list)
     for box in queries.daemons(db):
-        groups[box.health.settings or "", box.health.release if box.health.settings else ""].append(
-            box
-        )
+        settings = box.health.settings
+        groups[settings, box.health.release if settings else ""].append(box)
     found = [
         Setup(*key, boxes, Counter(filter(None, (_latest_level(db, box.name) for box in boxes))))
         for key, boxes in groups.items()

@@ -33,21 +33,23 @@ _SAME_TRIP = """
     WHERE vehicle = ?1 AND end >= ?2 AND (start = ?2 OR (start < ?3 AND end > ?2))
 """
 
-# ?10 says whether this event describes the episode from now on. The two then expire together.
+# With :describes, this event describes the episode from now on. The two then expire together.
 _UPSERT_EPISODE = """
     INSERT INTO episodes (
-        vehicle, episode_id, driver, type, start, end, weight, received, event_id, pair,
-        lat, lon, heading, kind, score, sensitivity
-    ) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
-    ON CONFLICT (vehicle, episode_id) DO UPDATE SET
-        start = min(start, ?5), end = coalesce(?6, end), pair = coalesce(pair, ?11),
-        lat = coalesce(lat, ?12), lon = coalesce(lon, ?13), heading = coalesce(heading, ?14),
-        kind = CASE WHEN ?10 THEN ?15 ELSE kind END,
-        score = CASE WHEN ?10 THEN ?16 ELSE score END,
-        sensitivity = CASE WHEN ?10 THEN ?17 ELSE sensitivity END,
-        weight = CASE WHEN ?10 THEN ?7 ELSE weight END,
-        received = CASE WHEN ?10 THEN ?8 ELSE received END,
-        event_id = CASE WHEN ?10 THEN ?9 ELSE event_id END
+        vehicle, episode_id, driver, type, start, end, pair, lat, lon, heading,
+        event_id, received, weight, kind, score, sensitivity
+    ) VALUES (
+        :vehicle, :episode_id, :driver, :type, :start, :end, :pair, :lat, :lon, :heading,
+        :event_id, :received, :weight, :kind, :score, :sensitivity
+    ) ON CONFLICT (vehicle, episode_id) DO UPDATE SET
+        start = min(start, :start), end = coalesce(:end, end), pair = coalesce(pair, :pair),
+        lat = coalesce(lat, :lat), lon = coalesce(lon, :lon), heading = coalesce(heading, :heading),
+        event_id = iif(:describes, :event_id, event_id),
+        received = iif(:describes, :received, received),
+        weight = iif(:describes, :weight, weight),
+        kind = iif(:describes, :kind, kind),
+        score = iif(:describes, :score, score),
+        sensitivity = iif(:describes, :sensitivity, sensitivity)
 """
 _EPISODE_ID = "SELECT id FROM episodes WHERE vehicle = ? AND episode_id = ?"
 _DESCRIPTION = """
@@ -122,30 +124,37 @@ def _add_trip(db: sqlite3.Connection, record: StoredEvent, now: float) -> None:
 
 def _index(db: sqlite3.Connection, record: StoredEvent, now: float) -> None:
     """Update the tables that are derived from events: vehicles, trips and episodes."""
-    vehicle, driver = record.vehicle, record.driver or ""
-    start = record.began
     db.execute(
         "INSERT INTO vehicles VALUES (?1, ?2, NULL, ?3)"
         " ON CONFLICT (name) DO UPDATE SET received = ?2, release = ?3",
-        [vehicle, now, record.release],
+        [record.vehicle, now, record.release],
     )
     if record.clock_unsynchronised:
         _increment(db, "unsynchronised")
     if record.type == "trip":
         _add_trip(db, record, now)
     elif record.type != "risk":
-        end = max(record.t, start) if record.state == "cleared" else None
-        held = db.execute(_DESCRIPTION, [vehicle, record.episode_id]).fetchone()
-        wins = not held or record.precedence > decode_event(held[0]).precedence
-        about = vehicle, record.episode_id, driver, record.episode_type
-        pair = record.pair if record.type == "conflict" and record.pair else None
-        news = start, end, record.weight, now, record.event_id, wins, pair
-        place = record.lat, record.lon, record.heading
-        scoring = record.kind or None, record.score, record.sensitivity
-        db.execute(_UPSERT_EPISODE, [*about, *news, *place, *scoring])
-        if record.type == "conflict":  # its times or its weight may have changed
-            (id_,) = db.execute(_EPISODE_ID, [vehicle, record.episode_id]).fetchone()
-            encounters.join(db, [id_, *encounters.separate(db, "id = ?", [id_])])
+        _add_to_episode(db, record, now)
+
+
+def _add_to_episode(db: sqlite3.Connection, record: StoredEvent, now: float) -> None:
+    key = [record.vehicle, record.episode_id]
+    held = db.execute(_DESCRIPTION, key).fetchone()
+    values = msgspec.structs.asdict(record) | {
+        "driver": record.driver or "",
+        "type": record.episode_type,
+        "start": record.began,
+        "end": max(record.t, record.began) if record.state == "cleared" else None,
+        "pair": record.pair if record.type == "conflict" and record.pair else None,
+        "received": now,
+        "weight": record.weight,
+        "kind": record.kind or None,
+        "describes": not held or record.precedence > decode_event(held[0]).precedence,
+    }
+    db.execute(_UPSERT_EPISODE, values)
+    if record.type == "conflict":  # its times or its weight may have changed
+        (id_,) = db.execute(_EPISODE_ID, key).fetchone()
+        encounters.join(db, [id_, *encounters.separate(db, "id = ?", [id_])])
 
 
 def save_status(
@@ -187,7 +196,7 @@ def save_last_will(db: sqlite3.Connection, daemon: str, will: bytes, now: float)
 
 
 def mark_offline(db: sqlite3.Connection, daemon: str) -> None:
-    """As a will does, though nothing was heard."""
+    """For a daemon that has not answered the roll call."""
     db.execute("UPDATE daemons SET online = 0 WHERE name = ?", [daemon])
 
 
@@ -276,6 +285,8 @@ def erase(db: sqlite3.Connection, column: Literal["vehicle", "driver"], name: st
 
 
 class StoreSink:
+    """Takes a scan's events into a store."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 

@@ -18,19 +18,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from drivenorm.cloud.store.records import StoredPath, StoredTrace
+from drivenorm.engine.conflict.tracks import CAR_LENGTH, CAR_WIDTH
 from drivenorm.kernels.structs import Floats
 from drivenorm.physics import MPH
 from drivenorm.settings import SPEED_UNITS
 
-INK, MUTED, LINE, BLUE, RED, GREEN = (
-    "#1c2733",
-    "#5d6b7a",
-    "#dfe5ec",
-    "#1f63b5",
-    "#c2332b",
-    "#e2f1e8",
-)
-DARK_GREEN = "#6fae88"
+INK, MUTED, LINE = "#1c2733", "#5d6b7a", "#dfe5ec"
+BLUE, RED, GREEN, DARK_GREEN = "#1f63b5", "#c2332b", "#e2f1e8", "#6fae88"
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "drivenorm",
@@ -69,7 +63,7 @@ _MEASURES = (
 )
 _SPEED_TICKS = {"mph": (0, 30, 60), "km/h": (0, 50, 100)}
 # Metres to the right and ahead. A path has no sizes, so every host is drawn as this car.
-_CAR = ((-0.9, -0.9, 0, 0.9, 0.9), (-2.3, 1.5, 2.3, 1.5, -2.3))
+_CAR = np.array([(-1, -1), (-1, 0.65), (0, 1), (1, 0.65), (1, -1)]) * (CAR_WIDTH, CAR_LENGTH) / 2
 _VIEW = np.array([3.42, 1.88])  # inches across and along
 _LEAST_VIEW_M = 12
 _FAR_M = 30  # a path is cut off beyond this, or a near miss would look like a hit
@@ -82,6 +76,7 @@ def _figure(height: float) -> Iterator[Figure]:
 
 
 def _svg(figure: Figure, label: str) -> Markup:
+    """Without matplotlib's fonts, styles and numbered ids, and with two decimals at most."""
     figure.savefig(text := io.StringIO(), format="svg", transparent=True, metadata={"Date": None})
     svg = text.getvalue()
     box = re.search(r'viewBox="[^"]*"', svg)
@@ -172,7 +167,7 @@ def _draw_from_above(panel: Axes, t: Floats, ahead: Floats, right: Floats) -> No
     places = np.column_stack([right, ahead])
     distances = np.hypot(right, ahead)
     is_near = distances <= max(_FAR_M, 1.5 * distances.min(initial=np.inf))
-    everything = np.vstack([places[is_near], np.transpose(_CAR)])
+    everything = np.vstack([places[is_near], _CAR])
     low, high = everything.min(axis=0), everything.max(axis=0)
     metres_per_inch = max(1.25 * ((high - low) / _VIEW).max(), _LEAST_VIEW_M / _VIEW[1])
     view = metres_per_inch * _VIEW  # one scale for both axes
@@ -181,7 +176,7 @@ def _draw_from_above(panel: Axes, t: Floats, ahead: Floats, right: Floats) -> No
         title="From above, metres ahead", xlabel="Metres to the right", xlim=across, ylim=along
     )
     panel.grid(color=LINE)
-    panel.fill(*_CAR, color=BLUE)
+    panel.fill(*_CAR.T, color=BLUE)
     if not len(t):
         return
     panel.plot(right, ahead, color=RED, linewidth=1.6)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
-from drivenorm.cloud.store.clustering import EARTH_RADIUS_M
+from drivenorm.formats.units import FOOT_M
+from drivenorm.physics import METRES_PER_DEGREE
 from drivenorm.settings import Settings
 
 ZOOMS = range(1, 20)
@@ -16,7 +17,7 @@ _MAX_LAT = 85.0511  # where the projection's square ends
 # From the middle. A narrow screen crops the map and does not shrink it, so the scale stays true.
 _HALF_WIDTH_PX, _HALF_HEIGHT_PX, _ALWAYS_SHOWN_PX = 360, 180, 135
 _SCALE_PX = 110
-_LENGTH_UNITS = {"mph": (("mi", 1609.344), ("ft", 0.3048)), "km/h": (("km", 1000), ("m", 1))}
+_LENGTH_UNITS = {"mph": (("mi", 5280 * FOOT_M), ("ft", FOOT_M)), "km/h": (("km", 1000), ("m", 1))}
 
 
 class Tiles(NamedTuple):
@@ -59,7 +60,7 @@ class Map:
         return math.remainder(x - own_x, 1) * self._world_px, (y - own_y) * self._world_px
 
     def pixels(self, metres: float) -> float:
-        parallel = math.tau * EARTH_RADIUS_M * math.cos(math.radians(min(abs(self.lat), _MAX_LAT)))
+        parallel = 360 * METRES_PER_DEGREE * math.cos(math.radians(min(abs(self.lat), _MAX_LAT)))
         return metres / parallel * self._world_px
 
     def scale(self, speed_unit: str) -> tuple[float, str]:

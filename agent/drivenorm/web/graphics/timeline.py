@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from drivenorm.cloud.store.trips import Minute, minute_of
+from drivenorm.cloud.store.trips import StoredMinute, minute_of
 from drivenorm.settings import SPEED_UNITS
 from drivenorm.web.periods import local
 
@@ -49,7 +49,7 @@ class Timeline:
     def columns(self) -> range:
         return range(self.start, self.end, 60 * math.ceil(self.width / _COLUMNS))
 
-    def panels(self, minutes: Sequence[Minute], speed_unit: str) -> list[Panel]:
+    def panels(self, minutes: Sequence[StoredMinute], speed_unit: str) -> list[Panel]:
         per_unit = SPEED_UNITS[speed_unit]
         speed = [(m.start, m.speed / per_unit) for m in minutes if m.speed is not None]
         braking = [(m.start, m.braking) for m in minutes if m.braking is not None]

@@ -43,6 +43,10 @@ class Agents:
     def _take_health(self, name: str, health: Health, now: float) -> None:
         if health.online:
             self._running[name] = health, now
-        elif self._running.pop(name, None):
-            # It will clear nothing more. A fleet's vehicles have no agent under their own names.
-            self._open = {key: held for key, held in self._open.items() if key[0] in self._running}
+        elif last := self._running.pop(name, None):
+            # It will clear nothing more. A fleet agent's vehicles have no agent under their names.
+            self._open = {
+                (vehicle, episode): warning
+                for (vehicle, episode), warning in self._open.items()
+                if vehicle in self._running or (vehicle != name and last[0].status)
+            }

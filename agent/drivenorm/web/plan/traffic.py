@@ -1,11 +1,14 @@
 """Where the vehicles are around a host, by the conflict engine's own tracks."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from drivenorm.bsm import Batch, Bsm
-from drivenorm.engine.conflict.tracks import STALE_S, Track, follow
+from drivenorm.engine.conflict.earth import between, dot, load
+from drivenorm.engine.conflict.tracks import STALE_S, Track, follow, place_at
 from drivenorm.kernels.jit import kernel
 from drivenorm.kernels.structs import Array, Floats, Records
 from drivenorm.names import NEIGHBOUR
@@ -37,6 +40,28 @@ def _follow_all(
             heard_at[slots[row]] = now
 
 
+@kernel
+def _sight_all(
+    tracks: Array[Track], slots: Array[int], heard_at: Array[float], now: float, rows: Floats
+) -> None:
+    """Fill a row for each slot with a Sighting's numbers, or inf if far. The host is first."""
+    host, host_heard_at = tracks[slots[0]], heard_at[slots[0]]
+    # Every track is brought to the present, so that messages out of step cause no jumps.
+    host_t = host.t + now - host_heard_at
+    origin, right, ahead = place_at(host, host_t), load(host.right), load(host.ahead)
+    for row in range(len(slots)):
+        track = tracks[slots[row]]
+        own_t = track.t + now - heard_at[slots[row]]
+        t = host_t if abs(own_t - host_t) < _MOST_DELAY_S else own_t
+        offset, course = between(origin, place_at(track, t)), load(track.ahead)
+        if dot(offset, offset) > _FARTHEST_THREAT_M**2:
+            rows[row] = math.inf
+            continue
+        rows[row, 0], rows[row, 1] = dot(offset, right), dot(offset, ahead)
+        rows[row, 2] = math.degrees(math.atan2(dot(course, right), dot(course, ahead)))
+        rows[row, 3], rows[row, 4], rows[row, 5] = track.length, track.width, track.speed
+
+
 class Traffic:
     def __init__(self) -> None:
         self._tracks, self._heard_at = Track.sparse(_MAX_VEHICLES), np.zeros(_MAX_VEHICLES)
@@ -44,8 +69,9 @@ class Traffic:
         self._ids: dict[int, str] = {}  # by slot, the latest
         self._free = list(reversed(range(_MAX_VEHICLES)))
 
-    def load_kernel(self) -> None:
+    def load_kernels(self) -> None:
         self._follow(np.zeros(0, Bsm.dtype), [], 0.0)
+        self._sight([0], 0.0)
 
     @property
     def hosts(self) -> list[str]:
@@ -76,20 +102,10 @@ class Traffic:
             (key, slot) for key, slot in self._slots.items() if slot != own and is_fresh[slot]
         ]
         keys, slots = zip(((host, ""), own), *others, strict=True)
-        tracks, heard_at = np.asarray(self._tracks)[list(slots)], self._heard_at[list(slots)]
-        # Bring every track to the present, so that messages out of step cause no jumps.
-        by_time, by_arrival = tracks["t"][0] - tracks["t"], heard_at[0] - heard_at
-        behind_s = np.where(abs(by_time - by_arrival) < _MOST_DELAY_S, by_time, by_arrival)
-        metres = tracks["speed"] * (behind_s + now - heard_at[0])
-        courses = _vectors(tracks["ahead"])
-        places = _vectors(tracks["place"]) + courses * metres[:, None]
-        frame = np.column_stack([_vectors(tracks["right"])[0], courses[0]])
-        offsets = places - places[0]
-        distances, turns = np.linalg.norm(offsets, axis=1), np.arctan2(*(courses @ frame).T)
-        sizes = tracks["length"], tracks["width"], tracks["speed"]
-        rows = np.column_stack([offsets @ frame, np.degrees(turns), *sizes])
+        rows = self._sight(slots, now)
+        distances = np.hypot(rows[:, 0], rows[:, 1])
         warned_of = {}
-        near = np.flatnonzero(distances < _FARTHEST_THREAT_M).tolist()
+        near = np.flatnonzero(np.isfinite(distances)).tolist()
         for threat in threats:
             named = [i for i in near[1:] if threat in (keys[i][0], self._ids[slots[i]])]
             if len(named) == 1:  # of several that share an id, we cannot tell which is meant
@@ -103,6 +119,7 @@ class Traffic:
     def _follow(self, bsms: Records, slots: list[int], now: float) -> None:
         _follow_all(bsms, np.array(slots, np.int64), self._tracks, self._heard_at, now)
 
-
-def _vectors(column: Records) -> Floats:
-    return np.column_stack([column["x"], column["y"], column["z"]])
+    def _sight(self, slots: Sequence[int], now: float) -> Floats:
+        rows = np.empty((len(slots), 6))
+        _sight_all(self._tracks, np.array(slots, np.int64), self._heard_at, now, rows)
+        return rows

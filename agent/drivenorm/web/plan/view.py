@@ -41,7 +41,7 @@ class Plan:
         intake = Intake(self._topics, self._feed.origin, Clock())
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._subscriber.run())
-            await asyncio.to_thread(self._traffic.load_kernel)
+            await asyncio.to_thread(self._traffic.load_kernels)
             self._is_loaded = True
             tasks.create_task(self._feed.subscriber.run())
             while True:
@@ -66,7 +66,7 @@ class Plan:
         return await run_in_threadpool(render)
 
     async def scene(self, request: Request) -> Response:
-        return HTMLResponse(self._site.pages.render("plan_scene", **self._scene(request)))
+        return HTMLResponse(self._site.templates.render("plan_scene", **self._scene(request)))
 
     def _hosts(self) -> list[str]:
         """Those with an agent first."""

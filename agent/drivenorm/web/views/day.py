@@ -15,7 +15,7 @@ from starlette.responses import Response
 from drivenorm.clock import DAY_S
 from drivenorm.cloud.store import queries, trips
 from drivenorm.cloud.store.queries import Scope, StoredEpisode
-from drivenorm.cloud.store.trips import Minute, StoredTrip, minute_of
+from drivenorm.cloud.store.trips import StoredMinute, StoredTrip, minute_of
 from drivenorm.web.graphics.timeline import Timeline
 from drivenorm.web.periods import local, midnight
 from drivenorm.web.site import Site, date, requested_name, with_period
@@ -25,12 +25,12 @@ AROUND_S = 5 * 60  # the table reaches this far to each side of the chosen minut
 _ONE_DAY = datetime.timedelta(1)
 
 
-class Row(NamedTuple):
+class MinuteRow(NamedTuple):
     """A minute of the table. One in which the driver changed has a row for each trip."""
 
     start: int
     trip: StoredTrip | None
-    minute: Minute | None
+    minute: StoredMinute | None
     episodes: list[StoredEpisode]
 
 
@@ -108,7 +108,7 @@ def _requested(
     return day, sorted(minute_of(t) for t in both if local(t, zone).replace(tzinfo=None) == wanted)
 
 
-def _rows(db: sqlite3.Connection, vehicle: str, chosen: int) -> Iterator[Row]:
+def _rows(db: sqlite3.Connection, vehicle: str, chosen: int) -> Iterator[MinuteRow]:
     first, end = chosen - AROUND_S, chosen + AROUND_S + 60
     driven = trips.between(db, vehicle, first, end)
     for start in range(first, end, 60):
@@ -116,9 +116,9 @@ def _rows(db: sqlite3.Connection, vehicle: str, chosen: int) -> Iterator[Row]:
         episodes = list(queries.episodes(db, scope, "earliest", limit=MAX_EVENTS))
         during = [trip for trip in driven if minute_of(trip.start) <= start <= trip.end]
         if not during:
-            yield Row(start, None, None, episodes)
+            yield MinuteRow(start, None, None, episodes)
         for trip in during:
             own = [each for each in episodes if trip is during[-1] or each.start <= trip.end]
             episodes = episodes[len(own) :]
             minute = next((each for each in trip.minutes if each.start == start), None)
-            yield Row(start, trip, minute, own)
+            yield MinuteRow(start, trip, minute, own)

@@ -10,7 +10,7 @@ from drivenorm.clock import DAY_S
 from drivenorm.cloud.fleet import read_agents, read_fleet
 from drivenorm.cloud.store import queries
 from drivenorm.cloud.store.queries import Scope
-from drivenorm.web.figures import fleet_figures, period_chart
+from drivenorm.web.figures import figures_and_chart
 from drivenorm.web.report import write_report
 from drivenorm.web.site import Site, requested_fleet, requested_page
 from drivenorm.web.views.review import backlog
@@ -21,7 +21,7 @@ PREVIEW = 6
 def overview(site: Site, request: Request) -> Response:
     with site.store() as db:
         scope, period = site.period(request, db, longest=30)
-        figures = fleet_figures(db, scope, site.settings.min_hours)
+        figures, chart = figures_and_chart(db, scope, site.settings)
         waiting = figures.totals["unreviewed"] + figures.totals["conflict unreviewed"]
         fleet = read_fleet(db, time.time())
         return site.render(
@@ -31,7 +31,7 @@ def overview(site: Site, request: Request) -> Response:
             **period,
             figures=figures,
             backlog=backlog(db, scope, waiting),
-            period_chart=period_chart(db, scope, site.zone),
+            period_chart=chart,
             worst=list(queries.episodes(db, scope, "worst", limit=PREVIEW)),
             latest=list(queries.episodes(db, Scope(end=time.time() + DAY_S), "latest", limit=3)),
             fleet=fleet[:PREVIEW],

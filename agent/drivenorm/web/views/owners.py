@@ -11,7 +11,7 @@ from starlette.responses import Response
 from drivenorm.cloud.store import limits, queries
 from drivenorm.cloud.store.queries import Owner, Scope
 from drivenorm.settings import SPEED_UNITS
-from drivenorm.web.figures import ROUND_SPEEDS, Figures, fleet_figures, period_chart
+from drivenorm.web.figures import ROUND_SPEEDS, Figures, figures_and_chart, fleet_figures
 from drivenorm.web.periods import local, midnight
 from drivenorm.web.site import Site, name_in, requested_name
 
@@ -25,7 +25,11 @@ def owner_page(site: Site, owner: Owner, request: Request) -> Response:
     with site.store() as db:
         name = requested_name(request, db, owner)
         scope, period = site.period(request, db)
-        spans = scope, *_earlier(scope, site.zone)
+        figures, chart = figures_and_chart(db, scope, settings)
+        earlier = [
+            (span, fleet_figures(db, span, settings.min_hours))
+            for span in _earlier(scope, site.zone)
+        ]
         return site.render(
             "owner",
             request,
@@ -35,8 +39,8 @@ def owner_page(site: Site, owner: Owner, request: Request) -> Response:
             owner_name=name,
             other=other,
             other_name=name_in(request, other),
-            trend=[(span, fleet_figures(db, span, settings.min_hours)) for span in spans],
-            period_chart=period_chart(db, scope, site.zone),
+            trend=[(scope, figures), *earlier],
+            period_chart=chart,
             shares=[
                 Figures(key, totals, settings.min_hours)
                 for key, totals in sorted(queries.totals(db, scope, other).items())

@@ -19,10 +19,6 @@ def tuning_page(site: Site, request: Request) -> Response:
             db,
             **period,
             forecast=forecast,
-            missed={
-                level: tuning.confirmed_but_lost(db, scope, level, MAX_LOST)
-                for level, lost in forecast.lost.items()
-                if lost["confirmed"]
-            },
+            missed=tuning.confirmed_but_lost(db, scope, forecast.lost, MAX_LOST),
             setups=tuning.setups(db),
         )
