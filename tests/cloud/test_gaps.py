@@ -78,7 +78,7 @@ def test_a_stopped_fleet_has_its_hours_once_and_an_erased_trip_stays_away(broker
     assert not any(b"secret-ann" in file.read_bytes() for file in store.iterdir())
     drive(later := emergency_stop(1))
     eventually(lambda: totals(store).get("secret-ann", {}).get("flag"))
-    assert any(event["type"] == "trip" for event in client.on("events/#"))
+    eventually(lambda: any(event["type"] == "trip" for event in client.on("events/#")))
     assert read(store, lambda db: queries.totals(db, Scope(end=later.t[0] - 1))) == {}
 
 

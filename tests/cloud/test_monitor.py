@@ -46,8 +46,7 @@ def test_a_note_stays_at_the_top_of_a_full_board():
 
 def test_into_a_pipe_it_prints_events(broker, spawn):
     monitor = spawn("monitor", "--broker", broker.url)
-    eventually(lambda: "connected" in monitor.log.read_text())
     event = to_json(judge(commute(0))[0])
-    broker.client().publish("drivenorm/events/local/car", event)
+    broker.client().publish("drivenorm/events/local/car", event, retain=True)
     assert eventually(monitor.out.read_bytes) == event + b"\n"
     stop(monitor)

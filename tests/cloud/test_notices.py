@@ -16,22 +16,42 @@ from drivenorm.cloud.store.database import open_store
 from drivenorm.mqtt.embedded import free_port
 from drivenorm.settings import Settings
 from drivenorm.vehicle.health import settings_hash
-from support.processes import drivenorm, eventually, refusal, stop
+from support.processes import PATIENCE_S, drivenorm, eventually, refusal, stop
 from support.stores import escalation, fill, flag, impact
 from support.webhook import SECRET
 
 
 @pytest.fixture
 def serve(tmp_path, monkeypatch):
-    """Store events, run the notifier until a condition holds and a little longer, and stop."""
+    """Store events, and run the notifier until a condition holds and it has no more to send."""
     monkeypatch.setattr(notifier, "HOLD_S", dict.fromkeys(notifier.HOLD_S, 0))
     monkeypatch.setattr(notifier, "POLL_S", 0.01)
     monkeypatch.setattr(notifier, "SURVEY_S", 0.03)
 
-    async def run(service, until):
+    sending, surveys = set(), []
+    send_next, take_troubles = notifier.Notifier._send_next, notifier.NoticeQueue.take_troubles
+
+    async def watched_send(self, lane, receiver):
+        sending.add(lane)
+        try:
+            return await send_next(self, lane, receiver)
+        finally:
+            sending.remove(lane)
+
+    def watched_survey(self, troubles, now):
+        surveys.append(take_troubles(self, troubles, now))
+
+    monkeypatch.setattr(notifier.Notifier, "_send_next", watched_send)
+    monkeypatch.setattr(notifier.NoticeQueue, "take_troubles", watched_survey)
+
+    async def run(service, until, least_surveys):
+        surveys.clear()
         task = asyncio.create_task(service.run(lambda: True))
-        await asyncio.to_thread(eventually, lambda: task.done() or until(), 30)
-        await asyncio.sleep(0.3)
+        async with asyncio.timeout(PATIENCE_S):
+            while True:  # a lane does not pause between notices, so an idle one is done
+                await asyncio.sleep(0.02)
+                if task.done() or (until() and not sending and len(surveys) >= least_surveys):
+                    break
         assert task.cancel(), task.exception()
 
     def serve(urls, events=(), until=None, messages=(), **settings):
@@ -43,7 +63,7 @@ def serve(tmp_path, monkeypatch):
             ingest.store([(topic(e), json.dumps(e).encode(), False) for e in events])
             ingest.store(list(messages))
             if until:
-                asyncio.run(run(service, until))
+                asyncio.run(run(service, until, 3 * ("vehicles" in given.notify_of)))
 
     return serve
 
@@ -155,7 +175,7 @@ def test_names_stay_text_in_mail(serve, markup):
             mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
             return "250 OK"
 
-    server = Controller(Mailbox(), "127.0.0.1", free_port())
+    server = Controller(Mailbox(), "127.0.0.1", free_port(), ready_timeout=PATIENCE_S)
     server.start()
     url = f"mailto://127.0.0.1:{server.port}?from=a@example.org&to=b@example.org&format={markup}"
     event = impact("=?utf-8?q?x?= <i>", time.time(), driver="<b>Zoë</b>\r\nBcc: c@example.org")

@@ -5,9 +5,9 @@ import re
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
-from support.processes import eventually
+from support.processes import PATIENCE_S, eventually
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -18,8 +18,17 @@ def browser_page(**options):
         pytest.skip("chromium is not installed")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=_QUIET)
-        yield browser.new_page(**options)
+        page = browser.new_page(**options)
+        page.set_default_timeout(1000 * PATIENCE_S)
+        expect.set_options(timeout=1000 * PATIENCE_S)
+        yield page
         browser.close()
+
+
+def follow(link):
+    """Click, and wait until the next page has its styles and scripts."""
+    with link.page.expect_event("load"):
+        link.click()
 
 
 def address_of(process):

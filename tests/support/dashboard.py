@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 from drivenorm.settings import Settings
 from drivenorm.web.server import run_dashboard
+from support.processes import PATIENCE_S
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -35,7 +36,7 @@ def dashboard(state, **settings):
             return response.status, response.read().decode()
 
     try:
-        ask.address = ready.get(timeout=30).rstrip("/")
+        ask.address = ready.get(timeout=PATIENCE_S).rstrip("/")
         yield ask
     finally:
         loop.call_soon_threadsafe(serving.cancel)

@@ -8,7 +8,7 @@ import pytest
 from drivenorm.cloud.store import writes
 from drivenorm.cloud.store.database import open_store
 from drivenorm.events import OpenTrip
-from support.browser import browser_page
+from support.browser import browser_page, follow
 from support.dashboard import dashboard
 from support.drives import DAY, NOON
 from support.stores import fill, flag, trip
@@ -45,18 +45,18 @@ def test_a_stop_just_under_the_limit_is_found_on_a_phone(tmp_path):
         browser_page(viewport={"width": 390, "height": 800}) as page,
     ):
         page.goto(f"{ask.address}/vehicles")
-        page.get_by_role("link", name="Time line").click()
+        follow(page.get_by_role("link", name="Time line"))
         assert page.inner_text("h1") == f"{name} on Sat 9 Dec 2023"
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         page.fill("[name=at]", "14:32")
-        page.get_by_role("button", name="Show").click()
+        follow(page.get_by_role("button", name="Show"))
         page.get_by_role("heading", name="Around 14:32", exact=True).wait_for()
         assert chosen_rows(page.content()) == ["14:32 36 km/h 4.3 4.4 0.5"]
         assert page.inner_text(".minutes tbody th") == "Driver <i>ann"
-        page.click(".targets a[title='13:01']")
+        follow(page.locator(".targets a[title='13:01']"))
         page.get_by_role("heading", name="Around 13:01").wait_for()
-        page.click(".timeline .mark")
-        page.get_by_role("link", name="The vehicle's day").click()
+        follow(page.locator(".timeline .mark"))
+        follow(page.get_by_role("link", name="The vehicle's day"))
         assert "Sudden manoeuvre" in page.inner_text(".minutes [aria-current]")
         page.get_by_role("link", name="Next day").click()
         page.get_by_text("No trip or event has been reported").wait_for()

@@ -97,6 +97,6 @@ def test_a_refresh_leaves_an_edited_form_alone(store):
             typed = page.get_by_label(field, exact=True)
             typed.fill("half a wo")
             fill(store, [flag("van", NOON + waiting)])
-            expect(page.locator("#waiting")).to_have_text(str(waiting + 1), timeout=20_000)
+            expect(page.locator("#waiting")).to_have_text(str(waiting + 1))
             page.keyboard.type("rd")
             expect(typed).to_have_value("half a word")

@@ -13,8 +13,6 @@ from drivenorm.mqtt.broker import LinkError
 from support.browser import address_of, browser_page
 from support.processes import eventually, stop
 
-SOON = {"timeout": 20_000}
-
 
 def report(db, name, status="normal", health=(), **fields):
     health = {"online": True, "status": status, "settings": "0", "standing": False} | dict(health)
@@ -86,9 +84,13 @@ def test_the_page_keeps_up_keeps_the_focus_and_says_what_is_down(db, spawn, tmp_
         link = page.get_by_role("link", name="bus-19").element_handle()
         link.focus()
         report(db, "van", "no_data")
-        Ingest(db, "drivenorm", 10).note_outage(LinkError("no answer"), 0)
-        expect(page.locator("h1")).to_have_text("21 vehicles", **SOON)
-        expect(page.locator("#staleness")).to_contain_text("cannot reach its broker", **SOON)
+        expect(page.locator("h1")).to_have_text("21 vehicles")
+
+        def shows_the_outage():  # which is shown only while the service keeps noting it
+            Ingest(db, "drivenorm", 10).note_outage(LinkError("no answer"), 0)
+            return "cannot reach its broker" in page.inner_text("#staleness")
+
+        eventually(shows_the_outage)
         expect(page.locator("#staleness")).to_be_in_viewport()
         expect(page.locator(".fleet tbody tr").first).to_contain_text("drivenorm doctor")
         assert link.evaluate("link => link === document.activeElement")
@@ -99,8 +101,8 @@ def test_the_page_keeps_up_keeps_the_focus_and_says_what_is_down(db, spawn, tmp_
         page.get_by_role("link", name="Go back").click()
         page.wait_for_url("**/vehicles")
         page.route("**/vehicles", lambda route: route.fulfill(status=401))
-        expect(page.locator("#unreachable")).to_contain_text("password has changed", **SOON)
+        expect(page.locator("#unreachable")).to_contain_text("password has changed")
         page.unroute("**/vehicles")
         page.reload()
         stop(dashboard)
-        expect(page.locator("#unreachable")).to_contain_text("cannot be reached", **SOON)
+        expect(page.locator("#unreachable")).to_contain_text("cannot be reached")

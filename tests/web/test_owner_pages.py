@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.browser import browser_page
+from support.browser import browser_page, follow
 from support.dashboard import dashboard
 from support.drives import DAY, NOON
 from support.stores import fill, flag, trip
@@ -75,7 +75,7 @@ def test_names_lead_to_their_pages_and_keep_the_period(ask):
     with browser_page(viewport={"width": 390, "height": 800}) as page:
         page.goto(f"{ask.address}/events/1?days=30")
         for name, heading in (ANN, f"Driver {ANN}"), ("bus", "Vehicle bus"), ("bob", "Driver bob"):
-            page.get_by_role("link", name=name, exact=True).first.click()
+            follow(page.get_by_role("link", name=name, exact=True).first)
             page.get_by_role("heading", name=heading).wait_for()
             assert "days=30" in page.url
             assert page.evaluate("document.documentElement.scrollWidth") == 390

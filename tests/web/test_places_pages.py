@@ -15,9 +15,9 @@ from matplotlib.image import imsave
 from drivenorm.errors import UserError
 from drivenorm.settings import check_settings
 from drivenorm.web.graphics.maps import Map
-from support.browser import address_of, browser_page
+from support.browser import address_of, browser_page, follow
 from support.drives import DAY, NOON, changed, commute, emergency_stop, write_csv
-from support.processes import drivenorm
+from support.processes import drivenorm, eventually
 from support.stores import at, conflict, fill, flag
 
 NAME = '=<img src=x onerror="a()">'
@@ -58,7 +58,6 @@ def test_without_tiles_a_phone_gets_from_an_event_to_its_place_and_fetches_nothi
         page.on("request", lambda request: asked.add(urlsplit(request.url).netloc))
 
         def shows(*texts):
-            page.wait_for_load_state()
             assert page.evaluate("document.documentElement.scrollWidth") == 390
             assert [text for text in texts if text not in page.inner_text("main")] == []
 
@@ -70,11 +69,9 @@ def test_without_tiles_a_phone_gets_from_an_event_to_its_place_and_fetches_nothi
         )
         metres = 200 * 0.3048 / page.locator(".scale path").evaluate("bar => bar.getBBox().width")
         assert [(x - own) * metres for x in others] == pytest.approx([20, 40], abs=2)
-        page.get_by_label("Zoom out").click()
-        page.wait_for_url("**zoom=16*")
+        follow(page.get_by_label("Zoom out"))
         shows("500 ft")
-        page.get_by_text("This place").click()
-        page.wait_for_url("**/places/1*")
+        follow(page.get_by_text("This place"))
         shows("Place 1 of 3", "3 events · 3 vehicles · 3 drivers · 3 days", NAME)
         page.goto(f"{address}places")
         badges = ["Several vehicles and days", "One vehicle only", "One event"]
@@ -108,7 +105,7 @@ def test_tiles_come_only_from_their_server_and_are_credited(store, spawn, tile_s
         assert f"img-src data: {server};" in policy
         assert policy.count("http") == 1
         assert page.inner_text(".credit") == "© <Us>"
-        assert ("/17/35047/48518.png", address) in asked
+        eventually(lambda: ("/17/35047/48518.png", address) in asked)
         page.get_by_role("button", name="Save", exact=True).click()
         page.get_by_text("Saved.").wait_for()
         assert server not in page.request.get(f"{address}report").text()

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from drivenorm_sim.driving import Drive, Pose, interleave
 from drivenorm_sim.scenarios import beside
-from support.browser import address_of, browser_page
+from support.browser import address_of, browser_page, follow
 from support.dashboard import dashboard
 from support.drives import NOON
 from support.processes import eventually
@@ -29,15 +29,15 @@ def test_a_live_conflict_is_reviewed(width, broker, spawn, tmp_path):
         t, ahead = time.time() - 60, beside(Pose(), east=0, north=45)
         closing = [Drive(15).cruise(2).batch("car", t), Drive(0).cruise(2).batch("van", t, ahead)]
         client.drive(interleave(closing))
-        expect(page.locator("#waiting")).to_have_text("1", timeout=30_000)
+        expect(page.locator("#waiting")).to_have_text("1")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        page.get_by_role("link", name="Start reviewing").click()
+        follow(page.get_by_role("link", name="Start reviewing"))
         page.get_by_label("Not at fault").check()
         page.get_by_label("Note", exact=True).fill("The van had no lights")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        page.get_by_role("button", name="Save and next").click()
+        follow(page.get_by_role("button", name="Save and next"))
         expect(page.get_by_text("Nothing is left to review.")).to_be_visible()
-        page.get_by_role("link", name="Overview").click()
+        follow(page.get_by_role("link", name="Overview"))
         expect(page.locator(".tiles div:has(#conflicts)")).to_contain_text("0 counted, 0 not")
         expect(page.get_by_text("The van had no lights").first).to_be_visible()
         assert page.url == f"{address}?days=30"
@@ -48,8 +48,7 @@ def test_the_keys_work_the_queue(tmp_path):
     with dashboard(tmp_path) as ask, browser_page() as page:
         page.goto(f"{ask.address}/events")
         expect(page.locator("#vehicle-names option")).to_have_attribute("value", "bus")
-        page.get_by_role("link", name="Start reviewing").click()
-        page.wait_for_url("**/events/1")
+        follow(page.get_by_role("link", name="Start reviewing"))
         for keys, following in (
             (["2", "Enter"], 2),
             (["s"], 3),
@@ -71,9 +70,8 @@ def test_a_note_outlasts_a_link_an_outage_and_a_colleague(tmp_path):
         with dashboard(tmp_path) as ask:
             page.goto(f"{ask.address}/events/1")
             page.get_by_label("Confirmed").check()
-            save.click()
+            follow(save)
             expect(status).to_have_text("Saved.")
-            page.wait_for_load_state()
             note.fill("Too fast")
             expect(status).to_have_text("Not saved yet.")
             with page.expect_event("dialog") as asked:
@@ -90,6 +88,6 @@ def test_a_note_outlasts_a_link_an_outage_and_a_colleague(tmp_path):
             save.click()
             expect(page.locator("#refusal")).to_contain_text("It is now Not at fault")
             expect(note).to_have_value("A deer\nToo fast")
-            save.click()
+            follow(save)
             expect(status).to_have_text("Saved.")
             expect(page.locator("#history li")).to_have_count(3)

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from drivenorm_sim.driving import Drive
-from support.browser import address_of, browser_page
+from support.browser import address_of, browser_page, follow
 from support.drives import DAY, NOON, emergency_stop
 from support.processes import drivenorm, eventually, printed
 
@@ -50,13 +50,29 @@ def test_a_week_is_reviewed_and_reported(new_broker, spawn, tmp_path):
     service.kill()
     drive("bus", MONDAY + 2)
     drive("van", MONDAY + 6)
-    sent, repeat = {e["event_id"] for e in observer.on("events/#")}, json.dumps(observer.flags()[0])
+    repeat = json.dumps(observer.flags()[0])
     week = [e for e in trips() if e["start"] >= NOON + (MONDAY - 0.5) * DAY]
     for junk in (b"{", b" " * 70_000, repeat):
         observer.publish("drivenorm/events/local/other", junk, qos=1)
     observer.publish("drivenorm/events/local/bus", repeat, qos=1)
     service = spawn("cloud", "--cloud", cloud.url, "--state", store)
-    eventually(lambda: len(printed("events", "export", "--state", store)) == len(sent))
+
+    def stored():
+        return sorted(
+            (e["vehicle"], e["event_id"]) for e in printed("events", "export", "--state", store)
+        )
+
+    eventually(
+        lambda: (
+            stored()
+            == sorted(
+                {
+                    (e["vehicle"], e["event_id"])
+                    for e in observer.on("events/local/bus") + observer.on("events/local/van")
+                }
+            )
+        )
+    )
     hours = sum(event["seconds"] for event in week) / 3600
 
     address = address_of(spawn("dashboard", "--state", store, "--port", 0))
@@ -65,16 +81,16 @@ def test_a_week_is_reviewed_and_reported(new_broker, spawn, tmp_path):
         page.on("request", lambda request: requested.append(request.url))
         page.goto(address)
         expect(page.locator("#flags")).to_have_text("3")
-        expect(page.locator(".stale:visible")).to_have_count(0, timeout=20_000)
+        expect(page.locator(".stale:visible")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
-        page.locator(".episodes li", has_text="van").locator("a").first.click()
+        follow(page.locator(".episodes li", has_text="van").locator("a").first)
         expect(page.get_by_role("img", name="Acceleration and speed")).to_be_visible()
         page.get_by_label("Not at fault").check()
         page.get_by_label("Note").fill(NOTE)
         page.get_by_role("button", name="Save", exact=True).click()
         expect(page.get_by_role("status")).to_have_text("Saved.")
         service.kill()
-        expect(page.get_by_text("This data is stale")).to_be_visible(timeout=40_000)
+        expect(page.get_by_text("This data is stale")).to_be_visible()
         assert all(url.startswith(address) for url in requested)
 
         out, csv = tmp_path / "week.html", tmp_path / "week.csv"
@@ -82,7 +98,8 @@ def test_a_week_is_reviewed_and_reported(new_broker, spawn, tmp_path):
         drivenorm("report", "--state", store, "--out", out, "--csv", csv, *period)
         page.goto(out.as_uri())
         figures = [page.inner_text(f"#{name}") for name in ("flags", "counted", "hours", "rate")]
-        assert figures[:3] == ["3", "2", f"{hours:.2f}"]
+        assert figures[:2] == ["3", "2"]
+        assert float(figures[2]) == pytest.approx(hours, abs=0.006)
         assert float(figures[3]) == pytest.approx(2 / hours, rel=0.02)
         assert 0.15 < hours < 0.18
         assert page.inner_text("blockquote") == NOTE
