@@ -1,14 +1,21 @@
+import itertools
+import os
 import time
 
 import psutil
 
-from support.drives import DAY, NOON
+from drivenorm.engine.runner import Runner
+from drivenorm.events import to_json
+from drivenorm.settings import Settings
+from drivenorm.state.database import open_state, scratch_state
+from drivenorm.state.outbox import Entry
+from support.drives import DAY, NOON, feed
 from support.months import live_through
 from support.power import cut_power
 from support.rig import close_call, rigged
 from support.secured import handshakes_to_connect
 
-SPEED = 200
+SPEED, KEPT_COPIES = 200, 5000
 TCP_IP, TLS_RECORD, TLS_HANDSHAKE = 52, 22, 6000  # bytes: IPv4 with timestamps, and TLS 1.3
 PER_PACKET = 2 * TCP_IP + TLS_RECORD  # as if each had an acknowledgement to itself
 PINGS = 60 * 2 * (2 + PER_PACKET)  # an hour's: every 60 s, there and back
@@ -28,20 +35,24 @@ def power(folder, kills=200):
 
 
 def wear(folder, presets=("default", "paper")):
-    """90 short simulated days with 50 new neighbours each, and two whole driving hours"""
+    """90 simulated days with 50 new neighbours each, and all the kept copies of sent events"""
     for preset in presets:
         with rigged(folder / preset) as rig:
+            _keep_copies(rig.state, Settings(preset=preset, vehicle="car"))
             rig.start(preset=preset, speed=SPEED)
-            day = 0
-            for until in (5, 10, 30, 60, 75, 90):
-                memory, disk = live_through(rig, range(day, until - 1), 10, 50)
-                day = until
-                if until in (5, 60):  # a new day, so the last good copy is made within it
-                    written = _written_in_an_hour(rig, until - 1)
-                    yield f"{preset}, day {until}: written in a driving hour", _mb(written)
-                else:
-                    memory, disk = live_through(rig, [until - 1], 10, 50)
-                yield f"{preset}, day {until}: memory, folder", f"{_mb(memory)}, {_mb(disk)}"
+            for first, last in itertools.pairwise((0, 10, 60, 75, 90)):
+                memory, disk = live_through(rig, range(first, last), 10, 50)
+                yield f"{preset}, day {last}: memory, folder", f"{_mb(memory)}, {_mb(disk)}"
+            time.sleep(400 / SPEED)  # the day before is saved and copied, as it would be by now
+            daemon = psutil.Process(rig.daemon.pid)
+            before, events = daemon.io_counters().write_bytes, len(rig.events())
+            _drive_an_hour(rig, last)  # on a new day, so the last good copy is renewed within it
+            driven = daemon.io_counters().write_bytes
+            daemon.terminate()
+            os.waitid(os.P_PID, daemon.pid, os.WEXITED | os.WNOWAIT)  # which keeps its counters
+            yield f"{preset}: events in a driving hour", len(rig.events()) - events
+            yield f"{preset}: written in that hour", _mb(driven - before)
+            yield f"{preset}: written on stopping", _mb(daemon.io_counters().write_bytes - driven)
 
 
 def mobile_data(folder):
@@ -76,12 +87,15 @@ def _drive_an_hour(rig, day):
     rig.catch_up()
 
 
-def _written_in_an_hour(rig, day):
-    daemon = psutil.Process(rig.daemon.pid)
-    time.sleep(400 / SPEED)  # the day before is saved and copied, as it would be by now
-    before = daemon.io_counters().write_bytes
-    _drive_an_hour(rig, day)
-    return daemon.io_counters().write_bytes - before
+def _keep_copies(folder, settings):
+    """As many as a box keeps while no store asks, of the kinds that its days here bring."""
+    with scratch_state(settings) as state:
+        runner = Runner.live(settings, state.history, positions=False)
+        events = feed(runner, *(close_call(NOON + day * DAY, 10, day) for day in range(10)))
+    copies = (Entry("drivenorm/events/local/car", to_json(event)) for event in events)
+    with open_state(folder, settings) as state:
+        state.outbox.add_copies(itertools.islice(itertools.cycle(copies), KEPT_COPIES))
+        state.commit()
 
 
 def _take(link):

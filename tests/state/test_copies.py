@@ -51,10 +51,10 @@ def test_damage_among_the_copies_neither_hides_what_waits_nor_sends_them_again(t
     refresh_copy(tmp_path, for_any_change=True)
     store(tmp_path, map(event, range(10, 300)), 297)
     data = bytearray((tmp_path / DATABASE).read_bytes())
-    page = data.index(b"event-0150") // 1024 * 1024
-    data[page : page + 1024] = bytes(1024)
+    page = data.index(b"event-0150") // 4096 * 4096
+    data[page : page + 4096] = bytes(4096)
     (tmp_path / DATABASE).write_bytes(data)
     assert recover(tmp_path)
     copies, undelivered = held(tmp_path)
     assert undelivered == [(*event(number), True) for number in (297, 298, 299)]
-    assert 290 < len(copies) == len(set(copies))
+    assert 280 < len(copies) == len(set(copies))

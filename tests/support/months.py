@@ -2,6 +2,8 @@
 
 import psutil
 
+from drivenorm.state.database import DATABASE
+from drivenorm.state.recovery import COPY
 from drivenorm_sim.driving import Drive, Pose, interleave
 from support.drives import DAY, NOON
 from support.rig import close_call
@@ -20,5 +22,6 @@ def live_through(rig, days, seconds, strangers):
         rig.drive(interleave([close_call(start, seconds, day), *passing]))
         rig.catch_up()
     memory = psutil.Process(rig.daemon.pid).memory_info().rss
-    # A draft of the last good copy comes and goes.
-    return memory, sum(path.stat().st_size for path in rig.state.glob("*.sqlite*"))
+    # The last good copy's draft and journal come and go.
+    files = [*rig.state.glob(f"{DATABASE}*"), rig.state / COPY]
+    return memory, sum(path.stat().st_size for path in files)

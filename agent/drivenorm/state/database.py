@@ -21,12 +21,12 @@ DATABASE = "state.sqlite"
 # The daemon opens its state on one thread, and writes it on another.
 _sqlite = functools.partial(sqlite3.connect, check_same_thread=False)
 _PRAGMAS = """
-    PRAGMA page_size = 1024;  -- a checkpoint rewrites whole pages
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA secure_delete = ON;  -- FAST leaves a delivered event in the pages that it freed
     PRAGMA journal_size_limit = 4000000;
 """
+_SMALL_PAGE, _SMALL_PAGES_IN_LOG = 512, 4000
 _REFUSALS = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -84,6 +84,18 @@ class State:
             if self.db.in_transaction:
                 self.db.execute("ROLLBACK TO attempt")
             raise
+
+    def use_small_pages(self) -> None:
+        """For many small commits, each of which writes whole pages. Large ones read faster.
+
+        This rewrites the database once. If a reader or a full disk forbids that, it stays as it is.
+        """
+        if self.db.execute("PRAGMA page_size").fetchone() != (_SMALL_PAGE,):
+            with contextlib.suppress(DiskError), as_disk_error():
+                self.db.executescript(
+                    f"PRAGMA journal_mode = DELETE; PRAGMA page_size = {_SMALL_PAGE}; VACUUM"
+                )
+        self.db.executescript(f"{_PRAGMAS} PRAGMA wal_autocheckpoint = {_SMALL_PAGES_IN_LOG}")
 
     def scrub(self) -> None:
         """Commit, and leave no trace of deleted rows in the files."""

@@ -3,7 +3,8 @@
 import datetime
 import json
 import sqlite3
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import msgpack
@@ -14,6 +15,7 @@ from drivenorm.engine.anomaly.kpis import N_KPIS
 from drivenorm.engine.anomaly.limits import MATURE_S
 from drivenorm.engine.anomaly.table import Cell
 from drivenorm.engine.history import Checkpoint, Coverage, Day, date_of
+from drivenorm.kernels.structs import Records
 from drivenorm.settings import KEPT_DAYS
 
 _ANY_DAY = 2**31
@@ -26,6 +28,10 @@ _SAVE_DAY = """
 _SAVE_CHECKPOINT = """
     INSERT INTO checkpoints VALUES (?1, ?2, ?3, ?4, ?5)
     ON CONFLICT (vehicle) DO UPDATE SET (t, on_trip, driver, record) = (?2, ?3, ?4, ?5)
+"""
+_RECORD_SIZES = """
+    SELECT json_group_object(vehicle, length(record)) FROM checkpoints
+    WHERE vehicle IN (SELECT value FROM json_each(?))
 """
 
 # Keeps the latest days, and also the latest up to the one being saved. So days that a wrong clock
@@ -53,6 +59,14 @@ DayRow = tuple[int, str, float, float, bytes, bytes]
 def _row_of(day: Day) -> DayRow:
     coverage = msgpack.packb(day.coverage.intervals)
     return day.number, day.driver, day.moving_s, day.excess, coverage, day.table.tobytes()
+
+
+def _table_of(cells: bytes) -> Records:
+    return np.frombuffer(bytearray(cells), Cell.dtype).reshape(-1, N_KPIS)
+
+
+def _coverage_of(packed: bytes) -> Coverage:
+    return Coverage(list(msgpack.unpackb(packed, use_list=False)))
 
 
 def _without(own: Coverage, erased: list[tuple[float, float]]) -> Coverage:
@@ -89,13 +103,7 @@ class StoredHistory:
             [vehicle, first, last],
         )
         return [
-            Day(
-                number,
-                driver,
-                np.frombuffer(bytearray(cells), Cell.dtype).reshape(-1, N_KPIS),
-                Coverage(list(msgpack.unpackb(coverage, use_list=False))),
-                *totals,
-            )
+            Day(number, driver, _table_of(cells), _coverage_of(coverage), *totals)
             for number, driver, cells, coverage, *totals in rows
         ]
 
@@ -111,6 +119,37 @@ class StoredHistory:
 
     def save_checkpoint(self, vehicle: str, checkpoint: Checkpoint) -> None:
         self._db.execute(_SAVE_CHECKPOINT, [vehicle, *checkpoint])
+
+    def overwrite_checkpoints(self, checkpoints: Mapping[str, Checkpoint]) -> None:
+        """Save them with the least wear: during a trip, a record is padded so as not to shrink.
+
+        SQLite overwrites a row that keeps its size. Any other it moves, and zeroes its old pages.
+        zlib ignores what follows its stream.
+        """
+        (found,) = self._db.execute(_RECORD_SIZES, [json.dumps(list(checkpoints))]).fetchone()
+        sizes = json.loads(found)
+        for vehicle, checkpoint in checkpoints.items():
+            size = sizes.get(vehicle, 0) if checkpoint.on_trip else 0
+            padded = checkpoint._replace(record=checkpoint.record.ljust(size, b"\0"))
+            self.save_checkpoint(vehicle, padded)
+
+    def is_valid(self) -> bool:
+        """Whether the rows make sense. Some damage raises an error instead.
+
+        Days are checked in bulk, since a fleet has many and the caller shares the GIL.
+        """
+        for (record,) in self._db.execute("SELECT record FROM checkpoints"):
+            zlib.decompress(record)
+        days = self._db.execute("SELECT cells, coverage FROM days")
+        while rows := days.fetchmany(200):
+            for cells, coverage in rows:
+                _table_of(cells)
+                _coverage_of(coverage)
+            table = _table_of(b"".join(cells for cells, _ in rows))
+            numbers = table.view(np.float64)
+            if not ((numbers >= 0) & (numbers < 1e30)).all() or (table["n"] % 1).any():
+                return False
+        return True
 
     def summaries(self) -> list[ProfileSummary]:
         rows = self._db.execute(
@@ -216,8 +255,7 @@ class HistoryChanges(NamedTuple):
             stored.erase(vehicle)
         for vehicle, day in self.days:
             stored.save_day(vehicle, day)
-        for vehicle, checkpoint in self.checkpoints.items():
-            stored.save_checkpoint(vehicle, checkpoint)
+        stored.overwrite_checkpoints(self.checkpoints)
 
 
 class BufferedHistory:

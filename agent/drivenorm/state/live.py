@@ -20,7 +20,7 @@ import structlog
 
 from drivenorm.clock import Clock
 from drivenorm.errors import UserError
-from drivenorm.settings import Method, Settings
+from drivenorm.settings import Settings
 from drivenorm.state import recovery
 from drivenorm.state.database import (
     DiskError,
@@ -60,11 +60,11 @@ class LiveState:
 
     def __init__(self, settings: Settings) -> None:
         self.fault: str | None = None  # why writes are failing
-        self.folder, self._method = settings.state, settings
+        self.folder, self._settings = settings.state, settings
         self._retry_at = self._tidy_at = self._hanging_at = -math.inf
         self._disk = concurrent.futures.ThreadPoolExecutor(1, "disk")
         self._job: concurrent.futures.Future[_Outcome] | None = None
-        self._opened = opened = _open(self.folder, settings)
+        self._opened = opened = _open(settings)
         if opened.error:
             self._note_fault(opened.error)
         kept = _KEPT_BY_FLEET if settings.fleet else _KEPT_BY_VEHICLE
@@ -138,7 +138,7 @@ class LiveState:
         return functools.partial(self._note_committed, history, outbox)
 
     def _reopen(self) -> _Outcome:
-        opened = _open(self.folder, self._method)
+        opened = _open(self._settings)
         if opened.error:
             opened.closer.close()
             return functools.partial(self._note_failure, opened.error)
@@ -169,19 +169,22 @@ class LiveState:
         self.fault = error.reason
 
 
-def _open(folder: Path, method: Method) -> _Opened:
+def _open(settings: Settings) -> _Opened:
     """If the state cannot be written, as much of it as can be read."""
+    folder = settings.state
     with contextlib.ExitStack() as stack:
         try:
-            writer = stack.enter_context(open_state(folder, method))
+            writer = stack.enter_context(open_state(folder, settings))
             with as_disk_error(folder):
                 writer.commit()
-            reader = stack.enter_context(read_state(folder, method))
+                if not (settings.fleet or recovery.is_large(folder)):
+                    writer.use_small_pages()
+            reader = stack.enter_context(read_state(folder, settings))
         except DiskError as error:
             stack.close()
             if isinstance(error.__cause__, PermissionError) and not has_state(folder):
                 raise  # a wrong folder, not a failing disk
-            view = stack.enter_context(view_state(folder, method))
+            view = stack.enter_context(view_state(folder, settings))
             return _Opened(None, view, stack.pop_all(), error)
         if not (reserve := folder / _RESERVE).exists():
             with contextlib.suppress(OSError):

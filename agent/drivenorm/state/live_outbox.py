@@ -14,6 +14,7 @@ from drivenorm.state.outbox import Entry, FallbackClear, Row, StoredOutbox
 
 _MOST_UNSAVED, _READ_AT_ONCE = 100_000, 500
 _KEPT_CHECKED = 500  # copies that a store already has, in case it goes back to a backup
+_DELETED_AT_ONCE = 100  # copies; one by one, each would rewrite its neighbours' pages
 _POSITION = "lat", "lon", "heading"
 
 log = structlog.get_logger()
@@ -152,8 +153,9 @@ class LiveOutbox:
         keep_after = self.sent - self._kept - self._longest_backlog
         if self.checked is not None:
             keep_after = max(self.checked - _KEPT_CHECKED, self.sent - self._most - self._kept)
+        keep_after = min(keep_after, self.sent) // _DELETED_AT_ONCE * _DELETED_AT_ONCE
         unsaved = list(self._unsaved), dict(self._refusals), dict(self._fallbacks)
-        return OutboxChanges(*unsaved, self.sent, min(keep_after, self.sent))
+        return OutboxChanges(*unsaved, self.sent, keep_after)
 
     def note_committed(self, changes: OutboxChanges) -> None:
         self._saved_sent = changes.sent

@@ -8,19 +8,17 @@ import sqlite3
 import threading
 import time
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import msgpack
-import numpy as np
 import structlog
 
 from drivenorm.clock import DAY_S
-from drivenorm.engine.anomaly.kpis import N_KPIS
-from drivenorm.engine.anomaly.table import Cell
 from drivenorm.migrations import format_of
 from drivenorm.settings import Method
 from drivenorm.state.database import DATABASE, as_disk_error, has_state, is_refusal, lock
+from drivenorm.state.history import StoredHistory
 from drivenorm.state.outbox import Entry, FallbackClear, StoredOutbox, Undelivered
 from drivenorm.state.schema import FORMAT, upgrade
 
@@ -28,6 +26,14 @@ COPY = "last-good.sqlite"
 _LARGE = 2**26  # bytes: too slow to read at a start
 _SIDE_FILES = ("-wal", "-shm", "-journal", "")
 _DAMAGE = (sqlite3.DatabaseError, zlib.error, ValueError, TypeError)
+_BEGIN_UPDATE = """
+    PRAGMA main.secure_delete = ON;
+    PRAGMA main.synchronous = FULL;
+    PRAGMA main.cache_size = -256;  -- kB; the process would keep the memory of larger caches
+    PRAGMA live.cache_size = -256;
+    PRAGMA main.cache_spill = 4000;  -- pages; one that is spilled may be written twice
+    BEGIN;
+"""
 
 _copying = threading.Lock()
 
@@ -79,11 +85,46 @@ def refresh_copy(folder: Path, *, for_any_change: bool = False) -> None:
             return
         if shutil.disk_usage(folder).free < 2 * path.stat().st_size:
             return
-        with _new_database(draft := copy.with_suffix(".draft")) as target, _connect(path) as db:
+        if not (copy.exists() and _update_copy(copy, path)):
+            _replace_copy(copy, path)
+
+
+def _update_copy(copy: Path, path: Path) -> bool:
+    """Write only the rows that differ, in one transaction, if both are sound and of one format."""
+    with _suppress_damage(), _connect(copy) as db:
+        db.execute("ATTACH ? AS live", [_uri_of(path)])
+        db.executescript(_BEGIN_UPDATE)
+        formats = {format_of(db), *db.execute("PRAGMA live.user_version").fetchone()}
+        if formats == {FORMAT} and db.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",):
+            tables = db.execute("SELECT name FROM live.sqlite_schema WHERE type = 'table'")
+            for (table,) in tables.fetchall():
+                _match_rows(db, table)
+            if _has_valid_contents(db):
+                db.commit()
+                return True
+    return False
+
+
+def _match_rows(db: sqlite3.Connection, table: str) -> None:
+    columns = db.execute("SELECT name FROM pragma_table_info(?)", [table])
+    same = " AND ".join(f"old.{column} IS new.{column}" for (column,) in columns)
+    old, new = f"main.{table} AS old", f"live.{table} AS new"
+    db.execute(f"DELETE FROM {old} WHERE NOT EXISTS (SELECT 1 FROM {new} WHERE {same})")
+    added = f"SELECT * FROM {new} WHERE NOT EXISTS (SELECT 1 FROM {old} WHERE {same})"
+    db.execute(f"INSERT INTO main.{table} {added}")
+
+
+def _replace_copy(copy: Path, path: Path) -> None:
+    draft = copy.with_suffix(".draft")
+    try:
+        with _new_database(draft) as target, _connect(path) as db:
             db.backup(target)
             target.execute("PRAGMA journal_mode = DELETE")
         if _is_sound(draft):
+            Path(f"{copy}-journal").unlink(missing_ok=True)  # it would be played into the new one
             _put_in_place(draft, copy)
+    finally:
+        _delete(draft)
 
 
 def _is_recent_and_large(copy: Path) -> bool:
@@ -94,7 +135,7 @@ def _is_recent_and_large(copy: Path) -> bool:
 
 def drop_copy(folder: Path) -> None:
     for end in (".sqlite", ".draft"):
-        (folder / COPY).with_suffix(end).unlink(missing_ok=True)
+        _delete((folder / COPY).with_suffix(end))
 
 
 def _contents(path: Path) -> list[object]:
@@ -111,36 +152,27 @@ def _contents(path: Path) -> list[object]:
 
 def _is_sound(path: Path) -> bool:
     """SQLite checks its pages, but not what they hold. A newer format counts as sound."""
-    try:
-        with _connect(path) as db:
-            if format_of(db) > FORMAT:
-                return True
-            if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                return False
+    with _suppress_damage(), _connect(path) as db:
+        if format_of(db) > FORMAT:
+            return True
+        if db.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
             return format_of(db) < FORMAT or _has_valid_contents(db)
+    return False
+
+
+@contextlib.contextmanager
+def _suppress_damage() -> Iterator[None]:
+    try:
+        yield
     except _DAMAGE as error:
         if is_refusal(error):
             raise
-        return False
 
 
 def _has_valid_contents(db: sqlite3.Connection) -> bool:
-    """Days are checked in bulk, since a fleet has many and this thread shares the GIL."""
     for (settings,) in db.execute("SELECT settings FROM method"):
         Method.model_validate_json(settings)
-    for (record,) in db.execute("SELECT record FROM checkpoints"):
-        zlib.decompress(record)
-    days = db.execute("SELECT cells, coverage FROM days")
-    while rows := days.fetchmany(200):
-        for cells, coverage in rows:
-            if len(cells) % (N_KPIS * Cell.dtype.itemsize):
-                return False
-            list(msgpack.unpackb(coverage))
-        table = np.frombuffer(b"".join(cells for cells, _ in rows), Cell.dtype)
-        numbers = table.view(np.float64)
-        if not ((numbers >= 0) & (numbers < 1e30)).all() or (table["n"] % 1).any():
-            return False
-    return True
+    return StoredHistory(db).is_valid()
 
 
 def _rebuild(damaged: Path, copy: Path, restored: Path) -> None:
@@ -196,13 +228,24 @@ def _salvage(path: Path, query: str, *types: type) -> list[Any]:
 
 
 def _connect(path: Path) -> contextlib.closing[sqlite3.Connection]:
-    """Read-only, so that closing it cannot fold the log into a damaged file."""
-    return contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True))
+    return contextlib.closing(sqlite3.connect(_uri_of(path), uri=True))
+
+
+def _uri_of(path: Path) -> str:
+    """The state is only read, so that closing it cannot fold its log into a damaged file.
+
+    A copy may have an update to roll back. With `psow=0`, its journal covers whole disk blocks.
+    """
+    return f"{path.absolute().as_uri()}?{'mode=ro' if path.name == DATABASE else 'mode=rw&psow=0'}"
+
+
+def _delete(path: Path) -> None:
+    for end in _SIDE_FILES:
+        Path(f"{path}{end}").unlink(missing_ok=True)
 
 
 def _new_database(path: Path) -> contextlib.closing[sqlite3.Connection]:
-    for end in _SIDE_FILES:
-        Path(f"{path}{end}").unlink(missing_ok=True)
+    _delete(path)
     path.touch(mode=0o600)
     db = sqlite3.connect(path)
     db.executescript("PRAGMA journal_mode = MEMORY")  # a draft that is cut short is made anew
