@@ -1,9 +1,10 @@
 """Feeds damaged tracks to their readers: python tests/formats/fuzz_tracks.py SECONDS_OF_CPU
 
-Anything but rows or a UserError is a fault, and so is a warning.
+Anything but rows or a UserError is a fault, and so is a warning or a hang.
 """
 
 import contextlib
+import faulthandler
 import json
 import random
 import sys
@@ -43,9 +44,12 @@ def with_checksums(content):
 def fuzz(seconds, path):
     rows, chance, runs = drive(noise=1)[54:66], random.Random(1), 0
     gpx, nmea, table = (written(rows).encode() for written in (as_gpx, as_nmea, as_table))
+    gpx = gpx.replace(b"</time>", b"</time><speed>25.1</speed><course>3</course>")
+    nmea += b"$GPVTG,1.5,T,,M,9.5,N,,K*00\n$GPZDA,235959.00,01,03,2026,,*00\n"
     fixes = (FIX | {"time": f"2026-03-01T12:00:{n:02}Z", "lat": n / 1e4} for n in range(14))
     reports = "\n".join(map(json.dumps, fixes)).encode()
     while time.process_time() < seconds:
+        faulthandler.dump_traceback_later(60, exit=True)
         resigned = b"".join(with_checksums(damaged(nmea, chance)))
         for content in (resigned, damaged(gpx, chance), damaged(table, chance)):
             path.write_bytes(content)

@@ -1,13 +1,16 @@
 """GPS tracks, tables that lack a name or a speed, and what is said of other text."""
 
+import re
+
 import numpy as np
+import pynmea2
 import pytest
 
 import drivenorm
 from drivenorm.bsm import Batch
 from drivenorm.errors import UserError
 from drivenorm.formats.files.source import Source
-from drivenorm.formats.velocity import with_velocities
+from drivenorm.formats.velocity import Velocities, with_velocities
 from support.tracks import START, STOP_AT, as_gpx, as_nmea, as_table, drive
 
 
@@ -70,6 +73,81 @@ def test_gga_alone_passes_midnight_and_a_bad_checksum_is_counted(save):
     assert batch.column("speed")[50] == pytest.approx(25, abs=0.05)
 
 
+def rewritten(change):
+    """The drive's NMEA, with each sentence replaced by those that `change` makes of its fields."""
+    sentences = (line[1:-3].split(",") for line in as_nmea(drive()).splitlines())
+    bodies = (",".join(fields) for sentence in sentences for fields in change(sentence))
+    return "".join(f"{pynmea2.parse(body)}\n" for body in bodies)
+
+
+def as_surveyed(f):
+    if f[0] == "GPGGA":
+        return [f]
+    return [
+        ["GPVTG", f[8], "T", "", "M", f[7], "N", "", "K"],
+        ["GPZDA", f[1], f[9][:2], "03", "2026", "00", "00"],
+    ]
+
+
+NMEA = {
+    "u-blox": lambda: rewritten(lambda f: [["GNRMC", *f[1:], "A", "V"]] * (f[0] == "GPRMC")),
+    "VTG and ZDA": lambda: rewritten(as_surveyed),
+    "no checksums": lambda: re.sub(r"\*..", "", as_nmea(drive())),
+    "gpspipe": lambda: '{"class":"VERSION","release":"3.22"}\n' + as_nmea(drive()),
+    "a phone's log": lambda: (
+        "Raw,1,2\n" * 9000 + re.sub(r"(\$\S+)", r"NMEA,\1,17", as_nmea(drive()))
+    ),
+}
+
+
+@pytest.mark.parametrize("written", NMEA.values(), ids=NMEA)
+def test_nmea_as_receivers_write_it_keeps_its_date_and_speed(save, written):
+    source = Source([save(written())])
+    batch, rows = Batch.concat(list(source.batches())), np.array(drive())
+    assert not source.faults.counts
+    np.testing.assert_allclose(batch.t, rows[:, 0], atol=1e-3, rtol=0)
+    np.testing.assert_allclose(batch.column("speed"), rows[:, 3], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "lost"),
+    [
+        ("</trkseg></trk></gpx>", "", 0),
+        ("<gpx ", "<!-- <trkpt lat='1' lon='2'> --><gpx ", 0),
+        ("<trk>", "<trk><name>A & B" + " xmlns" * 50_000 + "</name>", 0),
+        ("</time>", "\n</time><fix>3D</fix><extensions><a:speed>fast</a:speed></extensions>", 0),
+        ('lat="42.1"', 'lat=""', 1),
+    ],
+    ids=["unclosed", "comment", "name", "extensions", "point"],
+)
+def test_a_fault_in_gpx_costs_at_most_its_point(save, old, new, lost):
+    source = Source([save(as_gpx(drive()).replace(old, new))])
+    assert (sum(map(len, source.batches())), source.faults.counts.total()) == (100 - lost, lost)
+
+
+def with_speeds(rows, speeds):
+    extensions = (f"</time><extensions><speed>{speed:.2f}</speed></extensions>" for speed in speeds)
+    return re.sub("</time>", lambda _: next(extensions), as_gpx(rows))
+
+
+def test_a_phones_own_speed_shows_a_stop_that_its_noisy_positions_hide(save):
+    rows = np.array(drive(noise=3))
+    [flagged] = flag_times(save(with_speeds(rows, np.abs(rows[:, 3]))))
+    assert STOP_AT < flagged < STOP_AT + 4
+
+
+def test_a_speed_from_two_fixes_or_in_another_unit_is_not_used(save):
+    rows = np.array(drive(noise=1))
+    derived = read(save(as_gpx(rows))).column("speed")
+    for speeds in (np.abs(np.gradient(rows[:, 1])) * 111_195, np.abs(rows[:, 3]) * 3.6):
+        np.testing.assert_equal(read(save(with_speeds(rows, speeds))).column("speed"), derived)
+
+
+def test_rows_are_not_held_for_ever_while_the_time_stands_still(save):
+    still = read(save(as_table(drive())))[np.zeros(20_000, int)]
+    assert sum(map(len, Velocities().push(still))) > 10_000
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [
@@ -80,7 +158,7 @@ def test_gga_alone_passes_midnight_and_a_bad_checksum_is_counted(save):
         ("  1.5" * 18 + "\n", "NGSIM"),
         ('<?xml version="1.0"?>\n<kml>\n', "export it as GPX"),
         ('<gpx version="1.1"><rte><rtept lat="1" lon="2"/></rte></gpx>', "planned route"),
-        ('<gpx version="1.1"><trk>', "cut short"),
+        ('{"class":"VERSION"}\n{"class":"TPV"}\n', "gpspipe -r"),
         ("$GPGSV,1,1,00*79\n", "no RMC or GGA"),
     ],
 )

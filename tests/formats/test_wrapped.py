@@ -14,6 +14,8 @@ import pytest
 from drivenorm.bsm import FIELDS
 from drivenorm.clock import Clock
 from drivenorm.formats.faults import Faults
+from drivenorm.formats.files import frame_stream
+from drivenorm.formats.files.recordings import reader_for
 from drivenorm.formats.wire import messages
 from drivenorm.formats.wire.decoded import Origin, Role
 from drivenorm.formats.wire.j2735.search import MAX_PREFIX
@@ -67,7 +69,12 @@ def in_base64(content):
     return json.dumps({"msgBytes": base64.b64encode(content).decode(), "time": T}).encode()
 
 
-ENVELOPES = [routed, hub, with_header, in_base64, forwarded]
+def with_own_type(content):
+    about = {"messageId": 1234, "messageType": "J2735", "received_at": {"seconds": T}}
+    return json.dumps(about | {"raw": base64.urlsafe_b64encode(content).decode()}).encode()
+
+
+ENVELOPES = [routed, hub, with_header, in_base64, with_own_type, forwarded]
 
 
 def capture(link, packets):
@@ -118,6 +125,9 @@ def test_the_field_samples_are_read(data, name, bsms, skipped):
         (127, radiotap(0x10) + QOS),
         (127, radiotap(0x20) + QOS + b"\0\0"),
         (119, struct.pack("<II136x", 0x44, 144) + QOS),
+        (119, struct.pack(">II136x", 0x44, 144) + QOS),
+        (119, struct.pack(">II56x", 0x80211001, 64) + QOS),
+        (113, struct.pack(">2xH12x", 803) + radiotap(0) + QOS),
         (163, struct.pack(">II56x", 0x80211001, 64) + QOS),
         (192, struct.pack("<2xHI", 8, 105) + QOS),
     ],
@@ -162,6 +172,29 @@ def test_a_header_before_every_frame_of_a_binary_file_is_no_fault():
     assert (numbers(decoded), faults.counts.total()) == ([*range(5), *range(6, 30)], 1)
 
 
+def test_frames_are_found_between_headers_far_longer_than_they_are():
+    decoded, faults = read(b"".join(b"\xee" * 400 + frame(number) for number in range(9)))
+    assert (numbers(decoded), faults) == (list(range(9)), Faults())
+
+
+@pytest.mark.parametrize(
+    "line", ["1700000040250,in,32,{}", "1700000040 {}", "2023-11-14 22:14:00 RX Payload={} rssi=-7"]
+)
+def test_a_log_dates_its_frames_in_hex(line):
+    lines = ["time,direction,psid,payload", *(line.format(frame(n).hex()) for n in range(3))]
+    decoded, faults = read("\n".join(lines).encode())
+    assert (numbers(decoded), decoded.places.tolist(), faults) == ([0, 1, 2], [2, 3, 4], Faults())
+    assert decoded.values[:, 0] == pytest.approx([T] * 3, abs=0.25, rel=0)
+
+
+def test_a_table_that_keeps_its_frames_is_still_a_table():
+    assert reader_for(f"DevID,EpochT,Speed,raw\na,{T},1,{frame(1).hex()}\n".encode()) is None
+
+
+def test_a_payload_may_stand_among_other_settings_on_one_line():
+    assert numbers(decode(b"Type=BSM Payload=%b Ec=1" % frame(1).hex().encode())[0]) == [1]
+
+
 def test_a_signature_keeps_its_time_behind_a_vendors_bytes():
     assert decode(b"vendor" + signed(frame(1)))[0].values[0, 0] == 1_572_915_195
 
@@ -190,7 +223,9 @@ def test_a_file_of_envelopes_is_read(envelop):
     assert envelop is forwarded or decoded.values[:, 0].tolist() == [T] * 3
 
 
-@pytest.mark.parametrize("part", [lambda m: m + b"\n", lambda m: bytes([len(m)]) + m])
+@pytest.mark.parametrize(
+    "part", [lambda m: m + b"\n", lambda m: bytes([len(m)]) + m, lambda m: len(m).to_bytes(4) + m]
+)
 def test_protobuf_messages_may_be_parted_by_line_ends_or_lengths(part):
     first, cut, *rest = (part(routed(frame(number))) for number in range(4))
     decoded, faults = read(first + cut[:20] + b"".join(rest), 7)
@@ -231,6 +266,24 @@ def test_no_message_in_a_log_of_received_ones_is_the_hosts():
     decoded, faults = read(b"".join(bytes([n]) + logged(frame(n))[1:] for n in range(4)))
     assert (numbers(decoded), faults) == ([0, 1, 2, 3], Faults())
     assert set(decoded.roles) == {Role.REMOTE}
+
+
+@pytest.mark.parametrize(
+    ("name", "host_lat", "role"),
+    [("log", 42.00002, Role.HOST), ("log", 42.001, Role.REMOTE), ("a/rxMsg_1", 42, Role.REMOTE)],
+)
+def test_source_zero_is_the_host_only_where_the_host_is(name, host_lat, role):
+    start = struct.pack("<Bii", 0, round(host_lat * 1e7), -830_000_000)
+    log = b"".join(start + logged(frame(number))[9:] for number in range(3))
+    [decoded] = frame_stream.read_log(iter([log]), Faults(), name)
+    assert decoded.roles.tolist() == [role] * 3
+
+
+@pytest.mark.parametrize(
+    "text", [b'{"cam": {"camParameters": {}}}', b"<CAM><cam><camParameters/></cam></CAM>"]
+)
+def test_a_cam_in_text_is_named_as_unsupported(text):
+    assert decode(text)[1].counts == read(text)[1].counts == {"unsupported_etsi_cam": 1}
 
 
 @pytest.mark.parametrize("cam", [CAM, GEONETWORKED_CAM], ids=["bare", "geonetworked"])

@@ -1,9 +1,11 @@
 """XER and JER give what the same frames give in UPER."""
 
+import io
 import json
 import re
 import tracemalloc
 
+import dpkt
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ from drivenorm.formats.faults import Faults
 from drivenorm.formats.files import xer_records
 from drivenorm.formats.files.source import Source
 from drivenorm.formats.wire import messages
+from support.j2735 import over_ip4, read
 
 T = 1_512_500_403.7
 CORE = (
@@ -108,6 +111,29 @@ def test_jer_equals_xer(events):
     for message in (bsm, {"BasicSafetyMessage": bsm}, {"messageId": 20, "value": bsm}):
         np.testing.assert_equal(live(json.dumps(message))[0], expected)
     assert live('{"messageId": 19, "value": {"intersections": []}}')[1].skipped == 1
+
+
+@pytest.mark.parametrize(
+    "envelop",
+    [
+        lambda bsm: {"timestamp": T * 1000, "messageId": 20, "value": bsm},
+        lambda bsm: {"time": "2017-12-05T19:00:03.7Z", "payload": {"messageId": 20, "value": bsm}},
+        lambda bsm: [{"header": {"ts": T}, "value": ["BasicSafetyMessage", bsm]}],
+    ],
+)
+def test_jer_in_any_envelope_takes_its_time(envelop):
+    core = {"secMark": 3700, "lat": 279500000, "speed": 500}
+    bsm = {"coreData": core, "partII": [{"partII-Id": 0, "partII-Value": "400400"}]}
+    (row,), _ = live(json.dumps(envelop(bsm)))
+    assert (row["t"], row["speed"]) == (pytest.approx(T, abs=1e-3, rel=0), 10)
+
+
+def test_a_capture_may_hold_xer():
+    writer = dpkt.pcap.Writer(file := io.BytesIO(), linktype=101)
+    for payload in (b"other traffic", FRAME.encode()):
+        writer.writepkt(over_ip4(payload), 1.6e9)
+    decoded, faults = read(file.getvalue())
+    assert (decoded.values[:, :2].tolist(), faults) == ([[1.6e9, 10]], Faults(skipped=1))
 
 
 def test_an_ode_record_may_hold_its_frame_in_hex(data):

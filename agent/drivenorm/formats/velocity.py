@@ -22,9 +22,12 @@ Vectors = NDArray[np.complex128]  # north + i east, so that an angle is a headin
 _WINDOWS = ((1.0, 0.4), (2.0, 1.1), (3.0, 2.3), (4.0, 3.8), (5.0, 6.0))
 _NOISE_S = 40  # noise is measured over this much of the past
 _BEHIND_S, _AHEAD_S = 60.0, 8.0  # how far away a fix can bear on a velocity
+_MOST_HELD = 8000  # rows on either side, in case the time stands still
 _GAP_S = 5.5
 _LEAP = 4.0  # metres, or m/s over a longer step, by which a shifted fix stands out from noise
 _ROLLING = 1.0  # m/s; below it, a heading is noise
+_DRIVING, _FEWEST_SECONDS = 3.0, 10  # m/s, and how long at that speed it takes to check one
+_DOPPLER_ROUGHNESS = 0.6  # m/s: the most for the median second difference, a second apart
 
 
 class Velocities:
@@ -40,9 +43,9 @@ class Velocities:
                 rows = Batch.concat([waiting, rows])
             is_recent = np.abs(rows.t - rows.t[-1]) < _AHEAD_S
             must_wait = is_recent & np.isnan(rows.column("speed"))
-            yield from self._release(
-                rows, int(must_wait.argmax() if must_wait.any() else len(rows))
-            )
+            must_wait[:-_MOST_HELD] = False
+            ready = int(must_wait.argmax() if must_wait.any() else len(rows))
+            yield from self._release(rows, ready)
 
     def flush(self) -> Iterator[Batch]:
         while self._waiting:
@@ -58,7 +61,8 @@ class Velocities:
         past = self._past.get(sender)
         track = Batch.concat([past, rows] if past else [rows])
         end = len(track) - len(rows) + count
-        self._past[sender] = track[:end][np.abs(track.t[:end] - track.t[end - 1]) < _BEHIND_S]
+        latest = track[max(end - _MOST_HELD, 0) : end]
+        self._past[sender] = latest[np.abs(latest.t - latest.t[-1]) < _BEHIND_S]
         _complete(track)
         yield track[end - count : end]
 
@@ -70,6 +74,30 @@ def with_velocities(batches: Iterable[Batch]) -> Iterator[Batch]:
     yield from velocities.flush()
 
 
+@np.errstate(all="ignore")  # the values have not been screened
+def has_measured_speed(t: Floats, lat: Floats, lon: Floats, speed: Floats) -> bool:
+    """Whether `speed` is a receiver's own, in m/s.
+
+    Such a speed comes from the Doppler shift. It agrees with the positions, but is far smoother.
+    """
+    seconds = np.unique(np.floor(t), return_index=True)[1]
+    stated = speed[seconds][1:]
+    implied = np.abs(_steps(lat[seconds], lon[seconds])) / np.diff(t[seconds])
+    moving = np.isfinite(stated + implied) & (stated > _DRIVING)
+    if moving.sum() < _FEWEST_SECONDS:
+        return False
+    stated, implied = stated[moving], implied[moving]
+    own, of_positions = (np.median(np.abs(np.diff(each, 2))) for each in (stated, implied))
+    agrees = 0.8 < np.median(stated / implied) < 1.2
+    return bool(agrees and own < min(of_positions / 4, _DOPPLER_ROUGHNESS))
+
+
+def _steps(lat: Floats, lon: Floats) -> Vectors:
+    """The metres from each position to the next."""
+    east = ((np.diff(lon) + 180) % 360 - 180) * np.cos(np.radians(lat[1:]))
+    return np.asarray((np.diff(lat) + 1j * east) * METRES_PER_DEGREE, np.complex128)
+
+
 def _complete(track: Batch) -> None:
     """Fill in one vehicle's missing speeds and headings. Its rows may be in any order."""
     speed, heading, lat, lon = map(track.column, ("speed", "heading", "lat", "lon"))
@@ -77,9 +105,7 @@ def _complete(track: Batch) -> None:
     if len(located) < 3 or not np.isnan(speed + heading).any():
         return
     t, firsts, fix_of = np.unique(track.t[located], return_index=True, return_inverse=True)
-    lat, lon = lat[located[firsts]], lon[located[firsts]]
-    east = ((np.diff(lon) + 180) % 360 - 180) * np.cos(np.radians(lat[1:]))
-    position = np.append(0, np.diff(lat) + 1j * east).cumsum() * METRES_PER_DEGREE
+    position = np.append(0, _steps(lat[located[firsts]], lon[located[firsts]])).cumsum()
     derived = np.full(len(track), np.nan, np.complex128)
     derived[located] = _velocity(t, position)[fix_of]
     derived[np.abs(derived) > FIELD_SPECS["speed"].high] = np.nan

@@ -3,19 +3,19 @@
 After damage it resynchronises: it searches byte by byte for the next message that is valid.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from drivenorm.formats.containers import BlockReader
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.files.obu_log import RECEIVED, read_record
+from drivenorm.formats.files.obu_log import is_rx_log, read_record
 from drivenorm.formats.wire.decoded import Decoded, Role
 from drivenorm.formats.wire.j2735.bits import Cursor, aim, take
 from drivenorm.formats.wire.j2735.layout import BSM_ID
 from drivenorm.formats.wire.j2735.uper import Message, Verdict, collect
 from drivenorm.formats.wire.j2735.wrappers import read_message
-from drivenorm.kernels.jit import helper, kernel
+from drivenorm.kernels.jit import helper, kernel, rare_helper
 from drivenorm.kernels.structs import Array, Records, Struct
 
 MAX_MESSAGE = 16_384
@@ -25,6 +25,8 @@ _LOOKAHEAD = 4 * MAX_MESSAGE
 _CHUNK = 8 * _LOOKAHEAD
 _BATCH = 8192
 _FEWEST_HEADERS = 3
+# Shares of a file. Other types can parse by chance; BSMs may stand between long headers.
+_MIN_VALID, _MIN_BSMS = 0.25, 0.06
 
 
 class Walk(Struct):
@@ -45,24 +47,32 @@ def read_log(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Dec
     return _read(blocks, faults, name, logged=True)
 
 
-def coverage(head: bytes, *, logged: bool) -> float:
-    """The share of these bytes that reads as valid messages."""
+def reader_for(head: bytes) -> Callable[[Iterator[bytes], Faults, str], Iterator[Decoded]] | None:
+    """An OBU log also parses as plain frames, but less of it does, because of its headers."""
+    as_frames, as_log = (_coverage(head, logged=logged) for logged in (False, True))
+    valid, bsms = max(as_frames, as_log)
+    if valid < _MIN_VALID and bsms < _MIN_BSMS:
+        return None
+    return read_log if as_log > as_frames else read_frames
+
+
+def _coverage(head: bytes, *, logged: bool) -> tuple[float, float]:
+    """The shares of these bytes that read as valid messages, and as BSMs."""
     messages = _step(head, len(head), Walk.new(logged=logged))
-    valid = messages[messages["verdict"] <= Verdict.OTHER_TYPE]
-    return float((valid["end"] - valid["place"]).sum() / max(len(head), 1))
+    shares, verdicts = (messages["end"] - messages["place"]) / len(head), messages["verdict"]
+    return shares[verdicts <= Verdict.OTHER_TYPE].sum(), shares[verdicts == Verdict.BSM].sum()
 
 
 def _read(blocks: Iterator[bytes], faults: Faults, name: str, *, logged: bool) -> Iterator[Decoded]:
     reader, walk = BlockReader(blocks), Walk.new(logged=logged)
-    is_rx_log = False
+    all_received = False
     while data := reader.peek(_CHUNK):
         stop = len(data) - _LOOKAHEAD if len(data) == _CHUNK else len(data)
         messages = _without_headers(_step(data, stop, walk), int(walk.at))
+        if all_received := all_received or (logged and is_rx_log(name, data, messages)):
+            messages["role"] = Role.REMOTE
         messages["place"] += reader.offset
         reader.advance(int(walk.at))
-        sources = messages["source"][messages["verdict"] <= Verdict.OTHER_TYPE]
-        if is_rx_log := is_rx_log or bool((sources > RECEIVED).any()):
-            messages["role"] = Role.REMOTE  # there, a zero does not mean "sent"
         if decoded := collect(messages, faults, lambda offset: f"{name} at byte {offset}"):
             yield decoded
 
@@ -170,7 +180,7 @@ def _has_bsm_id(data: bytes, at: int, walk: Walk) -> bool:
     return take(data, walk.cursor, 16) == BSM_ID
 
 
-@helper
+@rare_helper
 def _parse(data: bytes, at: int, walk: Walk, message: Message) -> Verdict:
     end = min(at + MAX_MESSAGE, len(data))
     if walk.logged:

@@ -12,6 +12,7 @@ _TYPE_MASK, _DATA, _NO_BODY, _QOS = 0x0F, 0x08, 0x40, 0x80  # 802.11's first byt
 _FOUR_ADDRESSES, _PROTECTED, _HT_CONTROL = 0x03, 0x40, 0x80  # and its second
 _HAS_TIMER, _HAS_FLAGS, _MORE_PRESENT = 1, 2, 1 << 31  # radiotap's fields
 _PADDED, _BAD_CHECKSUM = 0x20, 0x40  # and its flags
+_RADIOS = {801: 105, 802: 119, 803: 127}  # Linux's device types, and their link types
 
 Carried = tuple[int, bytes]  # an EtherType, and what follows it
 _NOTHING = 0, b""
@@ -72,21 +73,28 @@ def _radiotap(packet: bytes) -> Carried:
     return _wireless(packet[size:], padded=bool(flags & _PADDED))
 
 
-def _after(packet: bytes, size_format: str) -> bytes:
-    """What follows a header that states its own size."""
-    return packet[struct.unpack_from(size_format, packet)[0] :]
+def _monitored(packet: bytes) -> Carried:
+    """Prism's and AVS's headers pass for each other, and state their size in either byte order."""
+    size = min(int.from_bytes(packet[4:8], "big"), int.from_bytes(packet[4:8], "little"))
+    return _wireless(packet[size:])
+
+
+def _cooked(device: bytes, kind: bytes, data: bytes) -> Carried:
+    """In a capture of all interfaces, a radio in monitor mode keeps its own headers."""
+    link = _RADIOS.get(int.from_bytes(device))
+    return LINKS[link](data) if link else _typed(kind + data)
 
 
 # By the numbers of tcpdump's LINKTYPE_ list.
 LINKS: Mapping[int, Callable[[bytes], Carried]] = {
     1: lambda packet: _typed(packet[12:]),  # Ethernet
-    113: lambda packet: _typed(packet[14:]),  # Linux cooked
-    276: lambda packet: _typed(packet[:2] + packet[20:]),  # Linux cooked, version 2
+    113: lambda packet: _cooked(packet[2:4], packet[14:16], packet[16:]),  # Linux cooked
+    276: lambda packet: _cooked(packet[8:10], packet[:2], packet[20:]),  # its version 2
     105: _wireless,
     127: _radiotap,
-    119: lambda packet: _wireless(_after(packet, "<4xI")),  # Prism
-    163: lambda packet: _wireless(_after(packet, ">4xI")),  # AVS
-    192: lambda packet: LINKS[packet[4]](_after(packet, "<2xH")),  # PPI, which names its link
+    119: _monitored,  # Prism
+    163: _monitored,  # AVS
+    192: lambda packet: LINKS[packet[4]](packet[int.from_bytes(packet[2:4], "little") :]),  # PPI
     **dict.fromkeys((0, 108), lambda packet: _ip(packet[4:])),  # loopback
     **dict.fromkeys((12, 14, 101, 228, 229), _ip),
 }

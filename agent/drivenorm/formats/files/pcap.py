@@ -19,6 +19,7 @@ from drivenorm.formats.files import links
 from drivenorm.formats.wire import envelopes
 from drivenorm.formats.wire.decoded import Decoded
 from drivenorm.formats.wire.j2735.uper import T, collect
+from drivenorm.formats.wire.messages import decode
 
 MAX_RECORD = 1 << 19  # twice tcpdump's longest packet
 # The byte order and the clock's ticks in a second, by the first four bytes.
@@ -50,23 +51,35 @@ def recognises(head: bytes) -> bool:
 def read(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded]:
     found = _with_messages(_packets(blocks, faults, name), faults, name)
     while batch := list(itertools.islice(found, _BATCH)):
-        offsets, times, payloads = zip(*batch, strict=True)
-        messages = envelopes.parse(payloads)
-        if (foreign := messages["foreign"]).any():  # other traffic
-            faults.skipped += int(foreign.sum())
-            messages = messages[~foreign]
-        places, own = messages["place"].copy(), messages["values"][:, T]
-        captured = np.array(times)[places]
-        keeps_own = np.isnan(captured) | (messages["enveloped"] & ~np.isnan(own))
-        messages["values"][:, T] = np.where(keeps_own, own, captured)
-        messages["place"] = np.array(offsets)[places]
-        if decoded := collect(messages, faults, lambda offset: f"{name} at byte {offset}"):
+        if decoded := _decode(batch, faults, name):
             yield decoded
 
 
-def _with_messages(
-    packets: Iterator[Packet], faults: Faults, name: str
-) -> Iterator[tuple[int, float, bytes]]:
+def _decode(packets: list[Packet], faults: Faults, name: str) -> Decoded:
+    offsets, times = np.array([p.offset for p in packets]), np.array([p.t for p in packets])
+
+    def where(place: int) -> str:
+        return f"{name} at byte {offsets[place]}"
+
+    messages = envelopes.parse([packet.data for packet in packets])
+    own, captured = messages["values"][:, T], times[messages["place"]]
+    # The time of capture outranks a signature's, but not an envelope's.
+    keeps_own = np.isnan(captured) | (messages["enveloped"] & ~np.isnan(own))
+    np.copyto(own, captured, where=~keeps_own)
+    decoded = collect(messages[~messages["foreign"]], faults, where)
+    others = messages["place"][messages["foreign"]].tolist()
+    texts = [place for place in others if b"coreData" in packets[place].data]  # XER or JSON
+    faults.skipped += len(others) - len(texts)
+    if texts:
+        payloads = [packets[place].data for place in texts]
+        more = decode(payloads, faults, lambda row: where(texts[row])).at(texts)
+        np.copyto(more.values[:, T], times[more.places], where=np.isnan(more.values[:, T]))
+        decoded = Decoded.merged([decoded, more])
+    return decoded.at(offsets)
+
+
+def _with_messages(packets: Iterator[Packet], faults: Faults, name: str) -> Iterator[Packet]:
+    """The packets that may hold a message, without their headers."""
     for offset, t, link, data in packets:
         if link not in links.LINKS:
             faults.add("unsupported_link_type", f"{name} at byte {offset} (link type {link})")
@@ -77,7 +90,7 @@ def _with_messages(
             faults.add("malformed", f"{name} at byte {offset}")
             continue
         if payload:
-            yield offset, t, payload
+            yield Packet(offset, t, link, payload)
         else:
             faults.skipped += 1
 

@@ -1,6 +1,5 @@
 """Files of messages, in JSON or J2735: picks the reader, and turns its output into batches."""
 
-import dataclasses
 import re
 from collections.abc import Callable, Iterator
 
@@ -9,8 +8,17 @@ import numpy as np
 from drivenorm.bsm import Batch, Categorical
 from drivenorm.errors import UserError
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.files import frame_stream, hex_lines, json_objects, pcap, routed, xer_records
+from drivenorm.formats.files import (
+    frame_stream,
+    hex_lines,
+    json_objects,
+    pcap,
+    routed,
+    tracks,
+    xer_records,
+)
 from drivenorm.formats.ranges import screen_rows
+from drivenorm.formats.tables import parquet
 from drivenorm.formats.tables.dialect import NoBsmsError
 from drivenorm.formats.units import ITS_EPOCH
 from drivenorm.formats.wire import messages, native
@@ -24,7 +32,6 @@ Reader = Callable[[Iterator[bytes], Faults, str], Iterator[Decoded]]
 UNDATED = "secMark_unavailable"
 _HEAD_BYTES = 65_536
 _HOPELESS = 1000  # faults for each usable message; a small archive can hold millions
-_MIN_COVERAGE = 0.25
 # The first line may be the end of a record, as `split` and log rotation leave it.
 _JSON = re.compile(rb'(\xef\xbb\xbf|[^\0\n]*+\n)?\s*+(\[\s*+)?\{\s*+"')
 _RECORD_DECODERS = {**messages.DECODERS, "json": native.decode_records}
@@ -32,6 +39,8 @@ _RECORD_DECODERS = {**messages.DECODERS, "json": native.decode_records}
 
 def reader_for(head: bytes) -> Reader | None:
     """The reader for a file that starts with these bytes, or None if it holds no messages."""
+    if head.startswith(parquet.MAGIC) or tracks.is_from_gpsd(head):
+        return None
     if _JSON.match(head):
         return read_json
     head = head[:_HEAD_BYTES]
@@ -45,12 +54,7 @@ def reader_for(head: bytes) -> Reader | None:
         return None
     if routed.recognises(head):
         return routed.read
-    # An OBU log also parses as plain frames, but with less coverage, because of its headers.
-    as_log = frame_stream.coverage(head, logged=True)
-    as_frames = frame_stream.coverage(head, logged=False)
-    if max(as_log, as_frames) < _MIN_COVERAGE:
-        return _refuse_cams if frames.is_cam(head) else None
-    return frame_stream.read_log if as_log > as_frames else frame_stream.read_frames
+    return frame_stream.reader_for(head) or (_refuse_cams if frames.is_cam(head) else None)
 
 
 def read_json(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded]:
@@ -95,7 +99,7 @@ def _screened(batch: Batch, decoded: Decoded, faults: Faults, name: str) -> Batc
 
 def _decode(records: list[bytes], lines: list[int], faults: Faults, name: str) -> Decoded:
     decoded = messages.decode(records, faults, lambda row: f"{name}:{lines[row]}", _RECORD_DECODERS)
-    return dataclasses.replace(decoded, places=np.array(lines, np.int64)[decoded.places])
+    return decoded.at(lines)
 
 
 def _labels(texts: list[str]) -> Categorical:

@@ -1,20 +1,18 @@
 """Reads protobuf GeoRoutedMsgs saved one after another, with or without lengths or line ends."""
 
 import itertools
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from drivenorm.formats.containers import BlockReader
 from drivenorm.formats.faults import Faults
-from drivenorm.formats.wire import envelopes
+from drivenorm.formats.wire import envelopes, protobuf
 from drivenorm.formats.wire.decoded import Decoded
 from drivenorm.formats.wire.j2735.uper import collect
 
-# Up to two bytes between messages, then field 1: its key, its length and a frame's first byte.
-_START = re.compile(rb".{0,2}?(\n([\x80-\xff]?[\x01-\x7f]))(?=[\x00\x03\x0b])", re.DOTALL)
-_TIME, _PLACE = 0x12, 0x1A  # the keys of the fields that follow
+_FRAME, _TIME, _PLACE = 0x0A, 0x12, 0x1A  # the keys of its three fields
+_MAX_BETWEEN = 4  # bytes between messages
 _LONGEST = 2**14 + 512
 _BATCH = 1024
 
@@ -46,13 +44,22 @@ def _messages(reader: BlockReader, faults: Faults, name: str) -> Iterator[tuple[
 
 
 def _span(data: bytes) -> tuple[int, int]:
-    """Where the first message lies, or zeros. Protobuf marks no end, so the time must follow."""
-    if not (match := _START.match(data)):
-        return 0, 0
-    end = match.end() + envelopes.varint(match[2], 0)[0]
+    """Where the first message lies, or zeros."""
+    for start, byte in enumerate(data[: _MAX_BETWEEN + 1]):
+        if byte == _FRAME and (end := _end(data, start)):
+            return start, end
+    return 0, 0
+
+
+def _end(data: bytes, start: int) -> int:
+    """Zero unless a whole message starts here. Protobuf marks no end, so the time must follow."""
+    try:
+        end = sum(protobuf.varint(data, start + 1))
+    except ValueError:
+        return 0
     if end + 1 >= len(data) or data[end] != _TIME:
-        return 0, 0
+        return 0
     for key in (_TIME, _PLACE):
         if end + 1 < len(data) and data[end] == key:
             end += 2 + data[end + 1]
-    return (match.start(1), end) if end <= len(data) else (0, 0)
+    return end if end <= len(data) else 0

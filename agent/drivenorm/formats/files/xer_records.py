@@ -3,11 +3,8 @@
 Such a file is seldom one XML document, so only each message goes to the XML parser.
 """
 
-import dataclasses
 import re
 from collections.abc import Iterator
-
-import numpy as np
 
 from drivenorm.formats.containers import BlockReader
 from drivenorm.formats.faults import Faults
@@ -18,7 +15,7 @@ from drivenorm.formats.wire.xer import MAX_COLUMNS, decode
 _CHUNK = 1 << 18
 _BSM = b"BasicSafetyMessage"
 _TAG = re.compile(
-    rb"<(?P<closes>/?)(?:\w{1,32}:)?(?P<name>OdeAsn1Data|MessageFrame|%b)(?:\s[^<>]{0,512})?>"
+    rb"<(?P<closes>/?)(?:\w{1,32}:)?(?P<name>OdeAsn1Data|MessageFrame|CAM|%b)(?:\s[^<>]{0,512})?>"
     % _BSM
 )
 _LONGEST_TAG = 1024
@@ -41,8 +38,7 @@ def read(blocks: Iterator[bytes], faults: Faults, name: str) -> Iterator[Decoded
 
 
 def _decode(lines: list[int], messages: list[bytes], faults: Faults, name: str) -> Decoded:
-    decoded = decode(messages, faults, lambda row: f"{name}:{lines[row]}")
-    return dataclasses.replace(decoded, places=np.array(lines, np.int64)[decoded.places])
+    return decode(messages, faults, lambda row: f"{name}:{lines[row]}").at(lines)
 
 
 class _Splitter:

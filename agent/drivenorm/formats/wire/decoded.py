@@ -4,11 +4,11 @@ import enum
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from drivenorm.bsm import FIELDS
 from drivenorm.kernels.structs import Floats
@@ -46,6 +46,10 @@ class Decoded:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def at(self, places: ArrayLike) -> Self:
+        """The same rows, given the place in the input of each payload that was decoded."""
+        return replace(self, places=np.asarray(places, np.int64)[self.places])
 
     @classmethod
     def empty(cls) -> Self:

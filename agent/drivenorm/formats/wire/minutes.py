@@ -1,6 +1,7 @@
 """Rebuilds full times from secMark, which gives only the second within the minute."""
 
 import math
+import operator
 import statistics
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from drivenorm.names import NEIGHBOUR
 FRESH_S = 20.0  # after a longer silence, the minute comes from the clock again
 _AGREEMENT_S = 2.0
 _VOTES = 16  # few, so that a sender that has left a file is soon forgotten
+_VOTER = operator.itemgetter(0)
 _USUAL_STEP_S = 0.1
 _MAX_SENDERS = 100_000
 
@@ -46,7 +48,7 @@ class _Consensus:
         return clock + self._lead if leads else math.nan
 
     def has(self, sender: str) -> bool:
-        return any(vote[0] == sender for vote in reversed(self.votes))
+        return sender in map(_VOTER, self.votes)
 
     def withdraw(self, sender: str) -> None:
         self.votes = deque((vote for vote in self.votes if vote[0] != sender), _VOTES)

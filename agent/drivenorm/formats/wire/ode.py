@@ -1,174 +1,28 @@
 """BSMs in the JSON of US DOT's Operational Data Environment (ODE), its pilots and its tools.
 
 J2735's own JSON (JER) differs only in that an open type does not name the type that it holds.
+These layouts are read in one pass. JSON of any other layout is searched by `envelopes`.
 """
 
-import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
-from typing import Any, ClassVar, NamedTuple
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from drivenorm.bsm import FIELD_SPECS, FIELDS
 from drivenorm.formats.faults import Faults, Where
+from drivenorm.formats.wire import envelopes
+from drivenorm.formats.wire.core_data import BasicSafetyMessage, CoreData, Number
 from drivenorm.formats.wire.decoded import Decoded, Role, usable_sec_marks
-from drivenorm.formats.wire.j2735 import frames
-from drivenorm.formats.wire.j2735.layout import (
-    BSM_ID,
-    EVENT_BITS,
-    GEARS,
-    HARD_BRAKING_BIT,
-    REVERSE_GEAR,
-)
-
-Number = float | None
+from drivenorm.formats.wire.j2735.frames import CAM_FAULT
+from drivenorm.formats.wire.j2735.layout import BSM_ID
+from drivenorm.formats.wire.j2735.uper import collect
+from drivenorm.formats.wire.times import first_time
 
 _ROLES: dict[str | None, Role] = {"EV": Role.HOST, "RV": Role.REMOTE}
-_IS_REVERSE = {
-    key: code == REVERSE_GEAR
-    for code, name in enumerate(GEARS)
-    for key in (name.lower(), str(code))
-}
-
-
-class _Position(msgspec.Struct, gc=False):
-    latitude: Number = None
-    longitude: Number = None
-    elevation: Number = None
-
-
-class _Size(msgspec.Struct, frozen=True, gc=False):
-    length: Number = None
-    width: Number = None
-
-
-class _Accuracy(msgspec.Struct, gc=False, rename="camel"):
-    semi_major: Number = None
-
-
-class _Accelerations(msgspec.Struct, frozen=True, gc=False, rename="camel"):
-    long: Number = None
-    lat: Number = None
-    yaw: Number = None
-    accel_long: Number = None
-    accel_lat: Number = None
-    accel_yaw: Number = None
-
-
-class CoreData(msgspec.Struct, gc=False, rename="camel"):
-    """Reads raw and scaled records, which use different keys for position and acceleration."""
-
-    FIELDS: ClassVar = (
-        "speed",
-        "heading",
-        "ax",
-        "ay",
-        "yaw",
-        "lat",
-        "lon",
-        "elev",
-        "length",
-        "width",
-        "accuracy",
-        "reverse",
-    )
-
-    id: str | int | None = None
-    sec_mark: Number = None
-    speed: Number = None
-    heading: Number = None
-    accel_set: _Accelerations | None = None
-    size: _Size | None = None
-    position: _Position | None = None
-    lat: Number = None
-    long: Number = None
-    elev: Number = None
-    accuracy: _Accuracy | str | None = None  # an empty XML element becomes an empty string
-    transmission: dict[str, Any] | str | int | None = None
-
-    def place_at(self, longitude: Number, latitude: Number, elevation: Number) -> None:
-        self.position = _Position(latitude, longitude, elevation)
-
-    def numbers(self) -> tuple[bool, tuple[Number, ...]]:
-        """Whether the values are raw, and the value of each of `FIELDS`, unconverted."""
-        accel, size = self.accel_set or _Accelerations(), self.size or _Size()
-        at = self.position or _Position()
-        raw = (accel.long, accel.lat, accel.yaw, self.lat, self.long, self.elev)
-        scaled = (accel.accel_long, accel.accel_lat, accel.accel_yaw, *msgspec.structs.astuple(at))
-        is_raw = raw.count(None) < len(raw)
-        is_scaled = self.position is not None or scaled.count(None) < len(scaled)
-        if is_raw == is_scaled:
-            raise ValueError("cannot tell raw from scaled values")
-        given = raw if is_raw else scaled
-        accuracy = self.accuracy.semi_major if isinstance(self.accuracy, _Accuracy) else None
-        rest = (size.length, size.width, accuracy, self._is_in_reverse())
-        return is_raw, (self.speed, self.heading, *given, *rest)
-
-    def _is_in_reverse(self) -> bool | None:
-        """The state is a name in any style, a code, or from XML the only key of an object."""
-        state = self.transmission
-        name = next(iter(state), "") if isinstance(state, dict) else str(state)
-        return _IS_REVERSE.get(name.replace("_", "").lower())
-
-
-class _Extension(msgspec.Struct, gc=False):
-    events: dict[str, Any] | str | int | None = None
-
-
-class _ExtensionChoice(_Extension, gc=False):
-    # An empty XML element becomes an empty string.
-    safety: _Extension | str | None = msgspec.field(default=None, name="VehicleSafetyExtensions")
-
-
-class _Part(msgspec.Struct, gc=False):
-    value: _Extension | None = None
-    choice: _ExtensionChoice | None = msgspec.field(default=None, name="partII-Value")
-
-
-class _PartsFromXml(msgspec.Struct, gc=False):
-    """A list converted from XML: its key is the elements' tag, and a single element stands bare."""
-
-    sequence: list[_Part] | _Part | None = msgspec.field(default=None, name="SEQUENCE")
-    content: list[_Part] | _Part | None = msgspec.field(default=None, name="PartIIcontent")
-    extension: list[_Part] | _Part | None = msgspec.field(default=None, name="BSMpartIIExtension")
-
-    def parts(self) -> list[_Part] | _Part | None:
-        return self.sequence or self.content or self.extension
-
-
-class BasicSafetyMessage(msgspec.Struct, gc=False, rename="camel"):
-    core_data: CoreData | None = None
-    parts: list[_Part] | _PartsFromXml | None = msgspec.field(default=None, name="partII")
-
-    def hard_braking(self) -> bool | None:
-        """None if the message carries no event flags."""
-        found = self.parts.parts() if isinstance(self.parts, _PartsFromXml) else self.parts
-        for part in [found] if isinstance(found, _Part) else found or []:
-            extension = (part.choice.safety or part.choice) if part.choice else part.value
-            if isinstance(extension, _Extension) and extension.events is not None:
-                return _hard_braking_in(extension.events)
-        return None
-
-
-def _hard_braking_in(events: dict[str, Any] | str | int) -> bool | None:
-    match events:
-        case {"eventHardBraking": bool(flag)}:
-            return flag
-        case int():  # a bit string that a converter took for a decimal number
-            return _hard_braking_in(str(events).zfill(EVENT_BITS))
-        case str() if len(events) >= EVENT_BITS:
-            return events[HARD_BRAKING_BIT] == "1"
-        case str(octets) | {"value": str(octets)} if octets:
-            return bool(int(octets[:2], 16) & (0x80 >> HARD_BRAKING_BIT))
-        case dict() if events and all(flag in (None, "") for flag in events.values()):
-            return "eventHardBraking" in events  # XML may list the bits that are set
-    return None
-
-
+_MAY_BE_BSM = ("bsm", "messageframe", "asn1")  # in the name of a record's type
 # The fields that a record holds, in the order of `_Row.numbers`.
 _FIELDS = ("t", *CoreData.FIELDS, "hard_braking")
 _COLUMNS = list(map(FIELDS.index, _FIELDS))
@@ -193,7 +47,7 @@ class _Metadata(msgspec.Struct, gc=False, rename="camel"):
     data_type: str | None = None  # Tampa's name for payloadType
 
     def time(self) -> float:
-        return _first_time(
+        return first_time(
             self.record_generated_at, self.generated_at, self.ode_received_at, self.received_at
         )
 
@@ -218,7 +72,6 @@ class _Message(_MessageChoice, gc=False, rename="camel"):
 
 class _Data(_Message, gc=False):
     frame: _Message | None = msgspec.field(default=None, name="MessageFrame")
-    hex: str | None = msgspec.field(default=None, name="bytes")  # before ODE has decoded it
 
 
 class _Payload(msgspec.Struct, gc=False):
@@ -235,7 +88,7 @@ class _Point(msgspec.Struct, gc=False):
     coordinates: list[Number] | None = None
 
 
-class Record(_Data, gc=False, rename="camel"):
+class _Record(_Data, gc=False, rename="camel"):
     """Every dialect's envelope at once, so that one pass over the text reads any of them."""
 
     metadata: _Metadata | None = None
@@ -243,9 +96,12 @@ class Record(_Data, gc=False, rename="camel"):
     properties: _Properties | None = None  # ProcessedBsm
     geometry: _Point | None = None
     message_type: str | None = None  # ProcessedSpat and other processed types
+    timestamp: Any = None  # a logger may add either of these to a bare message
+    time: Any = None
 
 
 class _Row(NamedTuple):
+    place: int
     is_raw: bool
     numbers: tuple[Number, ...]
     id: str
@@ -253,56 +109,59 @@ class _Row(NamedTuple):
     role: Role
 
 
-class _Encoded(NamedTuple):
-    frame: bytes
-    t: float
-    role: Role
-
-
 # Not strict, because records converted from XML have their numbers in quotes.
-_parse = msgspec.json.Decoder(Record, strict=False).decode
-
-
-def to_record(tree: object) -> Record:
-    return msgspec.convert(tree, Record, strict=False)
+_parse = msgspec.json.Decoder(_Record, strict=False).decode
+_NO_METADATA, _NO_RECORD = _Metadata(), _Record()
 
 
 def decode(
     payloads: Sequence[bytes],
     faults: Faults,
     where: Where,
-    parse: Callable[[bytes], Record] = _parse,
+    to_json: Callable[[bytes], bytes] = bytes,
 ) -> Decoded:
     """The BSMs among the payloads, each of which is one record. The others are counted."""
-    places, rows, encoded = [], [], {}
+    rows: list[_Row] = []
+    frames: list[envelopes.Content] = []
+    unread: dict[int, tuple[_Record, str]] = {}  # each with the cause, in case it holds no frame
     for place, payload in enumerate(payloads):
+        record, cause = _NO_RECORD, "no BSM core data"
         try:
-            row = _read(parse(payload))
-        except (ValueError, RecursionError, ZoneInfoNotFoundError) as error:
-            faults.add("malformed", f"{where(place)} ({error})")
-            continue
-        if row is None:
+            text = to_json(payload)
+            try:
+                record = _parse(text)
+            except msgspec.ValidationError as error:
+                cause = str(error)
+            if row := _read(place, record):
+                rows.append(row)
+            elif (record.metadata or record.value) and _is_of_another_type(record):
+                faults.skipped += 1  # its type is stated beyond doubt, so it is not searched
+            elif (contents := envelopes.in_json(place, text)) and (nested := _nested(contents)):
+                rows += nested
+            else:
+                frames += contents
+                unread[place] = record, cause
+        except (ValueError, RecursionError) as error:
+            unread[place] = _NO_RECORD, str(error)
+    decoded = _in_native_units(rows) if rows else Decoded.empty()
+    if not unread:
+        return decoded
+    messages = envelopes.parse_frames(frames)
+    places = messages["place"].tolist()
+    messages["role"] = [_role_of(unread[place][0]) for place in places]
+    for place in sorted(unread.keys() - set(places)):
+        record, cause = unread[place]
+        if b"camParameters" in payloads[place]:
+            faults.add(CAM_FAULT, where(place))
+        elif _is_of_another_type(record):
             faults.skipped += 1
-        elif isinstance(row, _Encoded):
-            encoded[place] = row
         else:
-            places.append(place)
-            rows.append(row)
-    decoded = _in_native_units(places, rows) if rows else Decoded.empty()
-    return Decoded.merged([decoded, _decode_frames(encoded, faults, where)]) if encoded else decoded
+            faults.add("malformed", f"{where(place)} ({cause})")
+    return Decoded.merged([part for part in (decoded, collect(messages, faults, where)) if part])
 
 
-def _decode_frames(encoded: dict[int, _Encoded], faults: Faults, where: Where) -> Decoded:
-    places = np.array(list(encoded))
-    payloads, times, roles = zip(*encoded.values(), strict=True)
-    decoded = frames.decode(payloads, faults, lambda row: where(int(places[row])))
-    kept, t = decoded.places, decoded.values[:, 0]
-    t[:] = np.where(np.isnan(t), np.array(times)[kept], t)
-    return dataclasses.replace(decoded, places=places[kept], roles=np.array(roles, np.int8)[kept])
-
-
-def _in_native_units(places: list[int], rows: list[_Row]) -> Decoded:
-    is_raw, numbers, ids, sec_marks, roles = zip(*rows, strict=True)
+def _in_native_units(rows: list[_Row]) -> Decoded:
+    places, is_raw, numbers, ids, sec_marks, roles = zip(*rows, strict=True)
     divisors = np.where(np.array(is_raw)[:, None], _RAW_DIVISORS, _SCALED_DIVISORS)
     values = np.full((len(rows), len(FIELDS)), math.nan)
     values[:, _COLUMNS] = np.array(numbers, np.float64) / divisors
@@ -315,59 +174,52 @@ def _in_native_units(places: list[int], rows: list[_Row]) -> Decoded:
     )
 
 
-def _read(record: Record) -> _Row | _Encoded | None:
-    """None for a message of another type."""
-    metadata = record.metadata or _Metadata()
-    data = (record.payload and record.payload.data) or record
-    message = data.frame or data
+def _read(place: int, record: _Record) -> _Row | None:
+    """None unless the record has core data where a known layout puts it."""
+    message = _message_of(record)
     choice = message.value or message
     bsm = choice.bsm or choice
     if bsm.core_data:
-        return _row(bsm.core_data, metadata.time(), bsm.hard_braking(), metadata.role())
-    if data.hex:
-        return _Encoded(bytes.fromhex(data.hex), metadata.time(), metadata.role())
-    if record.properties and record.properties.message_type == "BSM":
-        return _read_processed(record.properties, record.geometry)
-    if _is_of_another_type(record, metadata, message):
-        return None
-    raise ValueError("no BSM core data")
+        t = record.metadata.time() if record.metadata else first_time(record.timestamp, record.time)
+        return _row(place, bsm.core_data, t, bsm.hard_braking(), _role_of(record))
+    if (processed := record.properties) and processed.message_type == "BSM":
+        if record.geometry and record.geometry.coordinates:
+            processed.place_at(*[*record.geometry.coordinates, None, None][:3])
+        t = first_time(processed.time_stamp, processed.ode_received_at)
+        return _row(place, processed, t, None, Role.UNKNOWN)
+    return None
 
 
-def _read_processed(properties: _Properties, point: _Point | None) -> _Row:
-    if point and point.coordinates:
-        properties.place_at(*[*point.coordinates, None, None][:3])
-    t = _first_time(properties.time_stamp, properties.ode_received_at)
-    return _row(properties, t, None, Role.UNKNOWN)
+def _nested(contents: list[envelopes.Content]) -> list[_Row]:
+    """The BSMs that an envelope holds already decoded."""
+    rows = []
+    for place, content, t in contents:
+        if isinstance(content, dict):
+            bsm = msgspec.convert(content, BasicSafetyMessage, strict=False)
+            if bsm.core_data:
+                rows.append(_row(place, bsm.core_data, t, bsm.hard_braking(), Role.UNKNOWN))
+    return rows
 
 
-def _row(core: CoreData, t: float, hard_braking: bool | None, role: Role) -> _Row:
+def _row(place: int, core: CoreData, t: float, hard_braking: bool | None, role: Role) -> _Row:
     is_raw, numbers = core.numbers()
     temporary_id = "" if core.id is None else str(core.id).upper()
     sec_mark = math.nan if core.sec_mark is None else core.sec_mark / 1000
-    return _Row(is_raw, (t, *numbers, hard_braking), temporary_id, sec_mark, role)
+    return _Row(place, is_raw, (t, *numbers, hard_braking), temporary_id, sec_mark, role)
 
 
-def _is_of_another_type(record: Record, metadata: _Metadata, message: _Message) -> bool:
-    if message.message_id is not None:
-        return message.message_id != BSM_ID
+def _message_of(record: _Record) -> _Message:
+    data = (record.payload and record.payload.data) or record
+    return data.frame or data
+
+
+def _role_of(record: _Record) -> Role:
+    return record.metadata.role() if record.metadata else Role.UNKNOWN
+
+
+def _is_of_another_type(record: _Record) -> bool:
+    if (message_id := _message_of(record).message_id) is not None:
+        return message_id != BSM_ID
+    metadata = record.metadata or _NO_METADATA
     kind = metadata.payload_type or metadata.data_type or (record.properties or record).message_type
-    return kind is not None and not any(name in kind.lower() for name in ("bsm", "messageframe"))
-
-
-def _first_time(*texts: str | None) -> float:
-    """The first valid time, in Unix seconds. ODE writes the start of 1970 for "unknown"."""
-    for text in texts:
-        if text and (t := unix_time(text)) > 0:
-            return t
-    return math.nan
-
-
-def unix_time(text: str) -> float:
-    stamp, _, zone = text.partition("[")
-    try:
-        time = datetime.fromisoformat(stamp.strip())
-    except ValueError:
-        return math.nan
-    if time.tzinfo is None:
-        time = time.replace(tzinfo=ZoneInfo("America/New_York") if zone == "ET]" else UTC)
-    return time.timestamp()
+    return kind is not None and not any(name in kind.lower() for name in _MAY_BE_BSM)

@@ -1,28 +1,24 @@
 """J2735 in XML (XER). Its elements have the names of ODE's JSON keys, so `ode` maps the fields."""
 
-import math
 import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 from xml.parsers import expat
 
+import msgspec
 import numpy as np
 
-from drivenorm.bsm import YEAR_2100
 from drivenorm.formats.faults import Faults, Where
-from drivenorm.formats.units import ITS_EPOCH
 from drivenorm.formats.wire import ode
 from drivenorm.formats.wire.decoded import Decoded
 from drivenorm.formats.wire.j2735.layout import EVENT_BITS
+from drivenorm.formats.wire.times import logged_time
 
 MAX_DEPTH = 64
 MAX_COLUMNS = 256  # bytes of a log's own on either side of a message
 
-_START = re.compile(rb"\s*+(\d{10}[\t -;=-~]{0,%d}+)?<[?!A-Za-z]" % MAX_COLUMNS)
-_TIME_CELL = re.compile(
-    rb"(?<![\w.:+-])(?:(\d{10}(?:\d{3}){0,3})(?:\.\d+)?|(\d{4}-\d\d-\d\d[T ][\d:.+Z-]{8,}))"
-    rb'(?=["\s,;|])'
-)
+# Perhaps a log's columns, of which the first is a time, and then a tag.
+_START = re.compile(rb'\s*+("?\d{4}[\d-]{6}[\t -;=-~]{0,%d}+)?<[?!A-Za-z]' % MAX_COLUMNS)
 
 
 def is_xer(payload: bytes) -> bool:
@@ -31,7 +27,7 @@ def is_xer(payload: bytes) -> bool:
 
 def decode(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
     """Each payload is one XML document, perhaps among a log's columns with the time in them."""
-    decoded = ode.decode(payloads, faults, where, _parse)
+    decoded = ode.decode(payloads, faults, where, _to_json)
     t = decoded.values[:, 0]
     undated = np.isnan(t)
     t[undated] = [_logged_time(payloads[place]) for place in decoded.places[undated].tolist()]
@@ -39,16 +35,11 @@ def decode(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
 
 
 def _logged_time(payload: bytes) -> float:
-    """Unix time in seconds, milliseconds or finer, which its length tells apart; or ISO 8601."""
-    columns = payload[: payload.find(b"<")], payload[payload.rfind(b">") + 1 :]
-    for digits, spelled in _TIME_CELL.findall(b"%b,%b," % columns, 0, 3 * MAX_COLUMNS):
-        t = int(digits) / 10 ** (len(digits) - 10) if digits else ode.unix_time(spelled.decode())
-        if ITS_EPOCH <= t < YEAR_2100:
-            return float(t)
-    return math.nan
+    before, after = payload[: payload.find(b"<")], payload[payload.rfind(b">") + 1 :]
+    return logged_time(b",".join([before, after])[: 3 * MAX_COLUMNS].decode("latin-1"))
 
 
-def _parse(payload: bytes) -> ode.Record:
+def _to_json(payload: bytes) -> bytes:
     tree = _Tree()
     parser = expat.ParserCreate("utf-8")
     parser.buffer_text = True
@@ -60,7 +51,7 @@ def _parse(payload: bytes) -> ode.Record:
     except expat.ExpatError as error:
         raise ValueError(f"XML: {expat.ErrorString(error.code)}") from None
     ((name, content),) = tree.document.items()
-    return ode.to_record(tree.document if name == "MessageFrame" else content)
+    return msgspec.json.encode(tree.document if name == "MessageFrame" else content)
 
 
 def _refuse_doctype(*_: object) -> NoReturn:

@@ -57,7 +57,6 @@ class Message(Struct):
     searched: bool  # the payload did not simply start with a message
     foreign: bool  # nor does it show any sign of one
     enveloped: bool  # it was taken out of JSON, protobuf or text
-    source: int  # the first byte of a log's record
     role: int
     values: Annotated[Array[float], len(COLUMNS)]
 
