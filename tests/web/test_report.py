@@ -65,6 +65,8 @@ def test_it_fits_a_phone_and_a4(folder):
         assert right_edge("#by-vehicle th:text('Sensor fault')") <= A4_WIDTH
         assert right_edge("#limits td") <= A4_WIDTH
         expect(page.locator(".badge.high").first).to_have_css("print-color-adjust", "exact")
+        scale = page.locator("#events .chart").first.evaluate("chart => chart.getScreenCTM().a")
+        assert 10 * scale > 11  # the pixels of its text, or over 8 points
         assert page.locator("#events section").first.bounding_box()["height"] < A4_HEIGHT / 2
 
 

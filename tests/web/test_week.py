@@ -103,7 +103,7 @@ def test_a_week_is_reviewed_and_reported(new_broker, spawn, tmp_path):
         assert float(figures[3]) == pytest.approx(2 / hours, rel=0.02)
         assert 0.15 < hours < 0.18
         assert page.inner_text("blockquote") == NOTE
-        assert len(re.findall(r"1 messages.*left out", page.inner_text("main"))) == 3
+        assert len(re.findall(r"1 message, .*was left out", page.inner_text("main"))) == 3
     assert f"'{NOTE[:4]}" in csv.read_text()
     (label,) = drivenorm(
         "events", "export", "--state", store, "--format", "labels"

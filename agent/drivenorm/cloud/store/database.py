@@ -228,10 +228,8 @@ def open_store(folder: Path, *, create: bool = False) -> Iterator[sqlite3.Connec
             if format_of(db) > len(STEPS):
                 raise UserError(f"{path} was written by a newer release of drivenorm: upgrade")
             db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
-            if (
-                format_of(db) < len(STEPS)
-                or db.execute("PRAGMA journal_mode").fetchone()[0] != "wal"
-            ):
+            (journal,) = db.execute("PRAGMA journal_mode").fetchone()
+            if format_of(db) < len(STEPS) or journal != "wal":
                 # If two processes switch to WAL at once, SQLite fails one without waiting.
                 with filelock.FileLock(folder / "setup.lock", mode=0o600):
                     db.execute("PRAGMA journal_mode = WAL").fetchall()
