@@ -1,4 +1,5 @@
 import contextlib
+import multiprocessing
 import socket
 import subprocess
 import sys
@@ -38,17 +39,37 @@ def cpu_seconds(process):
     return sum(psutil.Process(process.pid).cpu_times()[:2])
 
 
-def cpu_per_message(process, port, messages):
-    """Publish at an even pace, and return the microseconds that the process spent on each."""
+def publish(port, messages):
+    """At an even pace."""
     client = paho.Client(paho.CallbackAPIVersion.VERSION2)
     client.connect("127.0.0.1", port)
     client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    before, start = cpu_seconds(process), time.monotonic()
+    start = time.monotonic()
     for number, message in enumerate(messages):
         time.sleep(max(0, start + number / RATE - time.monotonic()))
         client.publish(*message)
+
+
+def cpu_per_message(process, port, messages):
+    """The microseconds that the process spends on each."""
+    before = cpu_seconds(process)
+    publish(port, messages)
     time.sleep(0.2)
     return (cpu_seconds(process) - before) / len(messages) * 1e6
+
+
+@contextlib.contextmanager
+def among_neighbours(port, messages):
+    """From another process, so that publishing does not delay what this one times."""
+    neighbours = [message for message in messages if not message[0].endswith("/car")]
+    process = multiprocessing.get_context("spawn").Process(
+        target=publish, args=(port, 3 * neighbours)
+    )
+    process.start()
+    try:
+        yield
+    finally:
+        process.kill()
 
 
 def warning_delays(client, day=4):
@@ -105,8 +126,12 @@ def run(folder):
             reports = len(client.on("health/car"))
             eventually(lambda: len(client.on("health/car")) > reports)
             yield "messages lost", len(messages) - client.health()["received"]
-            delays = warning_delays(client)
-            yield f"deciding BSM to local warning, worst of {len(delays)}", f"{max(delays):.0f} ms"
+            with among_neighbours(broker.port, messages):
+                delays = warning_delays(client)
+            yield (
+                f"deciding BSM to local warning, median and worst of {len(delays)}",
+                f"{np.median(delays):.0f} ms, {max(delays):.0f} ms",
+            )
             before = cpu_seconds(daemon)
             time.sleep(10)
             yield "CPU when parked", f"{(cpu_seconds(daemon) - before) / 10:.1%}"

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import json
+import select
 import socket
 import struct
 import subprocess
@@ -71,6 +72,23 @@ def test_bulk_messages_skip_gmqtts_dispatch_and_wait_while_reading_is_paused(run
         assert not dispatched
 
     run(test)
+
+
+def test_a_message_left_in_the_inbox_does_not_make_those_in_the_socket_wait_another_pause(broker):
+    async def main():
+        inbox, address = Inbox(), Broker(LOOPBACK, broker.port)
+        async with open_bulk_client(address) as reader:
+            reader.deliver_to(inbox.put)
+            await reader.subscribe_to(["t"])
+            inbox.readers.add(reader.transport)
+            inbox.put(("first", b"", False))
+            assert inbox.take()
+            inbox.put(("left", b"", False))
+            broker.client().publish("t", b"")
+            assert select.select([reader.transport.get_extra_info("socket")], [], [], 20)[0]
+            assert [message[0] for message in await inbox.receive(20)] == ["left", "t"]
+
+    asyncio.run(main())
 
 
 def test_a_clean_disconnect_discards_the_will(run):

@@ -1,16 +1,21 @@
 """Gathers the messages of several links into batches.
 
-Waking the process costs more CPU than reading a message. So reading pauses between batches, and
-messages collect in the sockets' buffers.
+A process that wakes up finds the processor's caches cold, so a batch costs as much CPU as some
+hundred messages in it. Reading therefore pauses after each batch, and messages collect in the
+sockets' buffers.
 """
 
 import asyncio
+import math
+import time
 from typing import Protocol
 
-_PAUSE_S = 0.02
+PERIOD_S = 0.03  # from one batch to the next; it is most of a warning's delay
 _BUSY_BATCH = 500  # messages; at this rate, pausing would fill the broker's queue
 _LARGEST_BATCH = 30_000
-_TURNS_PER_READ = 3  # of the event loop, from the socket to `put`
+# A message takes three turns of the event loop from the socket to `put`. The fourth is for those
+# that the broker's TCP held back until our read acknowledged the others.
+_TURNS_PER_READ = 4
 
 Message = tuple[str, bytes, bool]
 """Topic, payload, and whether the broker had it retained from before we subscribed."""
@@ -26,7 +31,7 @@ class Inbox:
         self.readers: set[Reader] = set()
         self._messages: list[Message] = []
         self._woken = asyncio.Event()
-        self._busy = False
+        self._paused_until = -math.inf
 
     def put(self, message: Message) -> None:
         if not self._messages:
@@ -39,34 +44,38 @@ class Inbox:
 
     async def receive(self, timeout: float) -> list[Message]:
         """The messages since the last call, or none after `timeout`. 0 also skips the pause."""
-        self._busy |= not timeout
-        paused = [] if self._busy else list(self.readers)
-        for reader in paused:
-            reader.pause_reading()
-        try:
-            await asyncio.sleep(_PAUSE_S if paused else 0)
-        finally:
-            for reader in paused:
-                reader.resume_reading()
-        if self._busy:
-            await self._catch_up()
-        if not self._messages:
+        if timeout and (pause_s := self._paused_until - time.monotonic()) > 0:
+            await self._pause(pause_s)
+        await self._read_sockets()
+        if not self._woken.is_set():
             alarm = asyncio.get_running_loop().call_later(timeout, self._woken.set)
             await self._woken.wait()
             alarm.cancel()
         return self.take()
 
-    async def _catch_up(self) -> None:
-        """Keep reading until a read brings few messages, which means the sockets are empty."""
-        seen = -_BUSY_BATCH
-        while seen + _BUSY_BATCH <= len(self._messages) < _LARGEST_BATCH:
-            seen = len(self._messages)
-            for _ in range(_TURNS_PER_READ):
-                await asyncio.sleep(0)
-
     def take(self) -> list[Message]:
         """What has arrived, without waiting."""
         messages, self._messages = self._messages, []
         self._woken.clear()
-        self._busy = len(messages) >= _BUSY_BATCH
+        if 0 < len(messages) < _BUSY_BATCH:
+            self._paused_until = time.monotonic() + PERIOD_S
         return messages
+
+    async def _pause(self, seconds: float) -> None:
+        paused = list(self.readers)
+        for reader in paused:
+            reader.pause_reading()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            for reader in paused:
+                reader.resume_reading()
+
+    async def _read_sockets(self) -> None:
+        """Read until a read brings few messages, which means that the sockets are empty."""
+        while True:
+            before = len(self._messages)
+            for _ in range(_TURNS_PER_READ):
+                await asyncio.sleep(0)
+            if not before + _BUSY_BATCH <= len(self._messages) < _LARGEST_BATCH:
+                return

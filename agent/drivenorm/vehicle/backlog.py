@@ -10,12 +10,14 @@ from drivenorm.bsm import Batch
 from drivenorm.engine.sign_ons import SignOn
 
 _SPARE_FOR_SIGN_ONS = 50_000
-_SLICE = 128  # rows; each could be a vehicle that has to be read from disk
+# Rows that the runner gets at once. In a fleet, each could be a vehicle to be read from disk.
+_FLEET_SLICE, _VEHICLE_SLICE = 128, 1024
 
 
 class Backlog:
-    def __init__(self, max_rows: int = 1_000_000) -> None:
+    def __init__(self, max_rows: int = 1_000_000, *, one_vehicle: bool = False) -> None:
         self.dropped = 0
+        self._slice = _VEHICLE_SLICE if one_vehicle else _FLEET_SLICE
         self._waiting: deque[tuple[Batch | SignOn, float]] = deque()
         self._rows, self._max_rows = 0, max_rows
 
@@ -35,9 +37,9 @@ class Backlog:
         """Small items and when they arrived, for as long as the caller goes on asking."""
         while self._waiting:
             item, arrived = self._waiting.popleft()
-            if isinstance(item, Batch) and len(item) > _SLICE:
-                self._waiting.appendleft((item[_SLICE:], arrived))
-                item = item[:_SLICE]
+            if isinstance(item, Batch) and len(item) > self._slice:
+                self._waiting.appendleft((item[self._slice :], arrived))
+                item = item[: self._slice]
             self._rows -= _size(item)
             yield item, arrived
 

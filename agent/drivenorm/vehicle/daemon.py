@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import math
 import sys
 from collections.abc import Sequence
 
@@ -27,11 +28,12 @@ from drivenorm.vehicle import health
 from drivenorm.vehicle.backlog import Backlog
 from drivenorm.vehicle.black_box import BlackBox
 from drivenorm.vehicle.feed import Feed
-from drivenorm.vehicle.intake import Intake
+from drivenorm.vehicle.intake import MOST_TOPICS, Intake
 from drivenorm.vehicle.leases import FlaggedNeighbours
 from drivenorm.vehicle.output import Output
 
 _BUSY_S = 0.05  # the longest that the runner keeps the links waiting
+_UPKEEP_S = 0.2  # between rounds of ticking, saving and reporting, unless an event calls for one
 _GOODBYE_S = 2.0
 _LAST_WRITE_S = 0.5  # a slower disk is waited for only after the goodbye
 _SWITCH_S = 0.0002  # the disk's thread waits this long for the GIL after each SQL statement
@@ -53,11 +55,18 @@ async def run_daemon(settings: Settings, clock: Clock) -> None:
     await with_live_state(settings, clock, serve)
 
 
+def _most_topics(settings: Settings) -> int:
+    """A shard hears the whole fleet, and each vehicle has a topic for BSMs and one for drivers."""
+    vehicles = settings.max_vehicles * (settings.shard.of if settings.shard else 1)
+    return MOST_TOPICS if settings.vehicle else max(MOST_TOPICS, 2 * vehicles)
+
+
 class Daemon:
     def __init__(self, settings: Settings, state: LiveState, feed: Feed, clock: Clock) -> None:
         self._host, self._state, self._feed, self._clock = settings.vehicle, state, feed, clock
         topics = Topics(settings.prefix, settings.region)
-        self._intake, self._backlog = Intake(topics, feed.origin, clock, settings.shard), Backlog()
+        self._intake = Intake(topics, feed.origin, clock, settings.shard, _most_topics(settings))
+        self._backlog = Backlog(one_vehicle=bool(settings.vehicle))
         self._output = output = Output(settings, state)
         self._runner = Runner.live(
             settings, state.history, output, positions=settings.share_position
@@ -69,6 +78,7 @@ class Daemon:
         if self._runner.watches_neighbours:
             output.cloud.listen(topics.flag_list(), self._flagged.take)
         self._reporter = health.Reporter(output)
+        self._next_upkeep = -math.inf
         self._settings_hash = health.settings_hash(settings)
         load_kernels()
         self._runner.resume(clock.now())
@@ -103,24 +113,21 @@ class Daemon:
                 self._black_box.close()
 
     def step(self, messages: Sequence[Message]) -> None:
-        now, leases = self._clock.now(), self._output.leases
-        if self._host:
-            self._runner.flagged_ids = self._flagged.ids(now) - {leases.latest_id(self._host)}
+        now, host, leases = self._clock.now(), self._host, self._output.leases
+        if host:
+            self._runner.flagged_ids = self._flagged.ids(now) - {leases.latest_id(host)}
         for item in self._intake.read(messages, now):
             if isinstance(item, Batch):
-                leases.note_ids(item)
-                item = item if self._host or self._black_box else item.motion_only()
+                if not host or host in item.sender.names:
+                    leases.note_ids(item)
+                item = item if host or self._black_box else item.motion_only()
             self._backlog.add(item, now)
-        events: list[AnyEvent] = []
-        until = self._clock.now() + _BUSY_S
-        for item, arrived in self._backlog.take():
-            events += self._runner.feed(item, arrived)
-            if self._black_box and isinstance(item, Batch):
-                self._black_box.add(item)
-            if self._clock.now() >= until:
-                break
-        self._send(events + self._runner.tick(self._backlog.caught_up_to(now)), now)
-        self._report(self._feed.subscriber.subscribed, now)
+        events = self._judge()
+        # Most batches of a busy feed bring no event, and need nothing more.
+        if events or not messages or now >= self._next_upkeep:
+            self._next_upkeep = now + _UPKEEP_S
+            self._send(events + self._runner.tick(self._backlog.caught_up_to(now)), now)
+            self._report(self._feed.subscriber.subscribed, now)
 
     def stop(self) -> None:
         health.tell_systemd("STOPPING=1")
@@ -130,6 +137,17 @@ class Daemon:
         self._send(self._runner.stop(), now := self._clock.now())
         self._state.flush(now, _LAST_WRITE_S)
         self._report(False, now)  # a clean disconnect suppresses the will
+
+    def _judge(self) -> list[AnyEvent]:
+        events: list[AnyEvent] = []
+        until = self._clock.now() + _BUSY_S
+        for item, arrived in self._backlog.take():
+            events += self._runner.feed(item, arrived)
+            if self._black_box and isinstance(item, Batch):
+                self._black_box.add(item)
+            if self._clock.now() >= until:
+                break
+        return events
 
     def _send(self, events: list[AnyEvent], now: float) -> None:
         for event in events:

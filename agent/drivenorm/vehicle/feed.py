@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import re
 import socket
 import time
@@ -38,7 +37,6 @@ class Feed:
         self.inbox = Inbox()
         self.subscriber = Subscriber(local_broker(settings), filters, self.inbox)
         self.gpsd = gpsd.Gpsd(settings.gpsd, self.inbox) if settings.gpsd else None
-        self.origin = functools.lru_cache(2**14)(self._origin)
 
     def start(self) -> list[asyncio.Task[None]]:
         """Start the links that connect to something, for the caller to cancel."""
@@ -53,7 +51,7 @@ class Feed:
                 stack.enter_context(listening(str(settings.udp_address), port, self.inbox))
             yield
 
-    def _origin(self, topic: str) -> Origin | None:
+    def origin(self, topic: str) -> Origin | None:
         """None if the topic should name a sender, but that is no name."""
         settings, host = self._settings, self._host
         if topic == gpsd.TOPIC:

@@ -1,13 +1,11 @@
 """Turns what arrives from the links into batches and sign-ons, and keeps count of it."""
 
 import contextlib
+import enum
 import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
-from operator import itemgetter
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -26,26 +24,39 @@ from drivenorm.mqtt.topics import Topics, subject
 from drivenorm.names import MAX_NAME_LENGTH, is_name, normal_name
 from drivenorm.settings import Shard
 
+MOST_TOPICS = 2**14
 LOG_EVERY_S = 10.0
 _UNSYNCHRONISED_S = 180.0  # a trip ends two minutes after its last message
 
 log = structlog.get_logger()
 
 
+class _Other(enum.Enum):
+    """What a topic carries, if not BSMs to decode."""
+
+    SIGN_ON = enum.auto()
+    BAD_SENDER = enum.auto()
+    OTHER_SHARD = enum.auto()
+
+
 class Intake:
+    """It remembers what up to `most_topics` carry, since finding that out takes long."""
+
     def __init__(
         self,
         topics: Topics,
         origin_of: Callable[[str], Origin | None],
         clock: Clock,
         shard: Shard | None = None,
+        most_topics: int = MOST_TOPICS,
     ) -> None:
-        self._holds = functools.lru_cache(2**16)(shard.holds) if shard else None
         self.received = self.skipped = 0
         self.rejected: Counter[str] = Counter()
         self.first_fault = ""
         self.last_bsm_at: float | None = None
         self._driver_prefix, self._origin_of = topics.driver(""), origin_of
+        self._holds = functools.lru_cache(most_topics)(shard.holds) if shard else None
+        self._route_of = functools.lru_cache(most_topics)(self._route)
         self._minutes, self._clock = Minutes(), clock
         self._logged_at = self._unsynchronised_at = -math.inf
 
@@ -53,48 +64,55 @@ class Intake:
         """Whether a time was taken from this box's clock while that was not synchronised."""
         return abs(t - self._unsynchronised_at) <= _UNSYNCHRONISED_S
 
-    def read(self, messages: Sequence[Message], now: float) -> Iterator[Batch | SignOn]:
+    def read(self, messages: Sequence[Message], now: float) -> list[Batch | SignOn]:
         """The BSMs, and the sign-ons between them in their places."""
-        faults, first, prefix = Faults(), 0, self._driver_prefix
-        for place in [i for i, message in enumerate(messages) if message[0].startswith(prefix)]:
-            yield from self._decode(messages[first:place], faults, now)
-            if not self._holds or self._holds(normal_name(subject(messages[place][0]))):
-                yield from _sign_on(messages[place], faults)
-            first = place + 1
-        yield from self._decode(messages[first:], faults, now)
+        items: list[Batch | SignOn] = []
+        faults, bsms, origins = Faults(), list[Message](), list[Origin]()
+        for message in messages:
+            route = self._route_of(message[0])
+            if isinstance(route, Origin):
+                bsms.append(message)
+                origins.append(route)
+            elif route is _Other.SIGN_ON:
+                items += *self._decode(bsms, origins, faults, now), *_sign_on(message, faults)
+                bsms, origins = [], []
+            elif route is _Other.BAD_SENDER:
+                faults.add("bad_sender", message[0])
+        items += self._decode(bsms, origins, faults, now)
         self.received += len(messages)
         self.skipped += faults.skipped
         if faults.counts:
             self._reject(faults, now)
+        return items
 
-    def _decode(self, messages: Sequence[Message], faults: Faults, now: float) -> Iterator[Batch]:
-        """A message with any fault is counted and dropped."""
-        topics, payloads = (list(map(itemgetter(place), messages)) for place in (0, 1))
-        origins: list[Any] = list(map(self._origin_of, topics))
-        if self._holds or None in origins:
-            kept = list(map(self._is_ours, origins))
-            faults.add_all(
-                "bad_sender", [i for i, o in enumerate(origins) if not o], topics.__getitem__
-            )
-            topics, payloads, origins = (
-                list(compress(c, kept)) for c in (topics, payloads, origins)
-            )
-        if not (decoded := formats.decode(payloads, faults, topics.__getitem__)):
-            return
-        if not np.array_equal(decoded.places, np.arange(len(payloads))):
-            origins = [origins[place] for place in decoded.places.tolist()]
-        senders = name_senders(decoded, origins)
+    def _route(self, topic: str) -> Origin | _Other:
+        """Another shard's message is not even decoded, if its topic says whose it is."""
+        route: Origin | _Other
+        if topic.startswith(self._driver_prefix):
+            route, vehicle = _Other.SIGN_ON, normal_name(subject(topic))
+        elif origin := self._origin_of(topic):
+            route, vehicle = origin, origin.sender
+        else:
+            return _Other.BAD_SENDER
+        return _Other.OTHER_SHARD if vehicle and self._holds and not self._holds(vehicle) else route
+
+    def _decode(
+        self, messages: list[Message], origins: list[Origin], faults: Faults, now: float
+    ) -> list[Batch]:
+        """One batch or none. A message with any fault is counted and dropped."""
+        payloads = [message[1] for message in messages]
+        if not (decoded := formats.decode(payloads, faults, lambda place: messages[place][0])):
+            return []
+        places = decoded.places.tolist()
+        senders = name_senders(decoded, [origins[place] for place in places])
         if not np.isnan(decoded.sec_marks).all():
             self._date(decoded, senders)
-        batch = Batch(
-            decoded.values,
-            Categorical.of(senders),
-            Categorical.of(decoded.ids),
-        )
-        sound = screen(batch.values, faults, lambda row: topics[decoded.places[row]])
-        if batch := batch if sound is None else batch[sound]:
-            self.last_bsm_at = now
-            yield batch[list(map(self._holds, batch.sender.tolist()))] if self._holds else batch
+        batch = Batch(decoded.values, Categorical.of(senders), Categorical.of(decoded.ids))
+        sound = screen(batch.values, faults, lambda row: messages[places[row]][0])
+        if not (batch := batch if sound is None else batch[sound]):
+            return []
+        self.last_bsm_at = now
+        return [batch[list(map(self._holds, batch.sender.tolist()))] if self._holds else batch]
 
     def _date(self, decoded: Decoded, senders: Sequence[str]) -> None:
         dated, wall = self._minutes.dated, self._clock.wall()
@@ -103,12 +121,6 @@ class Intake:
         self._minutes.date_by_arrival(decoded, senders, wall)
         if self._minutes.dated > dated and not is_synchronised:
             self._unsynchronised_at = wall
-
-    def _is_ours(self, origin: Origin | None) -> bool:
-        """Another shard's message is not even decoded, if its topic says whose it is."""
-        if not origin or not self._holds:
-            return bool(origin)
-        return not origin.sender or self._holds(origin.sender)
 
     def _reject(self, faults: Faults, now: float) -> None:
         self.rejected += faults.counts

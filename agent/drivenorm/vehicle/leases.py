@@ -63,18 +63,21 @@ class LeaseHolder:
 class FlaggedNeighbours:
     def __init__(self) -> None:
         self._leases = LiveLeases()
+        self._ids = self._leases.ids
         self._unread: deque[bytes] = deque(maxlen=10)
 
     def take(self, payload: bytes) -> None:
-        self._unread.appendleft(payload)
+        self._unread.append(payload)
 
     def ids(self, now: float) -> frozenset[str]:
         """Entries lapse here too, since the service or the link may have died."""
-        newest = next((each for each in map(read_list, self._unread) if each is not None), None)
-        self._unread.clear()
-        if newest is not None:
-            self._leases = LiveLeases()
-            for lease in newest:
-                self._leases.grant(lease, now)
-        self._leases.take_lapsed(now)
-        return self._leases.ids
+        while self._unread:
+            if (newest := read_list(self._unread.pop())) is not None:
+                self._unread.clear()
+                self._leases = LiveLeases()
+                for lease in newest:
+                    self._leases.grant(lease, now)
+                self._ids = self._leases.ids
+        if self._ids and self._leases.take_lapsed(now):
+            self._ids = self._leases.ids
+        return self._ids

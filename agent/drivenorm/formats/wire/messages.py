@@ -38,8 +38,8 @@ def _refuse_oversized(payloads: Sequence[bytes], faults: Faults, where: Where) -
 
 
 DECODERS: Mapping[str, Decoder] = {
-    "msgpack": native.decode,
-    "json": native.decode,
+    "msgpack": native.decode_msgpack,
+    "json": native.decode_json,
     "ode-json": ode.decode,
     "uper": frames.decode,
     "uper-hex": _decode_hex,
@@ -63,7 +63,7 @@ def format_of(payload: bytes) -> str:
     """A key of DECODERS. A payload in no known format goes to a decoder that will reject it."""
     if len(payload) > MAX_PAYLOAD:
         return "oversized"
-    if payload >= b"\x80":
+    if payload >= b"\x80":  # as a msgpack map starts, and no text does
         return "msgpack"
     if payload < b"\x0c" and payload[:1] not in _JSON_SPACE:
         return "uper"
