@@ -7,6 +7,7 @@ import sqlite3
 import psutil
 import pytest
 
+from drivenorm.engine.history import Checkpoint
 from drivenorm.settings import Settings
 from drivenorm.state.database import DATABASE
 from drivenorm.state.live import LiveState
@@ -117,6 +118,28 @@ def test_stopping_with_no_disk_and_no_cloud_says_what_is_lost(rig):
     rig.health(lambda health: health["storage_fault"] and health["outbox"])
     rig.daemon.terminate()
     assert rig.daemon.wait(30) == 1
+
+
+def test_a_last_write_that_is_too_large_still_saves_the_events_at_risk(tmp_path):
+    copy, raised, clear = (Entry("events", each) for each in (bytes(50_000), b"raised", b"cleared"))
+    settings = Settings(state=tmp_path)
+    with contextlib.closing(LiveState(settings)) as state:
+        state._opened.writer.db.execute("PRAGMA max_page_count = 50")  # as on a full disk
+        state.outbox.post(copy)
+        state.outbox.settle(asyncio.run(state.outbox.take(1))[0].place, None)
+        state.outbox.post(raised, opens=FallbackClear("episode", "car", True, *clear))
+        state.history.save_checkpoint("car", Checkpoint(1.0, True, "", bytes(50_000)))
+        state.flush_last()
+        assert (state.fault, state.outbox.at_risk) == ("database or disk is full", 0)
+    assert (tmp_path / "reserve").stat().st_size == 2**20
+    with contextlib.closing(LiveState(settings)) as state:
+        assert [Entry(*row[1:]) for row in asyncio.run(state.outbox.take(10))] == [raised, clear]
+
+
+def test_a_reserve_that_was_made_on_a_nearly_full_disk_is_filled_up(tmp_path):
+    (reserve := tmp_path / "reserve").write_bytes(bytes(100))
+    with contextlib.closing(LiveState(Settings(state=tmp_path))):
+        assert reserve.stat().st_size == 2**20
 
 
 def test_the_cab_and_the_cloud_hear_while_a_commit_hangs(rig):

@@ -9,6 +9,7 @@ import concurrent.futures
 import contextlib
 import functools
 import math
+import os
 import sqlite3
 import time
 import zlib
@@ -80,6 +81,8 @@ class LiveState:
     def close(self) -> None:
         self._disk.shutdown()
         self._opened.closer.close()
+        if self._opened.writer:  # before others take what the last write left of it
+            _fill_reserve(self.folder)
 
     def flush(self, now: float, wait_s: float = 0.0) -> None:
         """Start a write if one is due and none is under way, and wait for it up to `wait_s`."""
@@ -99,7 +102,10 @@ class LiveState:
             self._finish_job(max(deadline - time.monotonic(), 0.0))
 
     def flush_last(self) -> None:
-        """Wait for the disk, however slow. If it is full, free the reserve and try again."""
+        """Wait for the disk, however slow. If it is full, free the reserve and try again.
+
+        If that is too little room, save only the events that would otherwise be lost.
+        """
         self._finish_job(None)
         for _ in range(3):  # it may have to be freed, and opened again, before a write
             self._start_job()
@@ -108,6 +114,11 @@ class LiveState:
                 return
             with contextlib.suppress(OSError):
                 (self.folder / _RESERVE).unlink()
+        if writer := self._opened.writer:
+            changes = self.outbox.changes_at_risk()
+            with contextlib.suppress(DiskError):
+                self._disk.submit(_commit, writer, HistoryChanges(set(), [], {}), changes).result()
+                self.outbox.note_committed(changes)
 
     def _start_job(self) -> None:
         self._hanging_at = time.monotonic() + _HANGING_S
@@ -128,11 +139,7 @@ class LiveState:
 
     def _write(self, writer: State, history: HistoryChanges, outbox: OutboxChanges) -> _Outcome:
         try:
-            with as_disk_error(), writer.db:
-                history.write(writer.history)
-                outbox.write(writer.outbox)
-                if self.fault:  # only a write can show that the fault is over
-                    writer.record_method()
+            _commit(writer, history, outbox, probes=bool(self.fault))
         except DiskError as error:
             return functools.partial(self._note_failure, error)
         return functools.partial(self._note_committed, history, outbox)
@@ -169,6 +176,24 @@ class LiveState:
         self.fault = error.reason
 
 
+def _commit(
+    writer: State, history: HistoryChanges, outbox: OutboxChanges, *, probes: bool = False
+) -> None:
+    with as_disk_error(), writer.db:
+        history.write(writer.history)
+        outbox.write(writer.outbox)
+        if probes:  # only a write can show that a fault is over
+            writer.record_method()
+
+
+def _fill_reserve(folder: Path) -> None:
+    """As far as there is room, and with random bytes, since some file systems compress zeros."""
+    with contextlib.suppress(OSError):
+        (reserve := folder / _RESERVE).touch(mode=0o600)
+        with reserve.open("ab") as file:
+            file.write(os.urandom(max(_RESERVE_BYTES - file.tell(), 0)))
+
+
 def _open(settings: Settings) -> _Opened:
     """If the state cannot be written, as much of it as can be read."""
     folder = settings.state
@@ -186,10 +211,7 @@ def _open(settings: Settings) -> _Opened:
                 raise  # a wrong folder, not a failing disk
             view = stack.enter_context(view_state(folder, settings))
             return _Opened(None, view, stack.pop_all(), error)
-        if not (reserve := folder / _RESERVE).exists():
-            with contextlib.suppress(OSError):
-                reserve.touch(mode=0o600)
-                reserve.write_bytes(bytes(_RESERVE_BYTES))
+        _fill_reserve(folder)
         return _Opened(writer, reader, stack.pop_all())
 
 

@@ -69,7 +69,7 @@ class LiveOutbox:
     @property
     def at_risk(self) -> int:
         """The events that neither the disk nor the broker has."""
-        return sum(row.place > self.sent or row.place in self.refused for row in self._unsaved)
+        return len(self.changes_at_risk().rows)
 
     @property
     def has_unsaved(self) -> bool:
@@ -156,6 +156,15 @@ class LiveOutbox:
         keep_after = min(keep_after, self.sent) // _DELETED_AT_ONCE * _DELETED_AT_ONCE
         unsaved = list(self._unsaved), dict(self._refusals), dict(self._fallbacks)
         return OutboxChanges(*unsaved, self.sent, keep_after)
+
+    def changes_at_risk(self) -> OutboxChanges:
+        """The least that loses no event. With no checkpoint beside it, no flag can resume."""
+        rows = [row for row in self._unsaved if row.place > self.sent or row.place in self.refused]
+        fallbacks = {
+            episode: fallback and fallback._replace(resumable=False)
+            for episode, fallback in self._fallbacks.items()
+        }
+        return OutboxChanges(rows, dict(self._refusals), fallbacks, self.sent, keep_after=0)
 
     def note_committed(self, changes: OutboxChanges) -> None:
         self._saved_sent = changes.sent
