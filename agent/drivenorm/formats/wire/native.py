@@ -1,7 +1,6 @@
 """The native BSM: one msgpack or JSON map to a message."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,15 +11,33 @@ from drivenorm.formats.faults import Faults, Where
 from drivenorm.formats.wire.decoded import Decoded
 
 _Label = str | int | None
-_NUMBERS = [
-    ("t", float),
-    *((name, (bool if name in BOOLEAN_FIELDS else float) | None, None) for name in FIELDS[1:]),
-]
-_Message = msgspec.defstruct("_Message", [*_NUMBERS, ("id", _Label, None)], gc=False)
+_Message = msgspec.defstruct(
+    "_Message",
+    [
+        ("t", float),
+        *((name, (bool if name in BOOLEAN_FIELDS else float) | None, None) for name in FIELDS[1:]),
+        ("id", _Label, None),
+    ],
+    gc=False,
+)
 # In a file, a message also names the sender and the driver, which MQTT carries in topics.
 _Record = msgspec.defstruct(
     "_Record", [("sender", _Label, None), ("driver", _Label, None)], bases=(_Message,), gc=False
 )
+_FROM_MSGPACK, _FROM_JSON = msgspec.msgpack.Decoder(_Message), msgspec.json.Decoder(_Message)
+_RECORD_FROM_JSON = msgspec.json.Decoder(_Record)
+
+
+def decode_msgpack(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
+    return _decode(_FROM_MSGPACK, payloads, faults, where)
+
+
+def decode_json(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
+    return _decode(_FROM_JSON, payloads, faults, where)
+
+
+def decode_records(payloads: Sequence[bytes], faults: Faults, where: Where) -> Decoded:
+    return _decode(_RECORD_FROM_JSON, payloads, faults, where)
 
 
 def _decode(
@@ -46,11 +63,6 @@ def _decode(
     values = np.fromiter(cells, np.float64, len(cells)).reshape(-1, len(FIELDS))
     count, (ids, *names) = len(places), labels
     return Decoded(places, values, ids, np.full(count, np.nan), np.zeros(count, np.int8), *names)
-
-
-decode_msgpack = partial(_decode, msgspec.msgpack.Decoder(_Message))
-decode_json = partial(_decode, msgspec.json.Decoder(_Message))
-decode_records = partial(_decode, msgspec.json.Decoder(_Record))
 
 
 def to_maps(batch: Batch) -> Iterator[dict[str, Any]]:
