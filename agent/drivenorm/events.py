@@ -32,6 +32,10 @@ HINDRANCES = {
     "two_senders": "Two senders share this name, or its position leaps about. "
     "Give each vehicle a name or topic of its own.",
     "no_position": "Conflicts are not watched. Have the unit send its position and heading.",
+    "unplaced_neighbour": "A vehicle in radio range sends no usable position, so conflicts with "
+    "it are not watched. If it is one of yours, have its unit send its position and heading.",
+    "too_many_neighbours": "More vehicles are heard than can be followed, or over 65 share an id, "
+    "so conflicts with some are not watched. Check the feed for faulty or false senders.",
 }
 """Why a vehicle is judged in part or not at all, and what to do."""
 

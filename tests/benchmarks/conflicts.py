@@ -54,9 +54,11 @@ def batch_of(name, seed):
 def warnings(batch):
     """Without the anomaly detector, whose flags would bring a few warnings forward."""
     names, found = batch.sender.names, []
-    watcher = Watcher(len(names), lambda slot: (names[slot], ""))
+    watcher, owners = Watcher(len(names)), {slot: (name, "") for slot, name in enumerate(names)}
     for part in cut(batch, range(ROWS, len(batch), ROWS)):
-        found += watcher.feed(part, part.sender.codes, np.zeros(len(part), bool), set(), 0.0)
+        found += watcher.feed(
+            part, part.sender.codes, owners, np.zeros(len(part), bool), set(), 0.0
+        )
     return [(event.vehicle, event.t) for event in found if event.state == "raised"]
 
 

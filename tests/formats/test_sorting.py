@@ -33,3 +33,15 @@ def test_rows_come_back_whole_and_in_stable_order(by_vehicle, chunks):
     order = [row[0] for row in given_rows]
     expected = sorted(given_rows, key=lambda row: (by_vehicle * order.index(row[0]), row[1]))
     assert [row for batch in columns for row in zip(*batch, strict=True)] == expected
+
+
+def test_columns_that_only_some_batches_have_come_back_in_their_rows():
+    plain, sized = rows([1.0, 3.0, 25.0]), rows([2.0, 24.0], width=2.0)
+    sized = Batch(sized.values, sized.sender, driver=Categorical.repeat("ann", 2))
+    with sorting.SortedRows(by_vehicle=False) as rows_in_order:
+        rows_in_order.extend([plain, sized, plain])
+        (found,) = rows_in_order
+    expected = Batch.concat([plain, sized, plain])
+    expected = expected[np.argsort(expected.t, kind="stable")]
+    np.testing.assert_array_equal(found.values, expected.values)
+    assert found.driver.tolist() == expected.driver.tolist()

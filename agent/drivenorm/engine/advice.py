@@ -21,6 +21,8 @@ _TERMS = {
     "no_values": "no motion in its messages",
     "two_senders": "two senders under one name",
     "no_position": "no position",
+    "unplaced_neighbour": "a neighbour with no position",
+    "too_many_neighbours": "too many neighbours",
 }
 
 

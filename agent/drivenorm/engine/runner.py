@@ -6,7 +6,9 @@ saving, so events do not depend on pace or on how a stream is cut into batches.
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
 import numpy as np
@@ -14,6 +16,7 @@ import numpy as np
 from drivenorm.bsm import Batch
 from drivenorm.clock import EARLIEST
 from drivenorm.engine.anomaly.detector import Detector, SecondsSink
+from drivenorm.engine.conflict.statuses import Statuses, hindered
 from drivenorm.engine.conflict.watcher import Watcher
 from drivenorm.engine.history import History
 from drivenorm.engine.risk.assessor import Assessor
@@ -31,7 +34,13 @@ _IGNORED, _NO_ROOM = -1, -2  # in place of a slot
 _MOST_EVICTIONS, _MOST_SAVED_IN_EPISODES = 200, 20  # in one tick, so that no call takes long
 _MOST_REFRESHED = 500  # statuses, likewise
 _MOST_KEYS = 200_000
-_ROWS_PER_TICK, _ROWS_PER_STATUS = 2048, 8192  # of a recording, with conflicts and without
+_ROWS_PER_STATUS = 8192  # of one vehicle's recording
+# A tick of a merged recording is at least this long, since it costs something for each vehicle.
+_TICK_ROWS, _TICK_MESSAGE_S, _MOST_TICK_ROWS = 2048, 2.0, 2**16
+_TICKS_AHEAD = 16
+
+_Step = Callable[[], list[AnyEvent]]
+"""The detector has judged some input. This watches it for conflicts, and gives all its events."""
 
 
 class Listener:
@@ -71,13 +80,13 @@ class Runner:
         self.flagged_ids: frozenset[str] = frozenset()  # the neighbours on the cloud's list
         self._host, self._history, self._listener = host, history, listener or Listener()
         self._detector = detector = Detector(method, history, capacity, on_seconds, positions)
-        self._watcher = Watcher(capacity, detector.identify, positions) if conflicts else None
+        self._watcher = Watcher(capacity, positions) if conflicts else None
         self._assessor = Assessor(model, capacity, detector.identify) if model else None
         self._schedule = SaveSchedule()
         self._next_tick = -math.inf
         self._topic_keys: dict[str, str] = {}  # the last key from each vehicle's topic
         self._keyed_by_rows: set[str] = set()
-        self._unplaced: set[int] = set()  # the hosts' slots, when statuses were last reported
+        self._statuses = Statuses()
         self._is_recording = False
         self._days_ended: set[int] = set()  # the days of the vehicles that have left memory
         self._prune_at: int | None = None
@@ -116,8 +125,9 @@ class Runner:
     def status(self, vehicle: str, now: float) -> VehicleStatus:
         if vehicle not in self._detector.slots:
             return VehicleStatus(vehicle, Status.NO_DATA)
-        unplaced = self._watcher.unplaced(now) if self._watcher else set()
-        return self._with_position(self._detector.status(vehicle, now), unplaced)
+        hindrances = self._watcher.hindrances(now) if self._watcher else {}
+        slot = self._detector.slots[vehicle]
+        return hindered(self._detector.status(vehicle, now), hindrances.get(slot))
 
     def driver_of(self, vehicle: str) -> str:
         return self._detector.key_of(vehicle)[0] if vehicle in self._detector.slots else ""
@@ -135,13 +145,13 @@ class Runner:
     def feed(self, item: Batch | SignOn, now: float = 0.0) -> list[AnyEvent]:
         if isinstance(item, SignOn):
             return self._saved(self._sign_on_by_topic(item, now))
-        return self._saved(self._judge(item, now))
+        return self._saved(_take(self._judge(item, now)))
 
     def tick(self, now: float) -> list[AnyEvent]:
         """End what has run out in silence, report statuses, and save and evict what is due."""
         events: list[AnyEvent] = []
         if now >= self._next_tick:
-            events = self._saved(self._expire(now))
+            events = self._saved(_take([self._expire(now)]))
             self._next_tick = now + TICK_S
             self._report_statuses(now)
             # A crash is when the power goes, so the evidence is saved as it grows.
@@ -162,7 +172,7 @@ class Runner:
         """
         self._is_recording = True
         if self._watcher:
-            yield from map(self._judge_in_message_time, fill_blank_drivers(batches))
+            yield from self._scan_merged(fill_blank_drivers(batches))
             yield self.finish()
             return
         for parts in each_vehicle(batches):
@@ -174,7 +184,7 @@ class Runner:
         self._is_recording = True
         events: list[AnyEvent] = []
         for first in range(0, len(batch), _ROWS_PER_STATUS):
-            events += self._judge(batch[first : first + _ROWS_PER_STATUS], 0.0)
+            events += _take(self._judge(batch[first : first + _ROWS_PER_STATUS], 0.0))
             self._report_statuses(0.0)
         return events
 
@@ -199,7 +209,7 @@ class Runner:
             [event for name in self.vehicles for event in self._end_conflicts(name)]
         )
 
-    def _judge(self, batch: Batch, now: float) -> list[AnyEvent]:
+    def _judge(self, batch: Batch, now: float) -> list[_Step]:
         senders = batch.sender.compact()
         known = self._detector.slots
         if self._host in known:  # its neighbours need no call each
@@ -210,42 +220,65 @@ class Runner:
         if _NO_ROOM in by_name:
             self.dropped += int(np.count_nonzero(slots == _NO_ROOM))
         if not (batch and (batch.driver or self._keyed_by_rows)):
-            return self._judge_rows(batch, slots, now)
-        events: list[AnyEvent] = []
+            return [self._judge_rows(batch, slots, set(by_name), now)]
+        steps, judged, row = [], 0, 0
         for vehicle, key, rows in split_by_driver(batch):
-            if vehicle in known and (batch.driver or vehicle in self._keyed_by_rows):
-                events += self._sign_on(vehicle, key, now, lapses=False)
-            events += self._judge_rows(rows, slots[: len(rows)], now)
-            slots = slots[len(rows) :]
-        return events
+            is_keyed = vehicle in known and (batch.driver or vehicle in self._keyed_by_rows)
+            if is_keyed and self._detector.key_of(vehicle) != (key, False):
+                steps.append(self._judge_part(batch, slots, slice(judged, row), now))
+                steps.append(_ready(self._sign_on(vehicle, key, now, lapses=False)))
+                judged = row
+            row += len(rows)
+        return [*steps, self._judge_part(batch, slots, slice(judged, row), now)]
 
-    def _judge_rows(self, batch: Batch, slots: Ints, now: float) -> list[AnyEvent]:
+    def _judge_part(self, batch: Batch, slots: Ints, part: slice, now: float) -> _Step:
+        return self._judge_rows(batch[part], slots[part], set(slots[part].tolist()), now)
+
+    def _judge_rows(self, batch: Batch, slots: Ints, distinct: set[int], now: float) -> _Step:
         motion = batch.motion
         events, abnormal = self._detector.feed(slots, motion, now)
         if self._assessor:
             events = _in_order(events, self._assessor.feed(slots, motion))
-        if self._watcher:
-            conflicts = self._watcher.feed(batch, slots, abnormal, self.flagged_ids, now)
-            events = _in_order(events, conflicts)
-        return _clock_checked(events)
+        if not (watcher := self._watcher):
+            return _ready(events)
+        owners = {slot: self._detector.identify(slot) for slot in distinct if slot >= 0}
+        return lambda: _in_order(
+            events, watcher.feed(batch, slots, owners, abnormal, self.flagged_ids, now)
+        )
 
-    def _judge_in_message_time(self, batch: Batch) -> list[AnyEvent]:
-        events: list[AnyEvent] = []
-        for first in range(0, len(batch), _ROWS_PER_TICK):
-            rows = batch[first : first + _ROWS_PER_TICK]
-            now = float(rows.t[-1])
-            events += self._judge(rows, now)
-            if self.dropped:
-                raise UserError("too many vehicles drive at once: raise the setting max_vehicles")
-            events += self._expire(now)
-            self._report_statuses(now)
-            for vehicle in self._detector.idle(now):
-                self._evict(vehicle)
-        return events
+    def _expire(self, now: float) -> _Step:
+        events, watcher = self._detector.expire(now), self._watcher
+        return lambda: _in_order(events, watcher.expire(now) if watcher else [])
 
-    def _expire(self, now: float) -> list[AnyEvent]:
-        conflicts = self._watcher.expire(now) if self._watcher else []
-        return _clock_checked(_in_order(self._detector.expire(now), conflicts))
+    def _scan_merged(self, batches: Iterable[Batch]) -> Iterator[list[AnyEvent]]:
+        """Conflicts need the flags, but flags need no conflicts. So a second thread follows."""
+        waiting: deque[Future[tuple[list[AnyEvent], list[VehicleStatus]]]] = deque()
+
+        def watch(
+            steps: list[_Step], changes: dict[int, VehicleStatus], now: float
+        ) -> tuple[list[AnyEvent], list[VehicleStatus]]:
+            return _take(steps), self._with_hindrances(changes, now)
+
+        def hand_on(most: int) -> Iterator[list[AnyEvent]]:
+            while len(waiting) > most:
+                events, statuses = waiting.popleft().result()
+                self._report(statuses)
+                yield events
+
+        with ThreadPoolExecutor(1, "conflicts") as thread:
+            for rows in _ticks(batches):
+                now = float(rows.t[-1])
+                steps = [*self._judge(rows, now), self._expire(now)]
+                if self.dropped:
+                    raise UserError(
+                        "too many vehicles drive at once: raise the setting max_vehicles"
+                    )
+                changes = self._by_slot(self._detector.status_changes(now))
+                waiting.append(thread.submit(watch, steps, changes, now))
+                for vehicle in self._detector.idle(now):
+                    self._evict(vehicle)
+                yield from hand_on(_TICKS_AHEAD)
+            yield from hand_on(0)
 
     def _end_conflicts(self, vehicle: str) -> list[Conflict]:
         return self._watcher.finish(self._detector.slots[vehicle]) if self._watcher else []
@@ -260,14 +293,14 @@ class Runner:
             self._topic_keys[vehicle] = key
             if len(self._topic_keys) > _MOST_KEYS:
                 del self._topic_keys[next(iter(self._topic_keys))]
-        events = self._sign_on(vehicle, key, now, lapses=True)
+        events = _clock_checked(self._sign_on(vehicle, key, now, lapses=True))
         self._detector.save(vehicle, with_day=False)
         return events
 
     def _sign_on(self, vehicle: str, key: str, now: float, *, lapses: bool) -> list[AnyEvent]:
         events = self._detector.sign_on(vehicle, key, now, lapses)
         self._note_key(vehicle)
-        return _clock_checked(events)
+        return events
 
     def _note_key(self, vehicle: str) -> None:
         """A key holds only while the rows repeat it, unless a live feed has it from the topic."""
@@ -284,28 +317,22 @@ class Runner:
             self._next_tick = -math.inf  # its status has probably changed
         return events
 
-    def _with_position(self, status: VehicleStatus, unplaced: set[int]) -> VehicleStatus:
-        if status.status != Status.NO_DATA and self._detector.slots[status.vehicle] in unplaced:
-            status.reason, status.unwatched = status.reason or "no_position", True
-        return status
+    def _by_slot(self, statuses: Iterable[VehicleStatus]) -> dict[int, VehicleStatus]:
+        return {self._detector.slots[status.vehicle]: status for status in statuses}
 
-    def _status_changes(self, now: float) -> list[VehicleStatus]:
-        changes = {change.vehicle: change for change in self._detector.status_changes(now)}
-        if self._watcher:
-            before, self._unplaced = self._unplaced, self._watcher.unplaced(now)
-            if changed := before ^ self._unplaced:
-                for vehicle in self._detector.reporting():
-                    if self._detector.slots[vehicle] in changed:
-                        changes[vehicle] = self._detector.status(vehicle, now)
-        return [self._with_position(change, self._unplaced) for change in changes.values()]
+    def _with_hindrances(
+        self, statuses: dict[int, VehicleStatus], now: float
+    ) -> list[VehicleStatus]:
+        if not self._watcher:
+            return list(statuses.values())
+        return self._statuses.update(statuses, self._watcher.hindrances(now))
 
     def _report_statuses(self, now: float) -> None:
-        changes = self._status_changes(now)
-        self._report(changes)
-        if not self._is_recording:
-            outdated = self._detector.outdated()[:_MOST_REFRESHED]
-            statuses = (self._detector.status(vehicle, now) for vehicle in outdated)
-            self._report([self._with_position(status, self._unplaced) for status in statuses])
+        changes = self._detector.status_changes(now)
+        self._report(self._with_hindrances(self._by_slot(changes), now))
+        if not self._is_recording and (outdated := self._detector.outdated()[:_MOST_REFRESHED]):
+            statuses = self._by_slot(self._detector.status(vehicle, now) for vehicle in outdated)
+            self._report(self._with_hindrances(statuses, now))
         for change in changes:
             if change.status == Status.NO_DATA:  # the ignition may be about to cut our power
                 self._schedule.save_once(change.vehicle)
@@ -363,6 +390,24 @@ def each_vehicle(batches: Iterable[Batch]) -> Iterator[Iterator[Batch]]:
     """
     for _, own in itertools.groupby(batches, lambda batch: batch.sender.first):
         yield fill_blank_drivers(own)
+
+
+def _ticks(batches: Iterable[Batch]) -> Iterator[Batch]:
+    for batch in batches:
+        first, t = 0, np.ascontiguousarray(batch.t)
+        while first < len(batch):
+            rows = int(t.searchsorted(t[first] + _TICK_MESSAGE_S)) - first
+            end = first + min(max(rows, _TICK_ROWS), _MOST_TICK_ROWS)
+            yield batch[first:end]
+            first = end
+
+
+def _ready(events: list[AnyEvent]) -> _Step:
+    return lambda: events
+
+
+def _take(steps: Iterable[_Step]) -> list[AnyEvent]:
+    return _clock_checked([event for step in steps for event in step()])
 
 
 def _clock_checked(events: list[AnyEvent]) -> list[AnyEvent]:

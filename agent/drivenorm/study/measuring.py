@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from drivenorm.engine.conflict.tracks import CAR_LENGTH
 from drivenorm.engine.risk.features import Scaling
 from drivenorm.engine.risk.measures import MEASURES, MIN_DISTANCE_M, RATE, Signals, measure
 from drivenorm.errors import UserError
@@ -18,7 +19,6 @@ from drivenorm.study.cases import Cases
 from drivenorm.study.frames import despike, smooth
 from drivenorm.study.lanes import Lanes, find_lanes
 from drivenorm.study.neighbours import (
-    DEFAULT_LENGTH_M,
     NO_LEADER,
     Closing,
     closing_rates,
@@ -81,7 +81,7 @@ def _closing(tracks: Tracks, frames: pl.DataFrame, lanes: Lanes | None) -> Closi
             tracks.remarks.append("Without x, y and angle, a leader on the next edge is not seen.")
     elif "length" not in frames:
         tracks.remarks.append(
-            f"The input has no lengths: vehicles are taken as {DEFAULT_LENGTH_M} m long."
+            f"The input has no lengths: vehicles are taken as {CAR_LENGTH} m long."
         )
     if lanes and "lane" not in frames:
         tracks.remarks.append("The input has no lanes: they are taken as 12 ft strips of Local_X.")

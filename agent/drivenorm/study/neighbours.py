@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from drivenorm.engine.conflict.earth import between, dot, locate
+from drivenorm.engine.conflict.tracks import CAR_LENGTH
 from drivenorm.errors import UserError
 from drivenorm.kernels.jit import helper, kernel
+from drivenorm.kernels.maths import wrapped
 from drivenorm.kernels.structs import Floats, Indices, Ints, Mask
 from drivenorm.physics import METRES_PER_DEGREE
 from drivenorm.study.frames import SPIKE_LIMITS, breaks_in
 
-DEFAULT_LENGTH_M = 4.5
 NO_LEADER = -1
 _MIN_GAP_M = 0.5
 _DISCARDED_FRAMES = 20  # on either side of an impossible gap, since its tracking error spreads
@@ -73,8 +74,8 @@ def closing_rates(frames: pl.DataFrame, leaders: Leaders) -> Closing:
 
 def _lengths(frames: pl.DataFrame) -> Floats:
     if "length" not in frames:
-        return np.full(frames.height, DEFAULT_LENGTH_M)
-    return frames["length"].fill_null(DEFAULT_LENGTH_M).to_numpy()
+        return np.full(frames.height, CAR_LENGTH)
+    return frames["length"].fill_null(CAR_LENGTH).to_numpy()
 
 
 def _spikes(frames: pl.DataFrame) -> Mask:
@@ -152,7 +153,7 @@ def _look_ahead(poses: Floats, rows: Indices, leaders: Leaders, has_neighbour: M
         for other in range(first, len(poses)):
             if poses[other, 0] > frame or poses[other, 1] > lat + reach:
                 break
-            if abs((poses[other, 2] - poses[own, 2] + 180) % 360 - 180) > across:
+            if abs(wrapped(poses[other, 2] - poses[own, 2])) > across:
                 continue
             there, its_forward, _ = locate(poses[other, 1], poses[other, 2], poses[other, 3])
             away = between(place, there)

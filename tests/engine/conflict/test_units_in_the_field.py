@@ -7,7 +7,7 @@ import drivenorm
 from drivenorm.bsm import Batch, Categorical
 from drivenorm_sim.driving import Drive, interleave
 from drivenorm_sim.scenarios import OTHER, Scenario, scenarios
-from support.drives import NOON
+from support.drives import NOON, rows
 from support.meetings import conflicts
 
 
@@ -95,3 +95,13 @@ def test_opposite_left_turns_that_clear_raise_nothing(data):
 
 def test_a_crash_between_two_senders_of_one_id_is_warned_of(data):
     assert scanned(data, "crash_same_id.hex").height >= 2
+
+
+def test_a_crowd_that_has_left_is_forgotten_and_those_present_are_not():
+    danger = scenarios()["crossing"].batch(NOON)
+    crowd = rows(np.full(1100, NOON + 4), lat=10 + np.arange(1100) / 100, lon=0.0, heading=0.0)
+    crowd = Batch(crowd.values, Categorical.of([f"far{n}" for n in range(1100)]))
+    later = scenarios()["oncoming"].batch(NOON + 100)
+    first, rest = danger[danger.t < NOON + 4], danger[danger.t >= NOON + 4]
+    found = conflicts(Batch.concat([first, crowd]), Batch.concat([rest, later]))
+    assert found == conflicts(danger, later)

@@ -6,7 +6,8 @@ from typing import Annotated
 from drivenorm.bsm import Bsm
 from drivenorm.engine.conflict.earth import Vector, between, dot, load, moved, store
 from drivenorm.engine.conflict.grid import Grid, bucket_near, file_in_grid, remove_from_grid
-from drivenorm.engine.conflict.threat import Threat, Tuning, assess
+from drivenorm.engine.conflict.placement import Placement, stays_unplaced
+from drivenorm.engine.conflict.threat import Threat, Tuning, assess, is_within_reach
 from drivenorm.engine.conflict.tracks import (
     STALE_S,
     Track,
@@ -20,9 +21,11 @@ from drivenorm.kernels.jit import helper, kernel, rare_helper
 from drivenorm.kernels.structs import Array, Single, Struct
 
 HOLD_S = 3.0
+FORGET_S = 10.0  # of silence, after which a vehicle has left or has changed its id
 MAX_ENCOUNTERS = 8  # of one host at once
 _SAME_VEHICLE_M = 2.5
 _BRAKING, _JUST_HEARD_S = -1.0, 0.11
+_SAID_S = 3.0  # how long a hindrance outlasts the latest message that showed it
 _POINTS, _POINT_S = 40, 0.15
 
 
@@ -57,8 +60,11 @@ class Encounter(Struct):
 
 
 class Host(Struct):
-    t: float
-    heard_at: float  # on the caller's clock
+    t: float  # of its latest message that was followed
+    heard_at: float  # these two are on the caller's clock
+    unplaced_until: float
+    placement: Placement  # its own, since a track lasts only as long as an id
+    is_busy: bool  # false if it has no encounter, which saves looking through them
     encounters: Annotated[Array[Encounter], MAX_ENCOUNTERS]
 
 
@@ -74,43 +80,49 @@ class Scene(Struct):
     grid: Grid
     host_t: float  # of the latest message of any host, and how long after its last that came
     host_step: float
+    unplaced_until: float  # on the caller's clock: some neighbour does not say where it is
+    crowded_until: float  # likewise: some vehicle has no track
     needs_twin: bool  # `watch` stopped at a second vehicle with one name
     count: int
     notes: Annotated[Array[Note], 256]
 
 
-class Row(Struct):
-    """What Python knows about a message."""
-
-    track: int  # the first with its name; these two are negative for none
-    host: int
-    abnormal: bool
-
-
 @kernel
 def watch(
     bsms: Array[Bsm],
-    rows: Array[Row],
+    families: Array[int],
+    host_slots: Array[int],
+    abnormal: Array[bool],
+    first: int,
     now: float,
     tracks: Array[Track],
     hosts: Array[Host],
     scene: Scene,
     tuning: Tuning,
 ) -> int:
-    """Returns how many messages it took before it needed Python."""
-    for i in range(len(bsms)):
-        row = rows[i]
-        if row.track < 0:
+    """Take the messages from `first` on, and return the row at which it needs Python.
+
+    Each message has the first track with its name and a slot as a host, both negative for none.
+    """
+    for row in range(first, len(bsms)):
+        bsm, family, host_slot = bsms[row], families[row], host_slots[row]
+        if family < 0:
+            scene.crowded_until = now + _SAID_S
             continue
-        slot = match(tracks, row.track, bsms[i])
+        slot = match(tracks, family, bsm)
         scene.needs_twin = slot < 0
         if scene.needs_twin or _is_full(scene):
-            return i
+            return row
         track, before = tracks[slot], tracks[slot].t
-        if not follow(track, bsms[i]):
+        is_followed = follow(track, bsm)
+        if stays_unplaced(track.placement, bsm, is_followed, now) and host_slot < 0:
+            scene.unplaced_until = now + _SAID_S
+        if host_slot >= 0 and stays_unplaced(hosts[host_slot].placement, bsm, is_followed, now):
+            hosts[host_slot].unplaced_until = now + _SAID_S
+        if not is_followed:
             continue
-        track.abnormal, track.host, track.family = row.abnormal, row.host, row.track
-        if row.host >= 0:
+        track.abnormal, track.host, track.family = abnormal[row], host_slot, family
+        if host_slot >= 0:
             scene.host_t, track.skew = track.t, 0.0
             scene.host_step = 0.1 if track.fresh else track.t - before
         elif scene.host_t:
@@ -120,10 +132,10 @@ def watch(
             _supersede(slot, tracks, scene.grid)
         if track.ax < _BRAKING:
             _alert_followers(slot, tracks, hosts, scene, tuning)
-        if row.host >= 0:
-            host = hosts[row.host]
+        if host_slot >= 0:
+            host = hosts[host_slot]
             # A clock that is set back must not hold a warning until it has caught up.
-            _expire(host, row.host, track.t if track.t > host.t - STALE_S else math.inf, scene)
+            _expire(host, host_slot, track.t if track.t > host.t - STALE_S else math.inf, scene)
             host.t, host.heard_at = track.t, now
             _look_around(host, slot, tracks, scene, tuning)
     return len(bsms)
@@ -146,6 +158,7 @@ def forget(tracks: Array[Track], scene: Scene, slots: Array[int]) -> None:
     for slot in slots:
         remove_from_grid(scene.grid, tracks, slot)
         tracks[slot].known, tracks[slot].twin, tracks[slot].skew = False, 0, 0.0
+        tracks[slot].placement.t = tracks[slot].placement.unplaced_s = 0.0
 
 
 @helper
@@ -172,22 +185,36 @@ def _are_two_vehicles(tracks: Array[Track], own: int, other: int) -> bool:
 
 @helper
 def _look_around(host: Host, slot: int, tracks: Array[Track], scene: Scene, tuning: Tuning) -> None:
-    own = tracks[slot]
+    own, place = tracks[slot], load(tracks[slot].place)
     for corner in range(8):
-        link = scene.grid.heads[bucket_near(load(own.place), corner)]
+        link = scene.grid.heads[bucket_near(place, corner)]
         while link:
-            other = tracks[link - 1]
-            if abs(age_at(other, own.t)) <= STALE_S and _are_two_vehicles(tracks, slot, link - 1):
-                threat = assess(own, other, tuning)
+            other_slot, other = link - 1, tracks[link - 1]
+            link, age = other.next, age_at(other, own.t)
+            if age > FORGET_S:  # its next message, if any, files it again
+                remove_from_grid(scene.grid, tracks, other_slot)
+            elif (
+                is_within_reach(own, other, tuning)
+                and abs(age) <= STALE_S
+                and _are_two_vehicles(tracks, slot, other_slot)
+            ):
+                threat = assess(own, other, not host.is_busy, tuning)
                 if threat.ttc < math.inf:
-                    _face(host, tracks, slot, link - 1, own.t, threat, scene)
-            link = other.next
+                    _face(host, tracks, slot, other_slot, own.t, threat, scene)
+    if host.is_busy:
+        _follow_encounters(host, slot, tracks)
+
+
+@helper
+def _follow_encounters(host: Host, slot: int, tracks: Array[Track]) -> None:
+    own, host.is_busy = tracks[slot], False
     for encounter in host.encounters:
         if encounter.seen and (encounter.own == slot or tracks[encounter.own].superseded):
             encounter.near_crash |= encounter.raised and own.abnormal
             _add_point(encounter, own, tracks[encounter.other])
             if not encounter.raised and encounter.last < own.t:
                 encounter.seen = 0
+        host.is_busy |= encounter.seen > 0
 
 
 @helper
@@ -200,8 +227,9 @@ def _alert_followers(
     while link and not _is_full(scene):
         own = tracks[link - 1]
         is_current = own.host >= 0 and 0 <= t - own.t <= _JUST_HEARD_S
-        if is_current and _are_two_vehicles(tracks, link - 1, slot):
-            threat = assess(own, leader, tuning)
+        is_near = is_current and is_within_reach(own, leader, tuning)
+        if is_near and _are_two_vehicles(tracks, link - 1, slot):
+            threat = assess(own, leader, not hosts[own.host].is_busy, tuning)
             if threat.patience == 1:
                 _face(hosts[own.host], tracks, link - 1, slot, t, threat, scene)
         link = own.next
@@ -229,7 +257,7 @@ def _face(
     if not threat.patience:
         return
     if not encounter.seen:
-        encounter.count = 0
+        encounter.count, host.is_busy = 0, True
     encounter.seen += encounter.last != own.t or not encounter.seen
     encounter.own, encounter.other, encounter.last = own_slot, other_slot, own.t
     store(encounter.place, place_at(other, own.t))
@@ -273,6 +301,8 @@ def _encounter_with(host: Host, other: Track, slot: int, t: float) -> int:
 
 @helper
 def _expire(host: Host, slot: int, t: float, scene: Scene) -> None:
+    if not host.is_busy:
+        return
     for place in range(MAX_ENCOUNTERS):
         encounter = host.encounters[place]
         if encounter.seen and encounter.last + HOLD_S <= t:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from drivenorm.kernels.jit import helper
 
 MAX_DRAC = 50.0  # m/s², in place of infinity: the braking needed has no bound at contact
+STEP_S = 0.25
 
-_STEP_S = 0.25
 _STRAIGHT = 1e-4
-_OTHER_LANE_M = 2.0
+_OTHER_LANE_M, _LEAST_HALF_WIDTH = 2.0, 0.2
 
 
 class Geometry(enum.IntEnum):
@@ -69,22 +69,47 @@ def time_to_contact(a: Body, b: Body, horizon: float) -> float:
     reach = math.sqrt(a.half_length**2 + a.half_width**2) + math.sqrt(
         b.half_length**2 + b.half_width**2
     )
+    if _keep_apart(a, b, reach + 2 * _LEAST_HALF_WIDTH, horizon + STEP_S):
+        return math.inf
     fastest = a.speed + b.speed + (max(a.ax, 0) + max(b.ax, 0)) * horizon + 1e-9
     t, first, second = 0.0, pose_at(a, 0.0), pose_at(b, 0.0)
     while t < horizon:
         clearance = math.sqrt((second[0] - first[0]) ** 2 + (second[1] - first[1]) ** 2) - reach
-        leaps = clearance > fastest * _STEP_S  # nothing can touch before that is used up
-        end = t + (clearance / fastest if leaps else _STEP_S)
+        leaps = clearance > fastest * STEP_S  # nothing can touch before that is used up
+        end = t + (clearance / fastest if leaps else STEP_S)
         if leaps and end >= horizon:
             break
         next_first, next_second = pose_at(a, end), pose_at(b, end)
         if not leaps:
             share = _sweep(a, b, first, second, next_first, next_second)
             if share <= 1:
-                contact = t + share * _STEP_S
+                contact = t + share * STEP_S
                 return contact if contact <= horizon else math.inf
         t, first, second = end, next_first, next_second
     return math.inf
+
+
+@helper
+def _keep_apart(a: Body, b: Body, metres: float, t: float) -> bool:
+    """A quick proof that their centres stay `metres` apart until `t`. It holds for most pairs.
+
+    Either they do not travel far enough, or their speed along the line that joins them now
+    cannot grow enough.
+    """
+    x, y = b.x - a.x, b.y - a.y
+    distance = math.sqrt(x * x + y * y)
+    if distance - travel(a, t) - travel(b, t) > metres:
+        return True
+    a_speed, a_gain = _approach(a, (x * a.cos + y * a.sin) / distance, t)
+    b_speed, b_gain = _approach(b, -(x * b.cos + y * b.sin) / distance, t)
+    return distance - max((a_speed + b_speed + (a_gain + b_gain) * t / 2) * t, 0.0) > metres
+
+
+@helper
+def _approach(body: Body, cos: float, t: float) -> tuple[float, float]:
+    """Its speed toward a point at `cos` from its heading, and the most that adds in a second."""
+    fastest = body.speed + max(body.ax, 0.0) * t
+    return body.speed * cos, max(body.ax * cos, 0.0) + abs(body.curvature) * fastest**2
 
 
 @helper
@@ -94,7 +119,7 @@ def _sweep(a: Body, b: Body, a0: Pose, b0: Pose, a1: Pose, b1: Pose) -> float:
     dx, dy = b1[0] - a1[0] - x, b1[1] - a1[1] - y
     a_cos, a_sin, b_cos, b_sin = a0[2], a0[3], b0[2], b0[3]
     along, across = abs(a_cos * b_cos + a_sin * b_sin), abs(a_cos * b_sin - a_sin * b_cos)
-    a_width, b_width = max(a.half_width, 0.2), max(b.half_width, 0.2)
+    a_width, b_width = max(a.half_width, _LEAST_HALF_WIDTH), max(b.half_width, _LEAST_HALF_WIDTH)
     enters, leaves = 0.0, 1.0
     for axis_x, axis_y, extent in (
         (a_cos, a_sin, a.half_length + b.half_length * along + b_width * across),
@@ -103,11 +128,11 @@ def _sweep(a: Body, b: Body, a0: Pose, b0: Pose, a1: Pose, b1: Pose) -> float:
         (-b_sin, b_cos, b_width + a.half_length * across + a_width * along),
     ):
         offset, drift = x * axis_x + y * axis_y, dx * axis_x + dy * axis_y
+        if min(offset, offset + drift) > extent or max(offset, offset + drift) < -extent:
+            return math.inf
         if abs(drift) > 1e-9:
             one, other = (-extent - offset) / drift, (extent - offset) / drift
             enters, leaves = max(enters, min(one, other)), min(leaves, max(one, other))
-        elif abs(offset) > extent:
-            return math.inf
     return enters if enters <= leaves else math.inf
 
 

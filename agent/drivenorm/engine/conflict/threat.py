@@ -11,6 +11,7 @@ from typing import NamedTuple
 from drivenorm.engine.conflict.earth import between, dot, load
 from drivenorm.engine.conflict.prediction import (
     MAX_DRAC,
+    STEP_S,
     Body,
     Geometry,
     Pose,
@@ -72,11 +73,29 @@ class Threat(NamedTuple):
 
 
 @helper
-def assess(host: Track, other: Track, tuning: Tuning) -> Threat:
+def is_within_reach(host: Track, other: Track, tuning: Tuning) -> bool:
+    """A quick test that most pairs fail. Only those that pass are worth assessing."""
     offset = between(load(host.place), place_at(other, host.t))
-    reach = (host.speed + other.speed + 3) * _HORIZON_S + host.length + other.length
-    if dot(offset, offset) > reach**2 or max(host.speed, other.speed) < _CREEPING:
-        return _no_threat()
+    squared = dot(offset, offset)
+    speeds, lengths = host.speed + other.speed, host.length + other.length
+    is_far = squared > ((speeds + 3) * _HORIZON_S + lengths) ** 2
+    if is_far | (max(host.speed, other.speed) < _CREEPING):
+        return False
+    if host.reversing != other.reversing or dot(load(host.ahead), load(other.ahead)) <= _ALIGNED:
+        return True
+    # Two that go the same way can only catch up in one lane, or sideswipe soon.
+    far, soon = _HORIZON_S + STEP_S, _SIDESWIPE_S + STEP_S
+    ax, gained = abs(host.ax) + abs(other.ax), abs(other.ax * age_at(other, host.t))
+    catching_up = (abs(host.speed - other.speed) + gained + ax * far / 2) * far
+    sideswiping = (speeds + gained + ax * soon / 2) * soon
+    sizes = lengths + host.width + other.width + tuning.lane
+    return squared <= (max(catching_up, sideswiping) + sizes) ** 2
+
+
+@rare_helper
+def assess(host: Track, other: Track, only_due: bool, tuning: Tuning) -> Threat:
+    """If `only_due`, a threat that deserves no warning may be given as none, which is quicker."""
+    offset = between(load(host.place), place_at(other, host.t))
     ahead, right, its_ahead = load(host.ahead), load(host.right), load(other.ahead)
     pose = dot(offset, ahead), dot(offset, right), dot(its_ahead, ahead), dot(its_ahead, right)
     a = _body(host, (0.0, 0.0, 1.0, 0.0), 0.0, pose[2], pose[3])
@@ -87,9 +106,9 @@ def assess(host: Track, other: Track, tuning: Tuning) -> Threat:
     if host.reversing != other.reversing:
         threat = _at_an_angle(a, b, variance, True, slower, tuning)
     elif b.cos > _ALIGNED and _is_in_lane(a, b, variance, tuning):
-        threat = _one_behind(a, b, _SLOWER_IN_LINE if other.abnormal else 1.0, tuning)
+        threat = _one_behind(a, b, _SLOWER_IN_LINE if other.abnormal else 1.0, only_due, tuning)
     elif b.cos > _ALIGNED:
-        threat = _side_by_side(host, other, a, b, tuning)
+        threat = _side_by_side(host, other, a, b, only_due, tuning)
     elif _is_oncoming(a, b) and not (_is_turning(a) or _is_turning(b)):
         threat = _oncoming(host, other, a, b, slower, tuning)
     else:
@@ -134,17 +153,19 @@ def _is_oncoming(a: Body, b: Body) -> bool:
 
 
 @rare_helper
-def _one_behind(a: Body, b: Body, slower: float, tuning: Tuning) -> Threat:
+def _one_behind(a: Body, b: Body, slower: float, only_due: bool, tuning: Tuning) -> Threat:
     follower, leader = (a, b) if _is_ahead(b) else (b, a)
     along = math.sqrt(max(b.x**2 + b.y**2 - lane_offset(a, b, 1.0) ** 2, 0.0))
     gap = along - a.half_length - b.half_length
+    needed = _braking_behind(follower, leader, gap, tuning.reaction_behind * slower)
+    is_urgent = gap > 0 and needed > _HARD  # with no gap it is the host's echo, or too late
+    if only_due and not is_urgent:
+        return _no_threat()
     ttc = time_to_contact(_in_line(follower, 0.0), _in_line(leader, along), _HORIZON_S)
     if ttc == _NONE:
         return _no_threat()
-    needed = _braking_behind(follower, leader, gap, tuning.reaction_behind * slower)
     is_due = (
-        gap > 0  # else it is the host's own echo, or too late to warn
-        and needed > _HARD
+        is_urgent
         and _speed_at(follower, ttc) - _speed_at(leader, ttc) > _GENTLE_IMPACT
         and (_is_ahead(b) or ttc < _LAST_MOMENT_S * slower)  # a leader can only brace
     )
@@ -191,15 +212,19 @@ def _drifts(track: Track, other: Track, turn: float, distance: float, tuning: Tu
 
 
 @rare_helper
-def _side_by_side(host: Track, other: Track, a: Body, b: Body, tuning: Tuning) -> Threat:
+def _side_by_side(
+    host: Track, other: Track, a: Body, b: Body, only_due: bool, tuning: Tuning
+) -> Threat:
     """A slip road points at the next lane until it straightens, so only a swerve warns early."""
+    is_closing = abs(b.sin) * max(a.speed, b.speed) > _CLOSING_SIDEWAYS
+    if only_due and not is_closing:
+        return _no_threat()
     ttc = time_to_contact(a, b, _SIDESWIPE_S)
     if ttc == _NONE:
         return _no_threat()
     doubt, toward = _doubt(host.error**2 + other.error**2), math.copysign(1.0, b.y)
     swerves = max(host.swerve * toward, -other.swerve * toward) > tuning.swerve
     within = _SIDESWIPE_S if swerves else _LAST_MOMENT_S / 2
-    is_closing = abs(b.sin) * max(a.speed, b.speed) > _CLOSING_SIDEWAYS
     is_sure = time_to_contact(_grown(a, -doubt), _grown(b, -doubt), within) < _NONE
     return Threat(
         2 * (is_sure and is_closing and ttc > 0), ttc, _drac(a, b, ttc), geometry_at(a, b, ttc)
@@ -304,8 +329,10 @@ def _body(track: Track, pose: Pose, age: float, to_cos: float, to_sin: float) ->
     ax = track.ax if speed > 0.1 or track.ax > 1 else 0.0  # at a standstill, mostly bias and slope
     cos, sin = cos - sin * turned, sin + cos * turned
     arc = math.inf
-    if abs(curvature) > _TURNING:  # a turn ends in line with the other's road, or square to it
-        to_go = math.atan2(to_sin * math.copysign(1.0, curvature), to_cos) % math.pi
+    if abs(curvature) > _TURNING and (speed > 0 or ax > 0):
+        # A turn ends in line with the other's road, or square to it.
+        to_go = math.atan2(to_sin * math.copysign(1.0, curvature), to_cos)
+        to_go += math.pi * (to_go < 0)
         if not _IN_LINE < to_go < math.pi - 2 * _IN_LINE:  # the turn begins, or is over
             is_over = track.bend / track.yaw > 0.75 and abs(track.bend) > 8
             to_go = (to_go if to_go < _IN_LINE else 0.0) if is_over else math.pi / 2

@@ -4,8 +4,9 @@ import math
 
 from drivenorm.bsm import Bsm
 from drivenorm.engine.conflict.earth import Triple, Vector, between, dot, load, locate, moved, store
+from drivenorm.engine.conflict.placement import Placement
 from drivenorm.kernels.jit import helper
-from drivenorm.kernels.maths import or_else
+from drivenorm.kernels.maths import or_else, wrapped
 from drivenorm.kernels.structs import Array, Struct
 from drivenorm.physics import METRES_PER_DEGREE
 
@@ -26,48 +27,54 @@ _LEAST_SKEW_S = 0.3  # less may be a link's delay
 
 
 class Track(Struct):
+    """The first fields, down to `width`, are read for every pair, so they are kept together.
+
+    A link is one more than an index, so that 0 is none.
+    """
+
+    next: int  # a link to the next track in its bucket of the grid
+    t: float  # by its own clock
+    skew: float  # of its clock against the host's
+    host: int  # its slot as a host, or negative
+    family: int  # the first track with the same name
     known: bool
     fresh: bool  # its latest message was its first
     superseded: bool  # by a new id or a leap of position, until it is heard again
-    t: float  # by its own clock
-    since: float
-    lat: float  # these three as last sent
-    lon: float
-    nose: float
+    aimless: bool  # it stands, and has never had a heading
+    reversing: bool
+    is_rated: bool  # whether the unit reports `error`, or we guess it
+    abnormal: bool
     place: Vector
     ahead: Vector  # the way it travels, which is backward in reverse
-    right: Vector
-    heading: float  # of `ahead`
-    aimless: bool  # it stands, and has never had a heading
-    anchor_lat: float  # from where a missing heading is measured
-    anchor_lon: float
-    reversing: bool
-    progress: float  # metres lately moved the way that its nose points
     speed: float
     ax: float
+    length: float
+    width: float
+    right: Vector
+    since: float
+    lat: float  # these four as last sent
+    lon: float
+    nose: float
     raw_ax: float
+    heading: float  # of `ahead`
+    anchor_lat: float  # from where a missing heading is measured
+    anchor_lon: float
+    progress: float  # metres lately moved the way that its nose points
     yaw: float  # these three in degrees a second
     bend: float  # the yaw rate that the road seems to ask for
     trend: float  # the same over a longer time
     swerve: float  # degrees by which it has lately turned away from that trend
     error: float  # of its position, in metres
-    is_rated: bool  # whether the unit reports that error, or we guess it
     jitter: float  # the mean square of its position's sideways prediction errors
     elev: float
     grade: float
-    length: float
-    width: float
-    skew: float  # of its clock against the host's
     least_lead: float  # of its time over the host's, in this second and the last
     most_lead: float
     last_least_lead: float
     last_most_lead: float
-    abnormal: bool
-    host: int  # its slot as a host, or negative
-    family: int  # the first track with the same name
-    twin: int  # the next such; these three are one more than an index, so that 0 is none
-    bucket: int
-    next: int
+    placement: Placement
+    twin: int  # a link to the next track with the same name
+    bucket: int  # a link to its bucket of the grid
 
 
 @helper
@@ -113,7 +120,8 @@ def follow(track: Track, bsm: Bsm) -> bool:
     _follow_place(track, bsm, heading, (speed + track.speed) / 2 * step if is_smooth else math.nan)
     track.known, track.fresh, track.superseded = True, not goes_on, False
     track.t, track.lat, track.lon, track.nose = bsm.t, bsm.lat, bsm.lon, bsm.heading
-    track.heading, track.speed, track.raw_ax, track.elev = heading % 360, speed, ax, bsm.elev
+    track.heading = heading if 0 <= heading < 360 else heading % 360  # a remainder is slow
+    track.speed, track.raw_ax, track.elev = speed, ax, bsm.elev
     track.aimless = math.isnan(reported) and (track.aimless or not goes_on)
     track.width = or_else(bsm.width, CAR_WIDTH)
     track.length = track.width if track.aimless else or_else(bsm.length, CAR_LENGTH)
@@ -153,19 +161,20 @@ def place_at(track: Track, t: float) -> Triple:
 @helper
 def _misfit(track: Track, bsm: Bsm) -> float:
     """The metres between a message and where the track would be. Infinite if it is another's."""
-    step, heading = bsm.t - track.t, math.radians(track.heading)
-    north, east = _metres_from(track.lat, track.lon, bsm)
-    along = north * math.cos(heading) + east * math.sin(heading) - track.speed * step
-    across = east * math.cos(heading) - north * math.sin(heading)
+    # The polar parts of `ahead` and `right` give these three without trigonometry.
+    cos_lat = math.sqrt(track.ahead.z**2 + track.right.z**2)
+    cos, sin = track.ahead.z / cos_lat, -track.right.z / cos_lat
+    step, (north, east) = bsm.t - track.t, _metres_from(track.lat, track.lon, cos_lat, bsm)
+    along, across = north * cos + east * sin - track.speed * step, east * cos - north * sin
     if abs(step) < _TOO_SOON_S and (abs(across) > 2 or abs(along) > 3 + track.speed / 3):
         return math.inf
-    turn = abs(or_else(_wrapped(bsm.heading - track.nose), 0.0)) * (track.speed > 2)
-    return or_else(math.hypot(along, across) + turn / 18, 0.0)
+    turn = abs(or_else(wrapped(bsm.heading - track.nose), 0.0)) * (track.speed > 2)
+    return or_else(math.sqrt(along**2 + across**2) + turn / 18, 0.0)
 
 
 @helper
 def _follow_heading(track: Track, bsm: Bsm, reported: float, speed: float, step: float) -> float:
-    turn = _wrapped(reported - track.heading)
+    turn = wrapped(reported - track.heading)
     measured = or_else(bsm.yaw, or_else(turn / step, 0.0) if speed > 2 else 0.0)
     error = or_else(turn - measured * step, 0.0)
     turn = measured * step + error * (_TRUST if abs(error) < _JUMP_DEGREES else 1)
@@ -207,7 +216,7 @@ def _is_reversing(track: Track, bsm: Bsm, goes_on: bool) -> bool:
         track.progress = 0.0
         return False
     if bsm.speed > 0.3:
-        north, east = _metres_from(track.lat, track.lon, bsm)
+        north, east = _metres_from(track.lat, track.lon, _cos(track.lat), bsm)
         nose = math.radians(bsm.heading)
         progress = track.progress + north * math.cos(nose) + east * math.sin(nose)
         track.progress = min(max(progress, -1.5 * _REVERSED_M), _REVERSED_M / 2)
@@ -219,7 +228,7 @@ def _course(track: Track, bsm: Bsm) -> float:
     """The heading by the last few metres travelled, or NaN until there are enough."""
     if not math.isnan(bsm.heading):
         return math.nan
-    north, east = _metres_from(track.anchor_lat, track.anchor_lon, bsm)
+    north, east = _metres_from(track.anchor_lat, track.anchor_lon, _cos(track.anchor_lat), bsm)
     metres = math.hypot(north, east)
     if metres < _COURSE_M:
         return math.nan
@@ -228,12 +237,11 @@ def _course(track: Track, bsm: Bsm) -> float:
 
 
 @helper
-def _metres_from(lat: float, lon: float, bsm: Bsm) -> tuple[float, float]:
+def _metres_from(lat: float, lon: float, cos_lat: float, bsm: Bsm) -> tuple[float, float]:
     """North and east."""
-    east = _wrapped(bsm.lon - lon) * math.cos(math.radians(lat))
-    return (bsm.lat - lat) * METRES_PER_DEGREE, east * METRES_PER_DEGREE
+    return (bsm.lat - lat) * METRES_PER_DEGREE, wrapped(bsm.lon - lon) * cos_lat * METRES_PER_DEGREE
 
 
 @helper
-def _wrapped(degrees: float) -> float:
-    return degrees if abs(degrees) < 180 else (degrees + 180) % 360 - 180
+def _cos(degrees: float) -> float:
+    return math.cos(math.radians(degrees))

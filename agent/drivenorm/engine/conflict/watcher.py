@@ -2,7 +2,9 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Set
+import statistics
+from collections.abc import Mapping, Set
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -10,74 +12,75 @@ import numpy as np
 from drivenorm import __version__, events
 from drivenorm.bsm import Batch, Bsm, Categorical
 from drivenorm.engine.conflict import encounters, threat
-from drivenorm.engine.conflict.encounters import HOLD_S, Host, Row, Scene
+from drivenorm.engine.conflict.encounters import FORGET_S, HOLD_S, Host, Scene
 from drivenorm.engine.conflict.tracks import Track
 from drivenorm.events import SEVERITIES, Conflict, Severity, stable_id
 from drivenorm.kernels.structs import Ints, Mask, Records
 from drivenorm.names import MAX_NAME_LENGTH
 
-MAX_TRACKS = 2**15  # heard within _FORGET_S; further ones are not followed
+MAX_TRACKS = 2**15  # heard within FORGET_S; further ones are not followed
 _FEW_ROWS = 500  # in a longer batch each vehicle has many rows, and is looked up once
 _MOST_TWINS = 64  # vehicles that send under one id
-_FORGET_S, _UNPLACED_S = 10.0, 5.0
-_MOVING = 3.0  # m/s; at this speed even a coarse position changes within _UNPLACED_S
+_FIRST_SWEEP = 1024  # tracks
 _CLOSE_S, _VERY_CLOSE_S = 1.5, 0.75
 _GEOMETRIES = get_args(events.Geometry)
 
-Identify = Callable[[int], tuple[str, str]]
-"""A host's name and driver, from its slot."""
+Owners = Mapping[int, tuple[str, str]]
+"""Hosts' names and drivers, by slot."""
 
 
 class Watcher:
-    def __init__(self, host_capacity: int, identify: Identify, positions: bool = False) -> None:
-        self._identify, self._positions = identify, positions
+    """It calls nothing back, so one thread can drive it while another judges the next rows."""
+
+    def __init__(self, host_capacity: int, positions: bool = False) -> None:
+        self._positions = positions
         self._tracks, self._hosts = Track.sparse(MAX_TRACKS), Host.sparse(host_capacity)
         self._scene = Scene.new()
         # As a record, since numba takes long to find the type of a named tuple at each call.
-        self._tuning = np.array([threat.TUNING], [(name, float) for name in threat.Tuning._fields])[
-            0
-        ]
+        layout = [(name, float) for name in threat.Tuning._fields]
+        self._tuning = np.array([threat.TUNING], layout)[0]
+        self._owners: dict[int, tuple[str, str]] = {}  # as of each host's latest message
         self._reach = 0  # one past the highest host slot ever used
         self._slots: dict[tuple[str, str], int] = {}  # by sender and temporary id
         self._twins: dict[int, list[int]] = {}  # by the slot whose name they share
         self._names: list[str] = []  # by slot
         self._free: list[int] = []
         self._pairs: dict[tuple[int, int], tuple[str, str]] = {}  # as open warnings named them
-        self._sweep_at = 1024
-        self._fixes = np.zeros((host_capacity, 2))  # each host's, when `unplaced` last looked
-        self._fixed_at = np.zeros(host_capacity)  # when it last stood or had a new fix
+        self._sweep_at = _FIRST_SWEEP
         self._load_kernels()
 
     def feed(
-        self, batch: Batch, hosts: Ints, abnormal: Mask, flagged_ids: Set[str], now: float
+        self,
+        batch: Batch,
+        hosts: Ints,
+        owners: Owners,
+        abnormal: Mask,
+        flagged_ids: Set[str],
+        now: float,
     ) -> list[Conflict]:
         """`hosts` has each row's slot as a host, and `abnormal` whether that had a flag open."""
-        if len(self._names) - len(self._free) >= self._sweep_at:
-            self._sweep(float(np.median(batch.t)))
+        if batch and len(self._names) - len(self._free) >= self._sweep_at:
+            # As of the first rows, since a batch can last long. One of them may have a wrong clock.
+            self._sweep(statistics.median_low(batch.t[:15].tolist()))
+        self._owners |= owners
+        self._reach = max(self._reach, max(owners, default=-1) + 1)
         ids = batch.id or Categorical.repeat("", len(batch))
-        rows = Row.zeros(len(batch))
-        rows["track"] = self._tracks_of(batch.sender, ids)
-        rows["host"], rows["abnormal"] = hosts, abnormal
         if flagged_ids:
-            rows["abnormal"] |= (hosts < 0) & np.array(
-                [i in flagged_ids for i in ids.tolist()], bool
-            )
-        self._reach = max(self._reach, int(hosts.max(initial=-1)) + 1)
-        return self._watch(np.ascontiguousarray(batch.values).view(Bsm.dtype)[:, 0], rows, now)
+            is_listed = np.array([name in flagged_ids for name in ids.tolist()], bool)
+            abnormal = abnormal | ((hosts < 0) & is_listed)
+        bsms = np.ascontiguousarray(batch.values).view(Bsm.dtype)[:, 0]
+        return self._watch(bsms, self._families(batch.sender, ids), hosts, abnormal, now)
 
-    def unplaced(self, now: float) -> set[int]:
-        """The hosts that lately sent no position, speed and heading, or whose position is stuck."""
-        tracks, hosts = np.asarray(self._tracks[: len(self._names)]), self._hosts[: self._reach]
-        own = np.flatnonzero(tracks["known"] & (tracks["host"] >= 0))
-        own = own[tracks["t"][own] == hosts["t"][tracks["host"][own]]]
-        slots, fixes = (
-            tracks["host"][own],
-            np.column_stack([tracks["lat"][own], tracks["lon"][own]]),
-        )
-        is_new = (fixes != self._fixes[slots]).any(axis=1) | (tracks["speed"][own] < _MOVING)
-        self._fixes[slots], self._fixed_at[slots[is_new]] = fixes, now
-        is_placed = now - np.minimum(hosts["heard_at"], self._fixed_at[: self._reach]) < _UNPLACED_S
-        return set(range(self._reach)) - set(slots[is_placed[slots]].tolist())
+    def hindrances(self, now: float) -> dict[int, str]:
+        """By slot, why a host's conflicts are watched in part or not at all."""
+        found = {}
+        if now < self._scene.crowded_until:
+            found = dict.fromkeys(self._owners, "too_many_neighbours")
+        elif now < self._scene.unplaced_until:
+            found = dict.fromkeys(self._owners, "unplaced_neighbour")
+        hosts = self._hosts[: self._reach]
+        (unplaced,) = ((now < hosts["unplaced_until"]) | (hosts["t"] == 0)).nonzero()
+        return found | dict.fromkeys(unplaced.tolist(), "no_position")
 
     def expire(self, now: float) -> list[Conflict]:
         return self._expire(0, self._reach, now)
@@ -85,33 +88,37 @@ class Watcher:
     def finish(self, host: int) -> list[Conflict]:
         return self._expire(host, host + 1, math.inf)
 
-    def _tracks_of(self, senders: Categorical, ids: Categorical) -> Ints:
+    def _families(self, senders: Categorical, ids: Categorical) -> Ints:
+        """For each row, the first track with its sender and id."""
         if len(ids.codes) <= _FEW_ROWS:
             return self._look_up(senders, ids)
         pairs = senders.codes.astype(np.int64) * len(ids.names) + ids.codes
-        _, firsts, codes = np.unique(pairs, return_index=True, return_inverse=True)
-        rows = np.sort(firsts)  # so that tracks are made in order of arrival
-        return self._look_up(senders[rows], ids[rows])[np.searchsorted(rows, firsts)[codes]]
+        distinct = np.unique(pairs)
+        sender_codes, id_codes = np.divmod(distinct, len(ids.names))
+        found = self._look_up(replace(senders, codes=sender_codes), replace(ids, codes=id_codes))
+        return found[distinct.searchsorted(pairs)]
 
     def _look_up(self, senders: Categorical, ids: Categorical) -> Ints:
         known, keys = self._slots, zip(senders.tolist(), ids.tolist(), strict=True)
         return np.array([known[k] if k in known else self._admit(k) for k in keys], np.int32)
 
     def _load_kernels(self) -> None:
-        self._watch(np.zeros(0, Bsm.dtype), Row.zeros(0), 0.0)
+        none = np.zeros(0, np.int32)
+        self._watch(np.zeros(0, Bsm.dtype), none, none, np.zeros(0, bool), 0.0)
         self._expire(0, 1, 0.0)
         self._sweep(0.0)
 
-    def _watch(self, bsms: Records, rows: Records, now: float) -> list[Conflict]:
-        found, state = [], (self._tracks, self._hosts, self._scene, self._tuning)
+    def _watch(
+        self, bsms: Records, families: Ints, hosts: Ints, abnormal: Mask, now: float
+    ) -> list[Conflict]:
+        found, row, state = [], 0, (self._tracks, self._hosts, self._scene, self._tuning)
         while True:
-            taken = encounters.watch(bsms, rows, now, *state)
+            row = encounters.watch(bsms, families, hosts, abnormal, row, now, *state)
             found += self._read_notes()
-            if taken == len(rows):
+            if row == len(bsms):
                 return found
-            bsms, rows = bsms[taken:], rows[taken:]
-            if self._scene.needs_twin and not self._add_twin(int(rows["track"][0])):
-                rows["track"][0] = -1
+            if self._scene.needs_twin and not self._add_twin(int(families[row])):
+                families[row] = -1
 
     def _expire(self, first: int, last: int, now: float) -> list[Conflict]:
         found = []
@@ -146,7 +153,7 @@ class Watcher:
     def _sweep(self, t: float) -> None:
         """Free the slots of vehicles that have left, or have changed their id."""
         tracks = self._tracks[: len(self._names)]
-        gone = (abs(tracks["t"] - tracks["skew"] - t) > _FORGET_S).tolist()
+        gone = (abs(tracks["placement"]["t"] - tracks["skew"] - t) > FORGET_S).tolist()
         freed = []
         for key, first in list(self._slots.items()):
             family = [first, *self._twins.get(first, ())]
@@ -156,7 +163,9 @@ class Watcher:
                 self._twins.pop(first, None)
         encounters.forget(self._tracks, self._scene, np.array(freed, np.int64))
         self._free += freed
-        self._sweep_at = min(max(2 * (len(self._names) - len(self._free)), 1024), MAX_TRACKS)
+        self._sweep_at = min(
+            max(2 * (len(self._names) - len(self._free)), _FIRST_SWEEP), MAX_TRACKS
+        )
 
     def _read_notes(self) -> list[Conflict]:
         if not (count := self._scene.count):
@@ -165,7 +174,7 @@ class Watcher:
         return [self._event(*note) for note in np.asarray(self._scene.notes[:count])]
 
     def _event(self, host: int, place: int, encounter: np.void) -> Conflict:
-        vehicle, driver = self._identify(host)
+        vehicle, driver = self._owners[host]
         raised, start = bool(encounter["raised"]), float(encounter["start"])
         if raised:
             self._pairs[host, place] = (
@@ -196,7 +205,7 @@ class Watcher:
             path=None if raised else _path(encounter["points"][: encounter["count"]], start),
         )
         if self._positions:
-            conflict.locate(*encounter[["lat", "lon", "heading"]].tolist())
+            conflict.locate(*(float(encounter[name]) for name in ("lat", "lon", "heading")))
         return conflict
 
 
@@ -212,4 +221,4 @@ def _severity(ttc: float, near_crash: bool) -> Severity:
 
 def _path(points: Records, start: float) -> events.Path:
     columns = points["t"] - start, *(points[name] for name in ("speed", "other_speed", "x", "y"))
-    return events.Path(*(column.astype(float).round(2).tolist() for column in columns))
+    return events.Path(*np.array(columns).round(2).tolist())

@@ -4,19 +4,22 @@ Each row belongs to a bucket, such as one hour of one vehicle. Rows are written 
 an index of each bucket's extents (runs of rows). Then the buckets are read back and sorted in turn.
 """
 
+import bisect
 import contextlib
 import itertools
 import tempfile
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import IO, Any, Self
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from drivenorm.bsm import Batch, Categorical
 from drivenorm.formats.files.source import Source
+from drivenorm.formats.prefetch import map_ahead
 from drivenorm.names import NEIGHBOUR
 
 _IN_MEMORY = 64 * 2**20
@@ -100,9 +103,9 @@ class SortedRows:
     def __init__(self, *, by_vehicle: bool) -> None:
         self._by_vehicle = by_vehicle
         self._bucket_s = 3600 if by_vehicle else 10
-        self._values = _Spool(np.float64)
+        self._values = _Spool(np.float64(np.nan))
         # One for each text column that some batch has. Blank drivers are kept: they sign off.
-        self._codes: defaultdict[str, _Spool] = defaultdict(lambda: _Spool(np.int32))
+        self._codes: defaultdict[str, _Spool] = defaultdict(lambda: _Spool(np.int32(0)))
         self._names: defaultdict[str, dict[str, int]] = defaultdict(lambda: {"": 0})
         self._extents: list[NDArray[Any]] = []
         self._rows = 0
@@ -125,12 +128,16 @@ class SortedRows:
         extents = np.concatenate(self._extents)
         extents = extents[np.argsort(extents["bucket"], kind="stable")]
         names = {label: list(codes) for label, codes in self._names.items()}
-        for group in self._groups(extents):
+
+        def read(group: NDArray[Any]) -> Batch:
+            runs = _in_file_order(group)
             labels = {
-                label: Categorical(spool.read(group)[:, 0], names[label])
+                label: Categorical(spool.read(runs)[:, 0], names[label])
                 for label, spool in self._codes.items()
             }
-            yield _by_time(Batch(self._values.read(group), **labels))
+            return _by_time(Batch(self._values.read(runs), **labels))
+
+        return map_ahead(read, self._groups(extents))
 
     def _append(self, batch: Batch) -> None:
         codes = {label: self._intern(label, column) for label, column in batch.labels().items()}
@@ -169,23 +176,60 @@ def _run_starts(keys: NDArray[np.int64]) -> NDArray[np.intp]:
     return np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1])
 
 
-class _Spool:
-    """Rows of numbers in a temporary file. Rows that were never written read as zeros."""
+def _in_file_order(extents: NDArray[Any]) -> list[tuple[int, int]]:
+    """The first row and the end of each run of extents that follow one another in the file."""
+    firsts = np.sort(extents["first"])
+    ends = np.sort(extents["first"] + extents["count"])
+    is_apart = firsts[1:] != ends[:-1]
+    firsts, ends = firsts[np.append(True, is_apart)], ends[np.append(is_apart, True)]
+    return list(zip(firsts.tolist(), ends.tolist(), strict=True))
 
-    def __init__(self, dtype: type[np.generic]) -> None:
+
+class _Chunk(NamedTuple):
+    """Rows that were written together."""
+
+    first: int
+    end: int
+    columns: int
+    offset: int
+
+
+class _Spool:
+    """Rows of numbers in a temporary file. Whatever was never written reads as `blank`.
+
+    Writing is the slow part, and most sources lack the last few fields. So columns at the end
+    that hold only NaN are left out.
+    """
+
+    def __init__(self, blank: np.number[Any]) -> None:
         self.file: IO[bytes] = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
-        self._row: NDArray[Any] = np.empty(0, dtype)
+        self._blank, self._columns = blank, 0
+        self._chunks: list[_Chunk] = []
+        self._seeking = threading.Lock()
 
     def write(self, first: int, rows: NDArray[Any]) -> None:
-        self._row = rows[0].copy()
-        self.file.seek(first * self._row.nbytes)
-        self.file.write(np.ascontiguousarray(rows).data)
+        self._columns = columns = rows.shape[1]
+        while columns > 1 and np.isnan(rows[:, columns - 1]).all():
+            columns -= 1
+        self._chunks.append(_Chunk(first, first + len(rows), columns, self.file.tell()))
+        self.file.write(np.ascontiguousarray(rows[:, :columns]).data)
 
-    def read(self, extents: NDArray[Any]) -> NDArray[Any]:
-        rows = np.zeros((extents["count"].sum(), len(self._row)), self._row.dtype)
+    def read(self, runs: list[tuple[int, int]]) -> NDArray[Any]:
+        rows = np.full((sum(end - first for first, end in runs), self._columns), self._blank)
         filled = 0
-        for first, count in extents[["first", "count"]].tolist():
-            self.file.seek(first * self._row.nbytes)
-            self.file.readinto(rows[filled : filled + count].data)  # type: ignore[attr-defined]
-            filled += count
+        for first, end in runs:
+            earliest = bisect.bisect(self._chunks, first, key=lambda chunk: chunk.end)
+            latest = bisect.bisect_left(self._chunks, end, key=lambda chunk: chunk.first)
+            for chunk in self._chunks[earliest:latest]:
+                start = max(first, chunk.first)
+                part = self._read_chunk(chunk, start, min(end, chunk.end) - start)
+                rows[filled + start - first :][: len(part), : chunk.columns] = part
+            filled += end - first
         return rows
+
+    def _read_chunk(self, chunk: _Chunk, first: int, count: int) -> NDArray[Any]:
+        row_bytes = chunk.columns * self._blank.itemsize
+        with self._seeking:
+            self.file.seek(chunk.offset + (first - chunk.first) * row_bytes)
+            data = self.file.read(count * row_bytes)
+        return np.frombuffer(data, self._blank.dtype).reshape(count, chunk.columns)

@@ -7,6 +7,7 @@ import numpy as np
 
 from drivenorm.engine.conflict.earth import Triple, Vector, between, dot, load, locate, moved, store
 from drivenorm.kernels.jit import helper, kernel, rare_helper
+from drivenorm.kernels.maths import wrapped
 from drivenorm.kernels.structs import Array, Records, Struct
 
 RATE = 10  # ticks a second
@@ -177,7 +178,7 @@ def _resample(
 
 @helper
 def _interpolate(before: Fix, after: Fix, share: float, on_earth: bool, pose: Pose) -> None:
-    heading = before.heading + share * ((after.heading - before.heading + 180) % 360 - 180)
+    heading = before.heading + share * wrapped(after.heading - before.heading)
     aimless = math.isnan(heading)
     _, ahead, right = _frame(before.north, before.east, 0.0 if aimless else heading, on_earth)
     place = moved(load(before.place), between(load(before.place), load(after.place)), share)
