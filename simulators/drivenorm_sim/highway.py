@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from drivenorm.formats.units import FOOT_M
-from drivenorm.kernels.structs import Floats
-from drivenorm_sim.carriageway import OBSERVED, VEHICLE, Vehicles, drive
+from drivenorm.kernels.structs import Floats, Records
+from drivenorm_sim.carriageway import OBSERVED, Vehicle, drive
 from drivenorm_sim.driving import STEP_S
 
 LANE_FT = 12.0
@@ -30,7 +30,7 @@ def simulate_highway(vehicles: int, seed: int) -> pl.DataFrame:
     return pl.concat(tables).sort("Vehicle_ID", "Frame_ID")
 
 
-def _population(count: int, random: np.random.Generator) -> Vehicles:
+def _population(count: int, random: np.random.Generator) -> Records:
     def about(usual: float | Floats, spread: float) -> Floats:
         return usual * random.lognormal(0, spread, count)
 
@@ -38,7 +38,7 @@ def _population(count: int, random: np.random.Generator) -> Vehicles:
     aggression = random.beta(0.9, 3.5, count) * np.where(truck, 0.5, 1)
     cycles = np.arange(count) / VEHICLES_PER_DEMAND_CYCLE + random.random()
     arrivals_per_s = 0.7 + 0.4 * np.sin(2 * np.pi * cycles)
-    vehicles = np.zeros(count, VEHICLE)
+    vehicles = np.zeros(count, Vehicle.dtype)
     vehicles["arrival_s"] = np.cumsum(random.exponential(1 / arrivals_per_s))
     vehicles["length"] = np.where(
         truck, random.uniform(SHORTEST_TRUCK_M, 18, count), random.uniform(3.9, 5.3, count)
@@ -57,7 +57,7 @@ def _population(count: int, random: np.random.Generator) -> Vehicles:
     return vehicles
 
 
-def _measured(vehicles: Vehicles, ids: np.ndarray, random: np.random.Generator) -> pl.DataFrame:
+def _measured(vehicles: Records, ids: np.ndarray, random: np.random.Generator) -> pl.DataFrame:
     true = dict(zip(OBSERVED, drive(vehicles).T, strict=True))
     count, vehicle, frame = len(vehicles), true["vehicle"].astype(int), true["frame"].astype(int)
 

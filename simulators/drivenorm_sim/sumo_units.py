@@ -65,7 +65,7 @@ class OnBoardUnit:
         east = self._east_error.step() - size.length / 2 * math.sin(math.radians(heading))
         north = self._north_error.step() - size.length / 2 * math.cos(math.radians(heading))
         lat, lon = _moved(lat, lon, east, north)
-        yaw = _wrapped(record.angle - self._angle) / STEP_S
+        yaw = math.remainder(record.angle - self._angle, 360) / STEP_S
         self._angle = record.angle
         fields = size._asdict() | {
             "t": round(t, 3),
@@ -120,8 +120,4 @@ def broadcast(
 
 def _moved(lat: float, lon: float, east: float, north: float) -> tuple[float, float]:
     eastward = east / (METRES_PER_DEGREE * math.cos(math.radians(lat)))
-    return lat + north / METRES_PER_DEGREE, _wrapped(lon + eastward)
-
-
-def _wrapped(degrees: float) -> float:
-    return (degrees + 180) % 360 - 180
+    return lat + north / METRES_PER_DEGREE, math.remainder(lon + eastward, 360)
