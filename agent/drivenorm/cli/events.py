@@ -13,7 +13,9 @@ from drivenorm.errors import UserError
 
 app = typer.Typer(help="Export and erase the events that 'cloud' has stored.", no_args_is_help=True)
 
-Driver = Annotated[str, Option(metavar="KEY", help="Only this driver's.")]
+Driver = Annotated[
+    str, Option(metavar="KEY", callback=options.as_stored, help="Only this driver's.")
+]
 
 
 def export(

@@ -150,6 +150,13 @@ class Recordings(SelectionFlags):
         return Source(self.files, selection, settings.only(Reading))
 
 
+def as_stored(name: str | None) -> str | None:
+    """A callback for a typed name, which may have an accent apart from its letter."""
+    from drivenorm.names import normal_name
+
+    return name and normal_name(name)
+
+
 def confirm(question: str, yes: bool) -> None:
     if sys.stdin.isatty() and not yes:
         typer.confirm(question, abort=True, err=True)

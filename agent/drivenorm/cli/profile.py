@@ -21,15 +21,9 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Show and manage threshold tables.", no_args_is_help=True)
 
 
-def _normal(name: str | None) -> str | None:
-    from drivenorm.names import normal_name
-
-    return name and normal_name(name)
-
-
-Vehicle = Annotated[str, Argument(metavar="ID", callback=_normal)]
+Vehicle = Annotated[str, Argument(metavar="ID", callback=options.as_stored)]
 Driver = Annotated[
-    str | None, Option(metavar="KEY", callback=_normal, help="Only this driver's table.")
+    str | None, Option(metavar="KEY", callback=options.as_stored, help="Only this driver's table.")
 ]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")]
 

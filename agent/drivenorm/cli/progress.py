@@ -75,8 +75,8 @@ def tell_summary(summary: "Summary", needs_history: bool) -> None:
     if unjudged := [name for name, own in summary.judged_s.items() if not own]:
         tell(f"Not judged at all, so not known to be normal: {_some(map(repr, unjudged))}.")
     if faulty := (+summary.fault_s).most_common():
-        spells = _some(f"{name!r} for {count:,} s" for name, count in faulty)
-        tell(f"Sensor faults: {spells}. --seconds FILE shows when.")
+        durations = _some(f"{name!r} for {count:,} s" for name, count in faulty)
+        tell(f"Sensor faults: {durations}. --seconds FILE shows when.")
     for problem, vehicles in sorted(summary.problems.items()):
         tell(f"{problem.cause} in {_some(map(repr, sorted(vehicles)))}: {problem.advice}")
     explained = set().union(*summary.problems.values())

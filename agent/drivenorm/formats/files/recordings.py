@@ -103,6 +103,5 @@ def _decode(records: list[bytes], lines: list[int], faults: Faults, name: str) -
 
 
 def _labels(texts: list[str]) -> Categorical:
-    codes: dict[str, int] = {}
-    column = np.array([codes.setdefault(text, len(codes)) for text in texts], np.int32)
-    return Categorical(column, list(map(normal_name, codes))).unique()
+    column = Categorical.of(texts).unique()
+    return Categorical(column.codes, list(map(normal_name, column.names))).unique()

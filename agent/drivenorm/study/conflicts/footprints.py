@@ -1,4 +1,4 @@
-"""Turns fixes, which come when they will, into each vehicle's pose at every tick of one clock."""
+"""Turns fixes at uneven times into each vehicle's footprint at every tick of one clock."""
 
 import math
 from typing import Annotated
@@ -37,7 +37,9 @@ class Fix(Struct):
     path: int
 
 
-class Pose(Struct):
+class Footprint(Struct):
+    """The rectangle that a vehicle covers at one tick, and how fast it moves."""
+
     centre: Vector
     ahead: Vector
     right: Vector
@@ -48,12 +50,12 @@ class Pose(Struct):
 
 
 class Path(Struct):
-    """A vehicle's poses, from tick `first` to tick `last`."""
+    """A vehicle's footprints, from tick `first` to tick `last`."""
 
     name: int
     first: int
     last: int
-    base: int  # plus a tick, this is the row of its pose
+    base: int  # plus a tick, this is the row of its footprint
     stride: float  # the most metres that it moves in a tick
 
 
@@ -61,8 +63,8 @@ class _Ends(Struct):
     rows: Annotated[Array[int], _PATHS_A_NAME]
 
 
-def trace(fixes: Records, on_earth: bool) -> tuple[Records, Records, Records]:
-    """From fixes in time order: the paths, their poses, and the fixes with their gaps filled."""
+def follow(fixes: Records, on_earth: bool) -> tuple[Records, Records, Records]:
+    """From fixes in time order: the paths, their footprints, and the fixes with gaps filled."""
     fixes = fixes.take(np.argsort(fixes["name"], kind="stable"))
     _link(fixes, on_earth, _Ends.new())
     numbers = fixes["path"]
@@ -75,9 +77,9 @@ def trace(fixes: Records, on_earth: bool) -> tuple[Records, Records, Records]:
     paths["last"] = np.floor(fixes["t"][bounds[1:] - 1] * RATE + _ON_TICK)
     counts = paths["last"] - paths["first"] + 1
     paths["base"] = np.cumsum(counts) - counts - paths["first"]
-    poses = np.zeros(counts.sum(), Pose.dtype)
-    _resample(fixes, bounds, on_earth, paths, poses)
-    return paths[counts > 0], poses, fixes
+    footprints = np.zeros(counts.sum(), Footprint.dtype)
+    _resample(fixes, bounds, on_earth, paths, footprints)
+    return paths[counts > 0], footprints, fixes
 
 
 @rare_helper
@@ -159,7 +161,11 @@ def _fill(fixes: Array[Fix], first: int, last: int, on_earth: bool) -> None:
 
 @kernel
 def _resample(
-    fixes: Array[Fix], bounds: Array[int], on_earth: bool, paths: Array[Path], poses: Array[Pose]
+    fixes: Array[Fix],
+    bounds: Array[int],
+    on_earth: bool,
+    paths: Array[Path],
+    footprints: Array[Footprint],
 ) -> None:
     for number in range(len(paths)):
         path, row, last = paths[number], bounds[number], bounds[number + 1] - 1
@@ -169,24 +175,26 @@ def _resample(
                 row += 1
             before, after = fixes[row], fixes[min(row + 1, last)]
             share = max(tick / RATE - before.t, 0.0) / (after.t - before.t) if row < last else 0.0
-            pose = poses[path.base + tick]
-            _interpolate(before, after, share, on_earth, pose)
+            footprint = footprints[path.base + tick]
+            _interpolate(before, after, share, on_earth, footprint)
             if tick > path.first:
-                stride = distance(poses[path.base + tick - 1].centre, pose.centre)
+                stride = distance(footprints[path.base + tick - 1].centre, footprint.centre)
                 path.stride = max(path.stride, stride)
 
 
 @helper
-def _interpolate(before: Fix, after: Fix, share: float, on_earth: bool, pose: Pose) -> None:
+def _interpolate(
+    before: Fix, after: Fix, share: float, on_earth: bool, footprint: Footprint
+) -> None:
     heading = before.heading + share * wrapped(after.heading - before.heading)
     aimless = math.isnan(heading)
     _, ahead, right = _frame(before.north, before.east, 0.0 if aimless else heading, on_earth)
     place = moved(load(before.place), between(load(before.place), load(after.place)), share)
-    store(pose.centre, moved(place, ahead, -before.lead))
-    store(pose.ahead, ahead)
-    store(pose.right, right)
+    store(footprint.centre, moved(place, ahead, -before.lead))
+    store(footprint.ahead, ahead)
+    store(footprint.right, right)
     start, end = before.speed * (1 - 2 * before.reverse), after.speed * (1 - 2 * after.reverse)
-    pose.speed, pose.elev = start + share * (end - start), before.elev
-    pose.half_length, pose.half_width = before.length / 2, before.width / 2
+    footprint.speed, footprint.elev = start + share * (end - start), before.elev
+    footprint.half_length, footprint.half_width = before.length / 2, before.width / 2
     if aimless and on_earth:  # in a road's own axes, north is along the road
-        pose.half_length, pose.speed = pose.half_width, 0.0
+        footprint.half_length, footprint.speed = footprint.half_width, 0.0

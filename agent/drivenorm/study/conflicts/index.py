@@ -9,7 +9,7 @@ import numpy as np
 from drivenorm.engine.conflict.earth import load
 from drivenorm.kernels.jit import helper, kernel
 from drivenorm.kernels.structs import Array, Records, Struct
-from drivenorm.study.conflicts.poses import RATE, Path, Pose
+from drivenorm.study.conflicts.footprints import RATE, Footprint, Path
 
 _BAND_M = 250.0
 _PAIRS_AT_ONCE = 2**16
@@ -20,8 +20,8 @@ class Box(Struct):
     high: Annotated[Array[float], 3]
 
 
-class Piece(Struct):
-    """One second of a path. Pieces go on after its end, for as long as its trail counts."""
+class Segment(Struct):
+    """One second of a path. Segments go on after its end, for as long as its trail counts."""
 
     path: int
     name: int
@@ -33,9 +33,9 @@ class Piece(Struct):
 
 
 class Entry(Struct):
-    """A piece in one of the bands that it reaches."""
+    """A segment in one of the bands that it reaches."""
 
-    piece: int
+    segment: int
     second: int
     band: int
     begins: bool  # this is the first of its bands
@@ -53,7 +53,7 @@ class Pair(Struct):
 
 
 def near_pairs(
-    paths: Records, poses: Records, seconds: range, horizon: float, lags: int
+    paths: Records, footprints: Records, seconds: range, horizon: float, lags: int
 ) -> Iterator[Records]:
     """Those that may collide within `horizon`, or touch where the other was within `lags` ticks."""
     owners, times = _spread(
@@ -62,15 +62,15 @@ def near_pairs(
     )
     if not len(owners):
         return
-    pieces = np.zeros(len(owners), Piece.dtype)
-    pieces["path"], pieces["name"], pieces["second"] = owners, paths["name"][owners], times
-    _bound(pieces, paths, poses, horizon, lags)
-    sample = poses[:: len(poses) // 64 + 1]
+    segments = np.zeros(len(owners), Segment.dtype)
+    segments["path"], segments["name"], segments["second"] = (owners, paths["name"][owners], times)
+    _bound(segments, paths, footprints, horizon, lags)
+    sample = footprints[:: len(footprints) // 64 + 1]
     level = [(sample["ahead"][axis] ** 2 + sample["right"][axis] ** 2).sum() for axis in "xyz"]
-    entries = _entries(pieces, *np.argsort(level)[1:])  # leave out the axis nearest to vertical
+    entries = _entries(segments, *np.argsort(level)[1:])  # leave out the axis nearest to vertical
     pairs, done = np.zeros(_PAIRS_AT_ONCE + len(entries), Pair.dtype), 0
     while done < len(entries):
-        done, count = _sweep(entries, done, pieces, horizon, pairs)
+        done, count = _sweep(entries, done, segments, horizon, pairs)
         yield pairs[:count]
 
 
@@ -81,12 +81,12 @@ def _spread(first: Records, last: Records) -> tuple[Records, Records]:
     return owners, np.arange(len(owners)) + (first - np.cumsum(counts) + counts)[owners]
 
 
-def _entries(pieces: Records, across: int, along: int) -> Records:
-    low, high = pieces["reach"]["low"], pieces["reach"]["high"]
+def _entries(segments: Records, across: int, along: int) -> Records:
+    low, high = segments["reach"]["low"], segments["reach"]["high"]
     first, last = ((side[:, across] // _BAND_M).astype(np.int64) for side in (low, high))
     owners, bands = _spread(first, last)
     entries = np.zeros(len(owners), Entry.dtype)
-    entries["piece"], entries["second"] = owners, pieces["second"][owners]
+    entries["segment"], entries["second"] = owners, segments["second"][owners]
     entries["band"], entries["begins"] = bands, bands == first[owners]
     entries["low"], entries["high"] = low[owners, along], high[owners, along]
     return entries.take(np.lexsort((entries["low"], bands, entries["second"])))
@@ -100,27 +100,38 @@ def _cover(box: Box, axis: int, middle: float, margin: float) -> None:
 
 @kernel
 def _bound(
-    pieces: Array[Piece], paths: Array[Path], poses: Array[Pose], horizon: float, lags: int
+    segments: Array[Segment],
+    paths: Array[Path],
+    footprints: Array[Footprint],
+    horizon: float,
+    lags: int,
 ) -> None:
-    for piece in pieces:
-        path, start = paths[piece.path], piece.second * RATE
-        for box in (piece.body, piece.velocity, piece.trail, piece.reach):
+    for segment in segments:
+        path, start = paths[segment.path], segment.second * RATE
+        for box in (segment.body, segment.velocity, segment.trail, segment.reach):
             for axis in range(3):
                 box.low[axis], box.high[axis] = math.inf, -math.inf
         for tick in range(max(start - lags, path.first), min(start + RATE, path.last + 1)):
-            pose = poses[path.base + tick]
-            centre, ahead, right = load(pose.centre), load(pose.ahead), load(pose.right)
+            footprint = footprints[path.base + tick]
+            centre, ahead, right = (
+                load(footprint.centre),
+                load(footprint.ahead),
+                load(footprint.right),
+            )
             for axis in range(3):
-                half = abs(ahead[axis]) * pose.half_length + abs(right[axis]) * pose.half_width
-                _cover(piece.trail, axis, centre[axis], half)
+                half = (
+                    abs(ahead[axis]) * footprint.half_length
+                    + abs(right[axis]) * footprint.half_width
+                )
+                _cover(segment.trail, axis, centre[axis], half)
                 if tick >= start:
-                    velocity = ahead[axis] * pose.speed
-                    _cover(piece.body, axis, centre[axis], half)
-                    _cover(piece.velocity, axis, velocity, 0.0)
-                    _cover(piece.reach, axis, centre[axis] + velocity * horizon, half)
+                    velocity = ahead[axis] * footprint.speed
+                    _cover(segment.body, axis, centre[axis], half)
+                    _cover(segment.velocity, axis, velocity, 0.0)
+                    _cover(segment.reach, axis, centre[axis] + velocity * horizon, half)
         for axis in range(3):
-            _cover(piece.reach, axis, piece.trail.low[axis], 0.0)
-            _cover(piece.reach, axis, piece.trail.high[axis], 0.0)
+            _cover(segment.reach, axis, segment.trail.low[axis], 0.0)
+            _cover(segment.reach, axis, segment.trail.high[axis], 0.0)
 
 
 @helper
@@ -132,7 +143,7 @@ def _overlap(a: Box, b: Box) -> bool:
 
 
 @helper
-def _can_reach(a: Piece, b: Piece, horizon: float) -> bool:
+def _can_reach(a: Segment, b: Segment, horizon: float) -> bool:
     """Whether `a` can make up, on every axis, what it is short of `b`."""
     short = False
     for axis in range(3):
@@ -143,7 +154,7 @@ def _can_reach(a: Piece, b: Piece, horizon: float) -> bool:
 
 @kernel
 def _sweep(
-    entries: Array[Entry], start: int, pieces: Array[Piece], horizon: float, pairs: Array[Pair]
+    entries: Array[Entry], start: int, segments: Array[Segment], horizon: float, pairs: Array[Pair]
 ) -> tuple[int, int]:
     """Returns how many entries are done, and how many pairs it wrote."""
     count = 0
@@ -157,7 +168,7 @@ def _sweep(
                 break
             if not (entry.begins or other.begins):  # they were paired in an earlier band
                 continue
-            a, b = pieces[entry.piece], pieces[other.piece]
+            a, b = segments[entry.segment], segments[other.segment]
             if a.name == b.name or not _overlap(a.reach, b.reach):
                 continue
             if a.name > b.name:

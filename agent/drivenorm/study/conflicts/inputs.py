@@ -21,7 +21,7 @@ from drivenorm.formats.trajectories import ngsim, sumo
 from drivenorm.formats.trajectories.reader import Trajectories
 from drivenorm.kernels.structs import Floats, Indices, Mask, Records
 from drivenorm.names import NEIGHBOUR
-from drivenorm.study.conflicts.poses import Fix
+from drivenorm.study.conflicts.footprints import Fix
 from drivenorm.study.tracks import BSM, read_trajectory_files, to_tracks
 
 _CHUNK_ROWS = 2**17

@@ -12,8 +12,8 @@ from drivenorm.engine.conflict.prediction import (
 )
 from drivenorm.kernels.jit import helper, kernel, rare_helper
 from drivenorm.kernels.structs import Array, Struct
+from drivenorm.study.conflicts.footprints import RATE, Footprint, Path
 from drivenorm.study.conflicts.index import Pair
-from drivenorm.study.conflicts.poses import RATE, Path, Pose
 
 _ONE_SWEEP_S = 0.25
 _SIDEWAYS = 0.75  # of their half widths: so far off line, one enters the other's trail by its side
@@ -58,7 +58,7 @@ def clear(meeting: Meeting) -> None:
 def measure(
     pairs: Array[Pair],
     paths: Array[Path],
-    poses: Array[Pose],
+    footprints: Array[Footprint],
     horizon: float,
     lags: int,
     max_height: float,
@@ -74,30 +74,34 @@ def measure(
         for tick in range(pair.second * RATE, (pair.second + 1) * RATE):
             has_a, has_b = a.first <= tick <= a.last, b.first <= tick <= b.last
             if pair.closing and has_a and has_b:
-                one, other = poses[a.base + tick], poses[b.base + tick]
+                one, other = footprints[a.base + tick], footprints[b.base + tick]
                 if not abs(one.elev - other.elev) > max_height:
                     _note_course(meeting, one, other, tick / RATE, horizon)
             if pair.a_on_trail and has_a:
-                _note_trail(meeting, b, a, poses, tick, lags, max_height)
+                _note_trail(meeting, b, a, footprints, tick, lags, max_height)
             if pair.b_on_trail and has_b:
-                _note_trail(meeting, a, b, poses, tick, lags, max_height)
+                _note_trail(meeting, a, b, footprints, tick, lags, max_height)
         count += min(meeting.ttc.value, meeting.pet.value) < math.inf
     return count
 
 
 @helper
-def _body(pose: Pose, frame: Pose, shift: float, speed: float) -> Body:
+def _body(footprint: Footprint, frame: Footprint, shift: float, speed: float) -> Body:
     """Seen from `frame`, `shift` metres further on. In reverse it is turned about."""
-    offset = moved(between(load(frame.centre), load(pose.centre)), load(pose.ahead), shift)
+    offset = moved(
+        between(load(frame.centre), load(footprint.centre)), load(footprint.ahead), shift
+    )
     ahead, right, way = load(frame.ahead), load(frame.right), -1.0 if speed < 0 else 1.0
-    cos, sin = way * dot(load(pose.ahead), ahead), way * dot(load(pose.ahead), right)
+    cos, sin = way * dot(load(footprint.ahead), ahead), way * dot(load(footprint.ahead), right)
     x, y = dot(offset, ahead), dot(offset, right)
-    return Body(x, y, cos, sin, abs(speed), 0.0, 0.0, pose.half_length, pose.half_width, 0.0)
+    return Body(
+        x, y, cos, sin, abs(speed), 0.0, 0.0, footprint.half_length, footprint.half_width, 0.0
+    )
 
 
 @rare_helper
 def _contact(
-    a: Pose, a_shift: float, a_move: float, b: Pose, b_shift: float, b_move: float
+    a: Footprint, a_shift: float, a_move: float, b: Footprint, b_shift: float, b_move: float
 ) -> float:
     """The share of their moves, in metres, after which they touch.
 
@@ -109,18 +113,18 @@ def _contact(
 
 
 @helper
-def _geometry(a: Pose, b: Pose) -> int:
+def _geometry(a: Footprint, b: Footprint) -> int:
     return geometry_at(_body(a, a, 0.0, 0.0), _body(b, a, 0.0, 0.0), 0.0)
 
 
 @helper
-def _midway(a: Pose, a_shift: float, b: Pose, b_shift: float) -> Triple:
+def _midway(a: Footprint, a_shift: float, b: Footprint, b_shift: float) -> Triple:
     one = moved(load(a.centre), load(a.ahead), a_shift)
     return moved(one, between(one, moved(load(b.centre), load(b.ahead), b_shift)), 0.5)
 
 
 @helper
-def _note_course(meeting: Meeting, a: Pose, b: Pose, t: float, horizon: float) -> None:
+def _note_course(meeting: Meeting, a: Footprint, b: Footprint, t: float, horizon: float) -> None:
     ttc = horizon * _contact(a, 0.0, a.speed * horizon, b, 0.0, b.speed * horizon)
     if ttc == math.inf:
         return
@@ -139,10 +143,13 @@ def _note_course(meeting: Meeting, a: Pose, b: Pose, t: float, horizon: float) -
 
 
 @helper
-def _step_back(path: Path, poses: Array[Pose], tick: int) -> float:
+def _step_back(path: Path, footprints: Array[Footprint], tick: int) -> float:
     """The metres ahead at which it was a tick earlier."""
-    pose, before = poses[path.base + tick], poses[path.base + max(tick - 1, path.first)]
-    return dot(between(load(pose.centre), load(before.centre)), load(pose.ahead))
+    footprint, before = (
+        footprints[path.base + tick],
+        footprints[path.base + max(tick - 1, path.first)],
+    )
+    return dot(between(load(footprint.centre), load(before.centre)), load(footprint.ahead))
 
 
 @rare_helper
@@ -150,22 +157,22 @@ def _note_trail(
     meeting: Meeting,
     first: Path,
     second: Path,
-    poses: Array[Pose],
+    footprints: Array[Footprint],
     tick: int,
     lags: int,
     max_height: float,
 ) -> None:
     """Go back along the path of `first`, to when it last touched where `second` is now."""
-    now = poses[second.base + tick]
+    now = footprints[second.base + tick]
     then, earliest = min(tick, first.last), max(tick - lags + 1, first.first)
     while then >= earliest:
-        past = poses[first.base + then]
+        past = footprints[first.base + then]
         seen = _body(past, now, 0.0, 0.0)
         clearance = abs(seen.x) - now.half_length - past.half_length - past.half_width
         if clearance > first.stride:  # it cannot have been here in the ticks that this takes
             then -= max(int(min(clearance / (first.stride + 1e-9), lags)), 1)
             continue
-        back = _step_back(first, poses, then)
+        back = _step_back(first, footprints, then)
         width = now.half_width + past.half_width + (past.half_length + abs(back)) * abs(seen.sin)
         share = _contact(now, 0.0, 0.0, past, 0.0, back) if abs(seen.y) <= width else math.inf
         if share <= 1:
@@ -180,7 +187,7 @@ def _note_trail(
         return  # this may be one vehicle, which has changed its id
 
     # The second arrived some time between the last tick and this one.
-    step = _step_back(second, poses, tick)
+    step = _step_back(second, footprints, tick)
     arrival = _contact(now, step, -step, past, back * (share + _INSIDE), 0.0)
     left, arrived = then - share, tick - 1 + (min(arrival, 1.0) if step else 1.0)
     if meeting.shared == -math.inf:

@@ -9,13 +9,13 @@ import numpy as np
 
 from drivenorm.kernels.structs import Records
 from drivenorm.study.conflicts.encounters import QUIET_S, join
+from drivenorm.study.conflicts.footprints import COURSE_S, MAX_GAP_S, RATE, Fix, follow
 from drivenorm.study.conflicts.index import near_pairs
 from drivenorm.study.conflicts.measures import Meeting, measure
-from drivenorm.study.conflicts.poses import COURSE_S, MAX_GAP_S, RATE, Fix, trace
 
 # Lower thresholds only choose among rows, and change no measure.
 _LEAST_HORIZON_S, _LEAST_TRAIL_S = 10.0, 5.0
-_SETTLED_S = 2 * MAX_GAP_S + COURSE_S  # a pose depends on fixes up to this far from it
+_SETTLED_S = 2 * MAX_GAP_S + COURSE_S  # a footprint depends on fixes up to this far from it
 _NEVER = 2**60
 
 
@@ -38,11 +38,11 @@ def search(chunks: Iterable[Records], on_earth: bool, criteria: Criteria) -> Ite
         assert chunk is not None
         until = _NEVER if following is None else math.floor(following["t"][0] - _SETTLED_S)
         fixes = _joined(fixes, chunk)
-        paths, poses, filled = trace(fixes, on_earth)
+        paths, footprints, filled = follow(fixes, on_earth)
         found = [unfinished]
-        for pairs in near_pairs(paths, poses, range(done, until), horizon, lags):
+        for pairs in near_pairs(paths, footprints, range(done, until), horizon, lags):
             room = np.empty(len(pairs), Meeting.dtype)
-            count = measure(pairs, paths, poses, horizon, lags, criteria.max_height, room)
+            count = measure(pairs, paths, footprints, horizon, lags, criteria.max_height, room)
             found.append(room[:count].copy())
         rows = _encounters(_joined(*found), len(unfinished), criteria.following)
         goes_on = rows["second"] >= until - QUIET_S - lags / RATE - 1
