@@ -20,11 +20,11 @@ from drivenorm.settings import KEPT_DAYS
 
 _ANY_DAY = 2**31
 # An update in place leaves the index's pages alone, which spares the card.
-_SAVE_DAY = """
-    INSERT INTO days VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
-    ON CONFLICT (vehicle, day, driver) DO UPDATE
-    SET (moving_s, excess, coverage, cells) = (?4, ?5, ?6, ?7)
+_UPDATE_DAY = """
+    UPDATE days SET (moving_s, excess, coverage, cells) = (?4, ?5, ?6, ?7)
+    WHERE vehicle = ?1 AND day = ?2 AND driver = ?3
 """
+_ADD_DAY = "REPLACE INTO days VALUES (?, ?, ?, ?, ?, ?, ?)"
 _SAVE_CHECKPOINT = """
     INSERT INTO checkpoints VALUES (?1, ?2, ?3, ?4, ?5)
     ON CONFLICT (vehicle) DO UPDATE SET (t, on_trip, driver, record) = (?2, ?3, ?4, ?5)
@@ -36,11 +36,13 @@ _RECORD_SIZES = """
 
 # Keeps the latest days, and also the latest up to the one being saved. So days that a wrong clock
 # dated in the future or the past cannot push out the real ones.
-_PRUNE = """
-    WITH own AS (SELECT day FROM days WHERE vehicle = :vehicle AND driver = :driver)
-    DELETE FROM days WHERE vehicle = :vehicle AND driver = :driver
-        AND day < (SELECT day FROM own ORDER BY day DESC LIMIT 1 OFFSET :kept - 1)
-        AND day NOT IN (SELECT day FROM own WHERE day <= :day ORDER BY day DESC LIMIT :kept + 1)
+_OWN_DAYS = "FROM days WHERE vehicle = ?1 AND driver = ?3"
+_PRUNE = f"""
+    DELETE {_OWN_DAYS}
+        AND day < (SELECT day {_OWN_DAYS} ORDER BY day DESC LIMIT 1 OFFSET {KEPT_DAYS - 1})
+        AND (day > ?2 OR day < (
+            SELECT day {_OWN_DAYS} AND day <= ?2 ORDER BY day DESC LIMIT 1 OFFSET {KEPT_DAYS}
+        ))
 """
 
 # Time is counted in the fleet's days with data, so that a wrong clock makes nobody look old.
@@ -108,9 +110,10 @@ class StoredHistory:
         ]
 
     def save_day(self, vehicle: str, day: Day) -> None:
-        self._db.execute(_SAVE_DAY, [vehicle, *_row_of(day)])
-        key = {"vehicle": vehicle, "day": day.number, "driver": day.driver}
-        self._db.execute(_PRUNE, key | {"kept": KEPT_DAYS})
+        row = vehicle, *_row_of(day)
+        if not self._db.execute(_UPDATE_DAY, row).rowcount:
+            self._db.execute(_ADD_DAY, row)
+            self._db.execute(_PRUNE, row[:3])
 
     def checkpoint(self, vehicle: str) -> Checkpoint | None:
         query = "SELECT t, on_trip, driver, record FROM checkpoints WHERE vehicle = ?"
@@ -197,7 +200,7 @@ class StoredHistory:
 
     def replace_rows(self, vehicle: str, rows: Iterable[DayRow]) -> None:
         self._db.execute("DELETE FROM days WHERE vehicle = ?", [vehicle])
-        self._db.executemany(_SAVE_DAY, ([vehicle, *row] for row in rows))
+        self._db.executemany(_ADD_DAY, ([vehicle, *row] for row in rows))
 
     def stored_vehicle(self, vehicle: str) -> StoredVehicle:
         return StoredVehicle(self.day_rows(vehicle), self.checkpoint(vehicle))
