@@ -17,7 +17,7 @@ _LULL_S = 0.5  # after a resent event, until the manifest behind it is taken for
 _PATIENCE = 10  # unanswered requests, after which a health report no longer prompts the next
 _TRIES = 6  # answers that bring nothing, before an event is given up
 _STEADY_ROUNDS = 30  # without a loss, before asking for more at once; each loss costs a lull
-_MOST_AT_ONCE = 200
+_MOST_AT_ONCE = 200  # daemons
 
 log = structlog.get_logger()
 
@@ -25,11 +25,11 @@ log = structlog.get_logger()
 @dataclass
 class _Search:
     events_sent: int  # by the daemon's latest health report
-    covers: int | None = None  # that count, when we first asked from the present cursor
+    sent_when_asked: int | None = None  # that count, at the first request from the present cursor
     due_at: float = -math.inf
     unanswered: int = 0
     batch: int = MAX_LISTED  # the events to ask for at once; a short queue drops the rest
-    whole_rounds: int = _STEADY_ROUNDS
+    whole_rounds: int = _STEADY_ROUNDS  # since the last in which some of the batch was lost
     seen: set[Listed] = field(default_factory=set)  # to spare the store, as manifests repeat
     lacking: list[Listed] = field(default_factory=list)
     asked: list[Listed] = field(default_factory=list)
@@ -71,7 +71,7 @@ class GapFinder:
 
     def take_manifest(self, daemon: str, manifest: Manifest, now: float) -> None:
         search, check = self._searches.get(daemon), checks.read(self._db, daemon)
-        if not search or search.covers is None or manifest.after != (check.cursor or ""):
+        if not search or search.sent_when_asked is None or manifest.after != (check.cursor or ""):
             return  # late, or an answer to another store
         asked = search.asked
         if not self._close_round(search):
@@ -88,11 +88,11 @@ class GapFinder:
             log.error("events were sent but never arrive", daemon=daemon, events=lost)
         check = check._replace(cursor=manifest.until, never_arrived=check.never_arrived + lost)
         if not (manifest.more and manifest.until != manifest.after):
-            check = check._replace(events_sent=search.covers)
-            if search.covers == search.events_sent:
+            check = check._replace(events_sent=search.sent_when_asked)
+            if search.sent_when_asked == search.events_sent:
                 del self._searches[daemon]
         checks.write(self._db, daemon, check)
-        search.covers, search.lacking, search.tries = None, [], Counter()
+        search.sent_when_asked, search.lacking, search.tries = None, [], Counter()
 
     def requests(self, now: float) -> Iterator[tuple[str, Request]]:
         due = [item for item in self._searches.items() if item[1].due_at <= now]
@@ -101,11 +101,11 @@ class GapFinder:
                 if not self._close_round(search):
                     search.batch = max(search.batch // 4, 1)
                 search.lacking = self._unseen(search.lacking)
-            if search.covers is None:
-                search.covers = search.events_sent
+            if search.sent_when_asked is None:
+                search.sent_when_asked = search.events_sent
             search.lacking.sort(key=lambda each: search.tries[each.place])
             search.asked = search.lacking[: search.batch]
-            self._awaited.update((each[1:], search) for each in search.asked)
+            self._awaited.update(((each.vehicle, each.event_id), search) for each in search.asked)
             search.due_at = now + min(_ANSWER_S * 1.6**search.unanswered, _LONGEST_WAIT_S)
             search.unanswered = min(search.unanswered + 1, 100)
             cursor = checks.read(self._db, daemon).cursor or ""
@@ -115,7 +115,7 @@ class GapFinder:
         """Fit the batch to what got through, and return how many did."""
         asked, search.asked = search.asked, []
         for each in asked:
-            self._awaited.pop(each[1:], None)
+            self._awaited.pop((each.vehicle, each.event_id), None)
         arrived = len(asked) - len(self._unseen(asked))
         if 0 < arrived < len(asked):
             search.batch, search.whole_rounds = max(arrived * 9 // 10, 1), 0
@@ -126,4 +126,6 @@ class GapFinder:
         return arrived
 
     def _unseen(self, listed: list[Listed]) -> list[Listed]:
-        return [each for each in listed if not checks.has_seen(self._db, *each[1:])]
+        return [
+            each for each in listed if not checks.has_seen(self._db, each.vehicle, each.event_id)
+        ]

@@ -27,7 +27,7 @@ _PRAGMAS = """
     PRAGMA journal_size_limit = 4000000;
 """
 _SMALL_PAGE, _SMALL_PAGES_IN_LOG = 512, 4000
-_REFUSALS = {
+_FAULT_CODES = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
     sqlite3.SQLITE_FULL,
@@ -35,7 +35,7 @@ _REFUSALS = {
     sqlite3.SQLITE_PERM,
     sqlite3.SQLITE_READONLY,
 }
-_ERRNOS = {
+_FAULT_ERRNOS = {
     errno.EACCES,
     errno.EDQUOT,
     errno.EFBIG,
@@ -230,10 +230,10 @@ class DiskError(UserError):
         self.reason = reason
 
 
-def is_refusal(error: Exception) -> bool:
+def is_disk_fault(error: Exception) -> bool:
     """Whether the disk is full, read-only or failing, as opposed to the database being damaged."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return code in _REFUSALS or getattr(error, "errno", None) in _ERRNOS
+    return code in _FAULT_CODES or getattr(error, "errno", None) in _FAULT_ERRNOS
 
 
 @contextlib.contextmanager
@@ -241,6 +241,6 @@ def as_disk_error(subject: object = "the state") -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.Error) as error:
-        if not is_refusal(error):
+        if not is_disk_fault(error):
             raise
         raise DiskError(getattr(error, "strerror", None) or str(error), subject) from error

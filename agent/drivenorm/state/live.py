@@ -33,7 +33,7 @@ from drivenorm.state.database import (
     read_state,
     view_state,
 )
-from drivenorm.state.history import BufferedHistory, HistoryChanges
+from drivenorm.state.live_history import HistoryChanges, LiveHistory
 from drivenorm.state.live_outbox import LiveOutbox, OutboxChanges
 
 _RETRY_S = 5.0
@@ -57,7 +57,7 @@ class _Opened(NamedTuple):
 
 
 class LiveState:
-    """A buffered history and an outbox. What both hold is committed in one transaction."""
+    """A history and an outbox. What both hold is committed in one transaction."""
 
     def __init__(self, settings: Settings) -> None:
         self.fault: str | None = None  # why writes are failing
@@ -68,13 +68,13 @@ class LiveState:
         self._opened = opened = _open(settings)
         if opened.error:
             self._note_fault(opened.error)
-        kept = _KEPT_BY_FLEET if settings.fleet else _KEPT_BY_VEHICLE
+        copies = _KEPT_BY_FLEET if settings.fleet else _KEPT_BY_VEHICLE
         with contextlib.ExitStack() as on_error:
             on_error.callback(self.close)
-            self.history = BufferedHistory(opened.reader.history)
+            self.history = LiveHistory(opened.reader.history)
             stored = (opened.writer or opened.reader).outbox
             self.outbox = LiveOutbox(
-                stored, self._disk, settings.max_outbox, kept, positions=settings.share_position
+                stored, self._disk, settings.max_outbox, copies, positions=settings.share_position
             )
             on_error.pop_all()
 
@@ -107,7 +107,7 @@ class LiveState:
         If that is too little room, save only the events that would otherwise be lost.
         """
         self._finish_job(None)
-        for _ in range(3):  # it may have to be freed, and opened again, before a write
+        for _ in range(3):  # to fail, to open the state with the reserve freed, and to write
             self._start_job()
             self._finish_job(None)
             if not self.fault:

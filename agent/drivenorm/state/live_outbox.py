@@ -39,16 +39,19 @@ class OutboxChanges(NamedTuple):
 
 
 class LiveOutbox:
-    """It reads stored events on `disk`, the thread that writes them, not on the event loop."""
+    """Up to `most` events may wait, and `copies` of sent ones are kept while no store asks.
+
+    It reads stored events on `disk`, the thread that writes them, not on the event loop.
+    """
 
     def __init__(
-        self, stored: StoredOutbox, disk: Executor, most: int, kept: int, *, positions: bool
+        self, stored: StoredOutbox, disk: Executor, most: int, copies: int, *, positions: bool
     ) -> None:
         self.lost = 0  # events for which there was no room
         self.sent = 0  # the place up to which the broker has accepted or refused every event
         self.checked: int | None = None  # the place up to which a store has them, if one has asked
         self.refused: dict[int, str] = {}  # the cause, by place
-        self._disk, self._most, self._kept, self._positions = disk, most, kept, positions
+        self._disk, self._most, self._copies, self._positions = disk, most, copies, positions
         self._last = self._taken = 0
         self._longest_backlog = 0
         self._under_way: OrderedDict[int, None] = OrderedDict()
@@ -150,9 +153,9 @@ class LiveOutbox:
 
     def changes(self) -> OutboxChanges:
         # A backlog is kept whole, since it may be sent before a store has had time to ask.
-        keep_after = self.sent - self._kept - self._longest_backlog
+        keep_after = self.sent - self._copies - self._longest_backlog
         if self.checked is not None:
-            keep_after = max(self.checked - _KEPT_CHECKED, self.sent - self._most - self._kept)
+            keep_after = max(self.checked - _KEPT_CHECKED, self.sent - self._most - self._copies)
         keep_after = min(keep_after, self.sent) // _DELETED_AT_ONCE * _DELETED_AT_ONCE
         unsaved = list(self._unsaved), dict(self._refusals), dict(self._fallbacks)
         return OutboxChanges(*unsaved, self.sent, keep_after)
@@ -175,7 +178,7 @@ class LiveOutbox:
 
     def shed(self) -> None:
         """Drop the oldest copies that a failing or hanging disk has left in memory."""
-        while self._unsaved and self._unsaved[0].place <= self.sent - self._kept:
+        while self._unsaved and self._unsaved[0].place <= self.sent - self._copies:
             if (place := self._unsaved.popleft().place) in self.refused:
                 self._discard(place)
                 self._lose()

@@ -53,7 +53,7 @@ def stored_days(state: State, vehicle: str, driver: str = "") -> list[Day]:
 
 def view_profile(state: State, vehicle: str, driver: str = "") -> ProfileView:
     days, columns = _view(state, vehicle, driver)
-    # NaN is the one value that differs from itself.
+    # None in place of NaN, which is the one value that differs from itself.
     lists = (np.where(c == c, c.astype(object), np.array(None)).tolist() for c in columns.values())
     return ProfileView(vehicle, days, list(map(Threshold, *lists)))
 

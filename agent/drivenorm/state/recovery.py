@@ -10,21 +10,21 @@ import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import structlog
 
 from drivenorm.clock import DAY_S
 from drivenorm.migrations import format_of
 from drivenorm.settings import Method
-from drivenorm.state.database import DATABASE, as_disk_error, has_state, is_refusal, lock
+from drivenorm.state.database import DATABASE, as_disk_error, has_state, is_disk_fault, lock
 from drivenorm.state.history import StoredHistory
-from drivenorm.state.outbox import Entry, FallbackClear, StoredOutbox, Undelivered
+from drivenorm.state.outbox import StoredOutbox
+from drivenorm.state.salvage import salvage_outbox
 from drivenorm.state.schema import FORMAT, upgrade
 
 COPY = "last-good.sqlite"
 _LARGE = 2**26  # bytes: too slow to read at a start
-_SIDE_FILES = ("-wal", "-shm", "-journal", "")
+_FILE_ENDINGS = ("-wal", "-shm", "-journal", "")
 _DAMAGE = (sqlite3.DatabaseError, zlib.error, ValueError, TypeError)
 _BEGIN_UPDATE = """
     PRAGMA main.secure_delete = ON;
@@ -57,13 +57,10 @@ def recover(folder: Path, *, suspected: bool = False) -> bool:
                 return False
             _rebuild(path, copy, restored)
         if path.exists():
-            aside = next(
-                p
-                for n in itertools.count(1)
-                if not (p := folder / f"damaged-{n}" / DATABASE).exists()
-            )
+            names = (folder / f"damaged-{n}" / DATABASE for n in itertools.count(1))
+            aside = next(name for name in names if not name.exists())
             aside.parent.mkdir(mode=0o700, exist_ok=True)
-            for end in _SIDE_FILES:
+            for end in _FILE_ENDINGS:
                 with contextlib.suppress(FileNotFoundError):
                     Path(f"{path}{end}").rename(f"{aside}{end}")
             log.error("the state was damaged: going on from its last good copy", kept=str(aside))
@@ -80,12 +77,12 @@ def refresh_copy(folder: Path, *, for_any_change: bool = False) -> None:
     path, copy = folder / DATABASE, folder / COPY
     # The daemon's own writes will report a failure.
     with _copying, contextlib.suppress(OSError, sqlite3.Error):
-        parts = None if for_any_change else 1
-        if _contents(path)[:parts] == _contents(copy)[:parts] or _is_recent_and_large(copy):
+        summary = _progress if for_any_change else _days
+        if summary(path) == summary(copy) or _is_recent_and_large(copy):
             return
         if shutil.disk_usage(folder).free < 2 * path.stat().st_size:
             return
-        if not (copy.exists() and _update_copy(copy, path)):
+        if not (copy.exists() and _update_copy(copy, path)) and _is_sound(path):
             _replace_copy(copy, path)
 
 
@@ -138,16 +135,23 @@ def drop_copy(folder: Path) -> None:
         _delete((folder / COPY).with_suffix(end))
 
 
-def _contents(path: Path) -> list[object]:
+def _days(path: Path) -> object:
+    return _first_row(path, "SELECT count(*), total(day) FROM days")
+
+
+def _progress(path: Path) -> object:
     """Which days it has, how far each vehicle had come, and what was still to be delivered."""
-    queries = (
-        "SELECT count(*), total(day) FROM days",
-        "SELECT total(t) FROM checkpoints",
-        "SELECT count(*), max(place), (SELECT sent FROM delivery) FROM outbox",
-    )
+    query = """
+        SELECT count(*), max(place), (SELECT sent FROM delivery), (SELECT total(t) FROM checkpoints)
+        FROM outbox
+    """
+    return _days(path), _first_row(path, query)
+
+
+def _first_row(path: Path, query: str) -> object:
     with contextlib.suppress(sqlite3.Error), _connect(path) as db:
-        return [db.execute(query).fetchone() for query in queries]
-    return []
+        return db.execute(query).fetchone()
+    return None
 
 
 def _is_sound(path: Path) -> bool:
@@ -165,7 +169,7 @@ def _suppress_damage() -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
-        if is_refusal(error):
+        if is_disk_fault(error):
             raise
 
 
@@ -183,48 +187,10 @@ def _rebuild(damaged: Path, copy: Path, restored: Path) -> None:
             with _connect(copy) as good:
                 good.backup(db)
         upgrade(db)
-        _salvage_outbox(damaged, StoredOutbox(db))
+        with _connect(damaged) as remains:
+            salvage_outbox(remains, StoredOutbox(db))
         db.commit()
     _put_in_place(draft, restored)
-
-
-def _salvage_outbox(damaged: Path, outbox: StoredOutbox) -> None:
-    """Add what the last good copy lacks. An event that is known to be sent is not sent again."""
-    marks = _salvage(damaged, "SELECT sent FROM delivery", int)
-    sent = marks[0][0] if marks else 0
-    # From both ends, since damage among the old copies would hide the events that wait.
-    rows = {
-        row[0]: row[1:]
-        for end in ("ASC", "DESC")
-        for row in _salvage(damaged, f"SELECT * FROM outbox ORDER BY place {end}", int, str, bytes)
-    }
-    undelivered = {Entry(*event[:2]): event for event in outbox.take_undelivered()}
-    known, copies = set(outbox.copies()), []
-    for place, (topic, payload, *since_format_6) in sorted(rows.items()):
-        refusal, kept = since_format_6 or (None, True)
-        if (entry := Entry(topic, payload)) in known:
-            continue
-        if place <= sent and not refusal:
-            undelivered.pop(entry, None)
-            copies.append(entry)
-        else:
-            undelivered[entry] = Undelivered(topic, payload, bool(kept))
-    outbox.add_copies(copies)
-    for event in undelivered.values():
-        outbox.add(*event)
-    for table in ("fallback_clears", "promises"):  # its name up to format 3
-        for row in _salvage(damaged, f"SELECT * FROM {table}", str, str, int, str, bytes):
-            outbox.add_fallback(FallbackClear(*row)._replace(resumable=False))
-
-
-def _salvage(path: Path, query: str, *types: type) -> list[Any]:
-    """The rows before the damage, if their first columns have these types."""
-    rows = []
-    with contextlib.suppress(*_DAMAGE), _connect(path) as db:
-        for row in db.execute(query):
-            if all(map(isinstance, row, types)):
-                rows.append(row)
-    return rows
 
 
 def _connect(path: Path) -> contextlib.closing[sqlite3.Connection]:
@@ -240,7 +206,7 @@ def _uri_of(path: Path) -> str:
 
 
 def _delete(path: Path) -> None:
-    for end in _SIDE_FILES:
+    for end in _FILE_ENDINGS:
         Path(f"{path}{end}").unlink(missing_ok=True)
 
 

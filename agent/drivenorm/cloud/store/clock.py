@@ -26,11 +26,12 @@ class StoreClock:
         self._db, self._longest_pause_s = db, min(keep_s / 2, _LONGEST_PAUSE_S)
         (latest,) = db.execute(_LATEST).fetchone()
         self._now: float = time.time() if latest is None else latest
-        self._skew, self._read_at = store_time(db, 0.0), time.monotonic()
+        self._skew, self._read_at = _saved_skew(db), time.monotonic()
 
     def now(self) -> float:
         wall, steady = time.time(), time.monotonic()
         now = self._now + steady - self._read_at
+        # Our time is the wall clock's if that fits, or else keeps its last distance from it.
         pauses = (each - now for each in (wall, wall + self._skew))
         now += next((pause for pause in pauses if -1 <= pause <= self._longest_pause_s), 0.0)
         self._now, self._skew, self._read_at = now, now - wall, steady
@@ -43,5 +44,9 @@ class StoreClock:
 
 def store_time(db: sqlite3.Connection, wall: float) -> float:
     """What the store's clock shows when this machine's shows `wall`."""
+    return wall + _saved_skew(db)
+
+
+def _saved_skew(db: sqlite3.Connection) -> float:
     skew = db.execute("SELECT value FROM facts WHERE name = 'skew'").fetchone()
-    return wall + (float(skew[0]) if skew else 0.0)
+    return float(skew[0]) if skew else 0.0

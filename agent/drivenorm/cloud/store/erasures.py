@@ -2,7 +2,8 @@
 
 What the store held has a tombstone. For the rest, an erasure notes a cutoff for each vehicle: the
 moment of the erasure by that vehicle's clock. If the vehicle was out of touch and its clock is not
-known to be right, its times prove nothing, and its whole backlog is taken for erased.
+known to be right, its times prove nothing, and its whole backlog is taken for erased: later driving
+looks just like earlier driving under a clock that leapt ahead.
 """
 
 import sqlite3
@@ -57,7 +58,7 @@ def is_forgotten(db: sqlite3.Connection, vehicle: str) -> bool:
 
 def turn_away(db: sqlite3.Connection, record: StoredEvent, *, is_event: bool = True) -> bool:
     """Whether a record was erased or has expired. If so it gets a tombstone of its own."""
-    own: list[tombstones.Mark] = [("event", record.vehicle, record.event_id)] * is_event
+    own: list[tombstones.Mark] = [("event", record.vehicle, record.event_id)] if is_event else []
     if tombstones.has_any(db, own):
         return True
     whole = tombstones.of_whole(record)
@@ -68,6 +69,7 @@ def turn_away(db: sqlite3.Connection, record: StoredEvent, *, is_event: bool = T
 
 
 def _precedes_erasure(db: sqlite3.Connection, record: StoredEvent) -> bool:
+    """An unsure cutoff follows the backlog, so that it also covers the trip that was under way."""
     keys = tombstones.keys(db, [("vehicle", record.vehicle), ("driver", record.driver or "")])
     query = """
         SELECT id, coalesce(t, at), coalesce(is_sure, 1)
