@@ -24,7 +24,8 @@ HOLD_S = 3.0
 FORGET_S = 10.0  # of silence, after which a vehicle has left or has changed its id
 MAX_ENCOUNTERS = 8  # of one host at once
 _SAME_VEHICLE_M = 2.5
-_BRAKING, _JUST_HEARD_S = -1.0, 0.11
+_SLOWING = -1.0  # m/s²
+_JUST_HEARD_S = 0.11  # a little over the time between two messages
 _SAID_S = 3.0  # how long a hindrance outlasts the latest message that showed it
 _POINTS, _POINT_S = 40, 0.15
 
@@ -130,7 +131,7 @@ def watch(
         file_in_grid(scene.grid, tracks, slot)
         if track.fresh:
             _supersede(slot, tracks, scene.grid)
-        if track.ax < _BRAKING:
+        if track.ax < _SLOWING:
             _alert_followers(slot, tracks, hosts, scene, tuning)
         if host_slot >= 0:
             host = hosts[host_slot]

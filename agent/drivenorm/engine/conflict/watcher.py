@@ -4,7 +4,6 @@ import hashlib
 import math
 import statistics
 from collections.abc import Mapping, Set
-from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from drivenorm import __version__, events
 from drivenorm.bsm import Batch, Bsm, Categorical
 from drivenorm.engine.conflict import encounters, threat
+from drivenorm.engine.conflict.distinct import distinct
 from drivenorm.engine.conflict.encounters import FORGET_S, HOLD_S, Host, Scene
 from drivenorm.engine.conflict.tracks import Track
 from drivenorm.events import SEVERITIES, Conflict, Severity, stable_id
@@ -92,11 +92,8 @@ class Watcher:
         """For each row, the first track with its sender and id."""
         if len(ids.codes) <= _FEW_ROWS:
             return self._look_up(senders, ids)
-        pairs = senders.codes.astype(np.int64) * len(ids.names) + ids.codes
-        distinct = np.unique(pairs)
-        sender_codes, id_codes = np.divmod(distinct, len(ids.names))
-        found = self._look_up(replace(senders, codes=sender_codes), replace(ids, codes=id_codes))
-        return found[distinct.searchsorted(pairs)]
+        firsts, places = distinct(senders, ids)
+        return self._look_up(senders[firsts], ids[firsts]).take(places)
 
     def _look_up(self, senders: Categorical, ids: Categorical) -> Ints:
         known, keys = self._slots, zip(senders.tolist(), ids.tolist(), strict=True)
@@ -104,6 +101,7 @@ class Watcher:
 
     def _load_kernels(self) -> None:
         none = np.zeros(0, np.int32)
+        distinct(Categorical.of([]), Categorical.of([]))
         self._watch(np.zeros(0, Bsm.dtype), none, none, np.zeros(0, bool), 0.0)
         self._expire(0, 1, 0.0)
         self._sweep(0.0)
