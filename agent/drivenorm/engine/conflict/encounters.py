@@ -5,9 +5,23 @@ from typing import Annotated
 
 from drivenorm.bsm import Bsm
 from drivenorm.engine.conflict.earth import Vector, between, dot, load, moved, store
-from drivenorm.engine.conflict.grid import Grid, bucket_near, file_in_grid, remove_from_grid
+from drivenorm.engine.conflict.grid import (
+    Grid,
+    bucket_near,
+    file_in_grid,
+    first_in_bucket,
+    may_reach,
+    remove_from_grid,
+)
 from drivenorm.engine.conflict.placement import Placement, stays_unplaced
-from drivenorm.engine.conflict.threat import Threat, Tuning, assess, is_within_reach
+from drivenorm.engine.conflict.threat import (
+    Threat,
+    Tuning,
+    assess,
+    is_within_reach,
+    no_threat,
+    reach_of,
+)
 from drivenorm.engine.conflict.tracks import (
     STALE_S,
     Track,
@@ -128,7 +142,8 @@ def watch(
             scene.host_step = 0.1 if track.fresh else track.t - before
         elif scene.host_t:
             follow_clock(track, before, scene.host_t, scene.host_step)
-        file_in_grid(scene.grid, tracks, slot)
+        place, reach = load(track.place), reach_of(track)
+        file_in_grid(scene.grid, slot, track.t - track.skew, place, track.speed, reach)
         if track.fresh:
             _supersede(slot, tracks, scene.grid)
         if track.ax < _SLOWING:
@@ -157,7 +172,7 @@ def expire_quiet(hosts: Array[Host], first: int, last: int, now: float, scene: S
 @kernel
 def forget(tracks: Array[Track], scene: Scene, slots: Array[int]) -> None:
     for slot in slots:
-        remove_from_grid(scene.grid, tracks, slot)
+        remove_from_grid(scene.grid, slot)
         tracks[slot].known, tracks[slot].twin, tracks[slot].skew = False, 0, 0.0
         tracks[slot].placement.t = tracks[slot].placement.unplaced_s = 0.0
 
@@ -166,14 +181,14 @@ def forget(tracks: Array[Track], scene: Scene, slots: Array[int]) -> None:
 def _supersede(slot: int, tracks: Array[Track], grid: Grid) -> None:
     """When a vehicle changes its id or its position leaps, retire its old track."""
     new = tracks[slot]
-    t, link = new.t - new.skew, grid.heads[new.bucket - 1]
+    t, link = new.t - new.skew, first_in_bucket(grid, slot)
     while link:
         old = tracks[link - 1]
         apart = between(place_at(old, t), load(new.place))
         is_same = dot(apart, apart) < _SAME_VEHICLE_M**2 or old.family == new.family
         if is_same and link - 1 != slot and 0 < age_at(old, t) <= STALE_S:
             old.superseded, new.grade = True, old.grade
-        link = old.next
+        link = grid.entries[link - 1].next
 
 
 @helper
@@ -186,22 +201,19 @@ def _are_two_vehicles(tracks: Array[Track], own: int, other: int) -> bool:
 
 @helper
 def _look_around(host: Host, slot: int, tracks: Array[Track], scene: Scene, tuning: Tuning) -> None:
-    own, place = tracks[slot], load(tracks[slot].place)
+    own, grid = tracks[slot], scene.grid
+    t, place, reach = own.t, load(own.place), reach_of(own)
     for corner in range(8):
-        link = scene.grid.heads[bucket_near(place, corner)]
+        link = grid.heads[bucket_near(place, corner)]
         while link:
-            other_slot, other = link - 1, tracks[link - 1]
-            link, age = other.next, age_at(other, own.t)
+            other, entry = link - 1, grid.entries[link - 1]
+            link, age = entry.next, t - entry.t
             if age > FORGET_S:  # its next message, if any, files it again
-                remove_from_grid(scene.grid, tracks, other_slot)
-            elif (
-                is_within_reach(own, other, tuning)
-                and abs(age) <= STALE_S
-                and _are_two_vehicles(tracks, slot, other_slot)
-            ):
-                threat = assess(own, other, not host.is_busy, tuning)
+                remove_from_grid(grid, other)
+            elif may_reach(entry, age, place, reach) and abs(age) <= STALE_S:
+                threat = _threat_to(host, tracks, slot, other, tuning)
                 if threat.ttc < math.inf:
-                    _face(host, tracks, slot, other_slot, own.t, threat, scene)
+                    _face(host, tracks, slot, other, t, threat, scene)
     if host.is_busy:
         _follow_encounters(host, slot, tracks)
 
@@ -223,17 +235,27 @@ def _alert_followers(
     slot: int, tracks: Array[Track], hosts: Array[Host], scene: Scene, tuning: Tuning
 ) -> None:
     """When a vehicle brakes, an urgent warning does not wait for the host's next message."""
-    leader = tracks[slot]
-    t, link = leader.t - leader.skew, scene.grid.heads[leader.bucket - 1]
+    grid, leader = scene.grid, scene.grid.entries[slot]
+    link = first_in_bucket(grid, slot)
     while link and not _is_full(scene):
-        own = tracks[link - 1]
-        is_current = own.host >= 0 and 0 <= t - own.t <= _JUST_HEARD_S
-        is_near = is_current and is_within_reach(own, leader, tuning)
-        if is_near and _are_two_vehicles(tracks, link - 1, slot):
-            threat = assess(own, leader, not hosts[own.host].is_busy, tuning)
+        own, entry = link - 1, grid.entries[link - 1]
+        link, age = entry.next, leader.t - entry.t
+        is_near = may_reach(leader, age, load(entry.place), entry.reach)
+        if is_near and 0 <= age <= _JUST_HEARD_S and tracks[own].host >= 0:
+            host = hosts[tracks[own].host]
+            threat = _threat_to(host, tracks, own, slot, tuning)
             if threat.patience == 1:
-                _face(hosts[own.host], tracks, link - 1, slot, t, threat, scene)
-        link = own.next
+                _face(host, tracks, own, slot, leader.t, threat, scene)
+
+
+@helper
+def _threat_to(host: Host, tracks: Array[Track], own: int, other: int, tuning: Tuning) -> Threat:
+    """A threat that deserves no warning matters only to one that is open, as its least `ttc`."""
+    if _are_two_vehicles(tracks, own, other) and is_within_reach(
+        tracks[own], tracks[other], tuning
+    ):
+        return assess(tracks[own], tracks[other], not host.is_busy, tuning)
+    return no_threat()
 
 
 @rare_helper

@@ -25,6 +25,7 @@ from drivenorm.kernels.jit import helper, rare_helper
 from drivenorm.physics import TIGHTEST_TURN_M
 
 _HORIZON_S = 4.5
+_GAINED_SPEED = 1.5  # m/s, on average over the horizon, for a vehicle that speeds up
 _SLOWER_IF_ABNORMAL = 1.45  # the reaction time, for a neighbour that is flagged
 _SLOWER_IN_LINE = 1.15  # less, since a leader is mostly flagged for braking that is foreseen anyway
 _HARD = 5.0  # m/s²: braking that few drivers ever use
@@ -73,22 +74,29 @@ class Threat(NamedTuple):
 
 
 @helper
+def reach_of(track: Track) -> float:
+    """Two vehicles can be a threat to each other only within the sum of these metres."""
+    return (track.speed + _GAINED_SPEED) * _HORIZON_S + track.length
+
+
+@helper
 def is_within_reach(host: Track, other: Track, tuning: Tuning) -> bool:
-    """A quick test that most pairs fail. Only those that pass are worth assessing."""
+    """A quick test of whether a pair is worth assessing."""
     offset = between(load(host.place), place_at(other, host.t))
     squared = dot(offset, offset)
-    speeds, lengths = host.speed + other.speed, host.length + other.length
-    is_far = squared > ((speeds + 3) * _HORIZON_S + lengths) ** 2
-    if is_far | (max(host.speed, other.speed) < _CREEPING):
+    is_far = squared > (reach_of(host) + reach_of(other)) ** 2
+    if is_far or max(host.speed, other.speed) < _CREEPING:
         return False
-    if host.reversing != other.reversing or dot(load(host.ahead), load(other.ahead)) <= _ALIGNED:
+    age = abs(age_at(other, host.t))
+    least_cos = dot(load(host.ahead), load(other.ahead)) - math.radians(abs(other.yaw)) * age
+    if host.reversing != other.reversing or least_cos <= _ALIGNED:
         return True
     # Two that go the same way can only catch up in one lane, or sideswipe soon.
     far, soon = _HORIZON_S + STEP_S, _SIDESWIPE_S + STEP_S
-    ax, gained = abs(host.ax) + abs(other.ax), abs(other.ax * age_at(other, host.t))
+    ax, gained = abs(host.ax) + abs(other.ax), abs(other.ax) * age
     catching_up = (abs(host.speed - other.speed) + gained + ax * far / 2) * far
-    sideswiping = (speeds + gained + ax * soon / 2) * soon
-    sizes = lengths + host.width + other.width + tuning.lane
+    sideswiping = (host.speed + other.speed + gained + ax * soon / 2) * soon
+    sizes = host.length + other.length + host.width + other.width + tuning.lane
     return squared <= (max(catching_up, sideswiping) + sizes) ** 2
 
 
@@ -114,7 +122,7 @@ def assess(host: Track, other: Track, only_due: bool, tuning: Tuning) -> Threat:
     else:
         threat = _at_an_angle(a, b, variance, False, slower, tuning)
     if threat.ttc < _NONE and _on_other_level(host, other, a, b, threat.ttc):
-        return _no_threat()
+        return no_threat()
     return threat
 
 
@@ -160,10 +168,10 @@ def _one_behind(a: Body, b: Body, slower: float, only_due: bool, tuning: Tuning)
     needed = _braking_behind(follower, leader, gap, tuning.reaction_behind * slower)
     is_urgent = gap > 0 and needed > _HARD  # with no gap it is the host's echo, or too late
     if only_due and not is_urgent:
-        return _no_threat()
+        return no_threat()
     ttc = time_to_contact(_in_line(follower, 0.0), _in_line(leader, along), _HORIZON_S)
     if ttc == _NONE:
-        return _no_threat()
+        return no_threat()
     is_due = (
         is_urgent
         and _speed_at(follower, ttc) - _speed_at(leader, ttc) > _GENTLE_IMPACT
@@ -179,7 +187,7 @@ def _oncoming(host: Track, other: Track, a: Body, b: Body, slower: float, tuning
     distance, offset = math.sqrt(b.x**2 + b.y**2), lane_offset(a, b, -1.0)
     ttc = max(distance - a.half_length - b.half_length, 0.0) / (a.speed + b.speed)
     if b.x < 0 or offset > tuning.drift_m or ttc > _HORIZON_S:
-        return _no_threat()
+        return no_threat()
     turn = math.degrees(math.atan2(-b.sin, -b.cos))  # from facing each other
     drifts = _drifts(host, other, -turn, distance, tuning) or _drifts(
         other, host, turn, distance, tuning
@@ -218,10 +226,10 @@ def _side_by_side(
     """A slip road points at the next lane until it straightens, so only a swerve warns early."""
     is_closing = abs(b.sin) * max(a.speed, b.speed) > _CLOSING_SIDEWAYS
     if only_due and not is_closing:
-        return _no_threat()
+        return no_threat()
     ttc = time_to_contact(a, b, _SIDESWIPE_S)
     if ttc == _NONE:
-        return _no_threat()
+        return no_threat()
     doubt, toward = _doubt(host.error**2 + other.error**2), math.copysign(1.0, b.y)
     swerves = max(host.swerve * toward, -other.swerve * toward) > tuning.swerve
     within = _SIDESWIPE_S if swerves else _LAST_MOMENT_S / 2
@@ -242,19 +250,19 @@ def _at_an_angle(
     if is_facing and a.curvature * b.curvature > (_TURNING / 2) ** 2:
         # Both turn the same way, and will steer to pass each other if they can.
         if time_to_contact(_tighter(a), _tighter(b), reaction) == _NONE:
-            return _no_threat()
+            return no_threat()
     elif abs(b.sin) > _IN_LINE and turns_to_face:
         # One turns into the other's road, and will steer into its own lane if it can.
         ttc = time_to_contact(a, b, _HORIZON_S)
         can_steer = _STEERING_S * slower < ttc < _NONE
         if can_steer and geometry_at(a, b, ttc) == Geometry.HEAD_ON.value:
-            return _no_threat()
+            return no_threat()
     elif is_facing and min(a.speed, b.speed) > _MOVING and max(a.speed, b.speed) > _THROUGH_SPEED:
         # A turn across oncoming traffic shows late. A slower car may be about to turn as well.
         a, b, patience = _grown(a, tuning.margin_in_turns), _grown(b, tuning.margin_in_turns), 1
     ttc = time_to_contact(a, b, _HORIZON_S)
     if ttc == _NONE:
-        return _no_threat()
+        return no_threat()
 
     own = _braking_across(a, b, ttc, reaction, doubt)
     its = _braking_across(b, a, ttc, reaction, doubt)
@@ -347,7 +355,7 @@ def _in_line(b: Body, x: float) -> Body:
 
 @helper
 def _grown(b: Body, metres: float) -> Body:
-    length, width = b.half_length + metres, max(b.half_width + metres, 0.1)
+    length, width = max(b.half_length + metres, 0.1), max(b.half_width + metres, 0.1)
     return Body(b.x, b.y, b.cos, b.sin, b.speed, b.ax, b.curvature, length, width, b.arc)
 
 
@@ -376,5 +384,5 @@ def _speed_at(body: Body, t: float) -> float:
 
 
 @helper
-def _no_threat() -> Threat:
+def no_threat() -> Threat:
     return Threat(0, _NONE, 0.0, 0)

@@ -27,12 +27,6 @@ _LEAST_SKEW_S = 0.3  # less may be a link's delay
 
 
 class Track(Struct):
-    """The first fields, down to `width`, are read for every pair, so they are kept together.
-
-    A link is one more than an index, so that 0 is none.
-    """
-
-    next: int  # a link to the next track in its bucket of the grid
     t: float  # by its own clock
     skew: float  # of its clock against the host's
     host: int  # its slot as a host, or negative
@@ -73,8 +67,7 @@ class Track(Struct):
     last_least_lead: float
     last_most_lead: float
     placement: Placement
-    twin: int  # a link to the next track with the same name
-    bucket: int  # a link to its bucket of the grid
+    twin: int  # one more than the next track with the same name, or 0
 
 
 @helper

@@ -13,12 +13,12 @@ from drivenorm.bsm import Batch, Bsm, Categorical
 from drivenorm.engine.conflict import encounters, threat
 from drivenorm.engine.conflict.distinct import distinct
 from drivenorm.engine.conflict.encounters import FORGET_S, HOLD_S, Host, Scene
+from drivenorm.engine.conflict.grid import MAX_TRACKS
 from drivenorm.engine.conflict.tracks import Track
 from drivenorm.events import SEVERITIES, Conflict, Severity, stable_id
 from drivenorm.kernels.structs import Ints, Mask, Records
 from drivenorm.names import MAX_NAME_LENGTH
 
-MAX_TRACKS = 2**15  # heard within FORGET_S; further ones are not followed
 _FEW_ROWS = 500  # in a longer batch each vehicle has many rows, and is looked up once
 _MOST_TWINS = 64  # vehicles that send under one id
 _FIRST_SWEEP = 1024  # tracks
