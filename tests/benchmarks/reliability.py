@@ -2,6 +2,7 @@ import itertools
 import os
 import time
 
+import numpy as np
 import psutil
 
 from drivenorm.engine.runner import Runner
@@ -9,6 +10,7 @@ from drivenorm.events import to_json
 from drivenorm.settings import Settings
 from drivenorm.state.database import open_state, scratch_state
 from drivenorm.state.outbox import Entry
+from drivenorm_sim.driving import Drive
 from support.drives import DAY, NOON, feed
 from support.months import live_through
 from support.power import cut_power
@@ -18,7 +20,7 @@ from support.secured import handshakes_to_connect
 SPEED, KEPT_COPIES = 200, 5000
 TCP_IP, TLS_RECORD, TLS_HANDSHAKE = 52, 22, 6000  # bytes: IPv4 with timestamps, and TLS 1.3
 PER_PACKET = 2 * TCP_IP + TLS_RECORD  # as if each had an acknowledgement to itself
-PINGS = 60 * 2 * (2 + PER_PACKET)  # an hour's: every 60 s, there and back
+PING = 2 * (2 + PER_PACKET)  # there and back
 
 
 def power(folder, kills=200):
@@ -56,30 +58,57 @@ def wear(folder, presets=("default", "paper")):
 
 
 def mobile_data(folder):
-    """MQTT to a store, plus 126 bytes a packet for TCP/IP and TLS and 6 kB a handshake"""
+    """MQTT to a store, plus pings, 126 bytes a packet for TCP/IP and TLS, and 6 kB a handshake"""
+    hours = {
+        "a commuter's hour": close_call(NOON + 3 * DAY, 3585, 3),
+        "a bus's hour without stops": Drive(12).cruise(3600).batch("car", NOON + 4 * DAY),
+        "a bus's hour, with a stop every 2 minutes": _bus(120).batch("car", NOON + 5 * DAY),
+        "a bus's hour, with a stop every minute": _bus(60).batch("car", NOON + 6 * DAY),
+        "an idle hour": None,
+    }
+    on_air = []
     with rigged(folder) as rig:
         rig.seed()
         rig.start_store()
-        auditor = rig.cloud.client("drivenorm/manifests/#")
+        auditor = rig.cloud.client("drivenorm/#", qos=0)
         rig.launch(speed=SPEED)
         rig.health(lambda health: health["cloud_connected"])
         time.sleep(1)
-        connecting = _take(rig.link)
-        _drive_an_hour(rig, 3)
-        rig.health(lambda health: health["status"] == "no_data" and not health["outbox"])
-        driving, flags = _take(rig.link), len(rig.office.flags()) // 2
-        time.sleep(3600 / SPEED)
-        idle, manifests = _take(rig.link), len(auditor.heard)
-    for name, (size, packets) in ("connecting", connecting), ("a driving hour", driving):
-        yield f"{name}, MQTT alone", f"{size:,} bytes in {packets} packets"
-    yield "an idle hour, MQTT alone", f"{idle[0]:,} bytes in {idle[1]} packets"
-    yield "flags in the driving hour", flags
-    yield "manifests that the store asked for", manifests
+        connecting = _on_air(*_take(rig.link))
+        for name, drive in hours.items():
+            began, flags = time.monotonic(), len(rig.office.flags())
+            if drive:
+                rig.drive(drive, SPEED)
+                rig.catch_up()
+                rig.health(lambda health: health["status"] == "no_data" and not health["outbox"])
+                time.sleep(200 / SPEED)  # for the trip to end
+            else:
+                time.sleep(3600 / SPEED)
+            (size, packets), pings = _take(rig.link), _pings(auditor.heard, began)
+            on_air.append(_on_air(size, packets) + pings * PING)
+            flags = (len(rig.office.flags()) - flags) // 2
+            parts = f"{size:,} bytes of MQTT in {packets} packets, {pings} pings, {flags} flags"
+            yield name, f"{on_air[-1] / 1e3:.0f} kB: {parts}"
     yield "TLS handshakes at a start", (handshakes := handshakes_to_connect(folder / "tls"))
-    start = _on_air(*connecting) + handshakes * TLS_HANDSHAKE
-    day = 2 * (start + _on_air(*driving) + PINGS)
-    yield "30 days of two 1 h trips, off when parked", _mb(30 * day)
-    yield "the same, always on", _mb(30 * (day + 22 * (_on_air(*idle) + PINGS)))
+    start, (commuter, *buses, idle) = connecting + handshakes * TLS_HANDSHAKE, on_air
+    yield "30 days of two 1 h trips, off when parked", _mb(30 * 2 * (start + commuter))
+    yield "the same, always on", _mb(30 * (2 * (start + commuter) + 22 * idle))
+    yield "30 days of 12 h, for each bus", ", ".join(_mb(30 * (start + 12 * b)) for b in buses)
+
+
+def _bus(every_s):
+    """An hour, with 15 s at each stop."""
+    drive = Drive(0)
+    for end in range(every_s, 3601, every_s):
+        drive.cruise(15).change_speed(12, 2)
+        drive.cruise(end - drive.seconds - 12).change_speed(0, 2)
+    return drive
+
+
+def _pings(heard, since):
+    """They keep real time, so they are counted from the vehicle's silences of 60 s."""
+    sent = [m.timestamp for m in heard if m.timestamp > since and m.topic.endswith("/car")]
+    return int(sum(np.diff([since, *sent, time.monotonic()]) * SPEED // 60))
 
 
 def _drive_an_hour(rig, day):

@@ -13,12 +13,15 @@ from drivenorm.settings import check_settings
 from drivenorm.vehicle.cab.announcer import Announcer
 from drivenorm.vehicle.cab.cues import CUES
 from drivenorm.vehicle.cab.service import Cab, open_devices
+from drivenorm_sim.driving import Drive
+from support.drives import NOON
 from support.processes import drivenorm, eventually, refusal, stop
 
 WARNINGS, HEALTH = "drivenorm/warnings/car", "drivenorm/health/car"
 NAMES = {cue: name for name, cue in CUES.items()}
 REASON = {"kpi": "ax_neg", "value": -6, "limit": -4, "speed": 9, "text": ""}
 DRIVING = {"online": True, "status": "normal", "standing": False, "last_bsm_age_s": 0.1}
+SLOW = DRIVING | {"reason": "low_rate"}
 PARKED = DRIVING | {"status": "no_data", "standing": True}
 
 
@@ -88,6 +91,31 @@ def test_a_clock_that_steps_back_silences_no_collision_warning(step):
     assert ride.hear(flag("next", t=1012 - step)) == ["braking"]
 
 
+@pytest.mark.parametrize("step", [4, 18, 300])
+@pytest.mark.parametrize("news", [DRIVING | {"clock_steps": 1}, {"online": False}])
+def test_a_clock_that_steps_back_silences_no_flag(step, news):
+    ride = Ride()
+    ride.go(1)
+    assert ride.hear(flag(t=1000)) == ["braking"]
+    ride.go(1, news)
+    assert ride.hear(flag("next", t=1001 - step)) == ["braking"]
+    ride.go(4, news)
+    assert ride.hear(flag("late", t=1001 - step)) == []
+
+
+def test_the_daemon_reports_a_step_back_of_the_hosts_clock_alone(rig):
+    rig.start()
+    for sender, start in [("car", 100), ("n", 50), ("car", 101), ("car", 90)]:
+        rig.drive(Drive(10).cruise(1).batch(sender, NOON + start))
+    assert rig.catch_up()["clock_steps"] == 1
+
+
+def test_a_slow_feed_that_is_judged_has_warnings():
+    ride = Ride()
+    assert ride.go(600, SLOW) == []
+    assert ride.cab.availability.problem is None
+
+
 @pytest.mark.parametrize("stalled", ["daemon", "cab"])
 def test_what_piled_up_in_a_stall_is_silent(stalled):
     ride = Ride()
@@ -110,6 +138,8 @@ def test_what_piled_up_in_a_stall_is_silent(stalled):
         {"health": DRIVING | {"status": "no_data"}},
         {"health": DRIVING | {"status": "not_judged", "reason": "bad_times"}},
         {"health": DRIVING | {"reason": "no_position"}},
+        {"health": SLOW | {"status": "not_judged"}},
+        {"health": SLOW | {"unwatched": True}},
     ],
 )
 def test_a_loss_is_told_once_and_so_is_the_return(fault):

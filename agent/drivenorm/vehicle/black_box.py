@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import numpy as np
 import structlog
 
 from drivenorm.bsm import Batch
 from drivenorm.settings import Settings
+from drivenorm.vehicle.host import rows_of
 from drivenorm.vehicle.recording import RollingFiles, with_drivers
 
 _EVERY_S = 5.0
@@ -32,14 +32,12 @@ class BlackBox:
         self._written_at = self._warned_at = -math.inf
 
     def add(self, batch: Batch) -> None:
-        if self._only:
-            is_host = np.array([name == self._only for name in batch.sender.names], bool)
-            batch = batch[is_host[batch.sender.codes]]
+        kept = rows_of(batch, self._only) if self._only else batch
         if self._count > _MOST_WAITING:
             self._note_fault("the disk is too slow")
-        elif batch:
-            self._waiting.append(with_drivers(batch, self._driver_of))
-            self._count += len(batch)
+        elif kept:
+            self._waiting.append(with_drivers(kept, self._driver_of))
+            self._count += len(kept)
 
     def write(self, now: float, *, warned: bool) -> None:
         """Start a write if one is due."""

@@ -28,6 +28,7 @@ from drivenorm.vehicle import health
 from drivenorm.vehicle.backlog import Backlog
 from drivenorm.vehicle.black_box import BlackBox
 from drivenorm.vehicle.feed import Feed
+from drivenorm.vehicle.host import ClockSteps, rows_of
 from drivenorm.vehicle.intake import MOST_TOPICS, Intake
 from drivenorm.vehicle.leases import FlaggedNeighbours
 from drivenorm.vehicle.output import Output
@@ -74,6 +75,7 @@ class Daemon:
         self._black_box = (
             BlackBox(settings, self._runner.driver_of) if settings.record_days else None
         )
+        self._clock_steps = ClockSteps()
         self._flagged = FlaggedNeighbours()
         if self._runner.watches_neighbours:
             output.cloud.listen(topics.flag_list(), self._flagged.take)
@@ -113,15 +115,12 @@ class Daemon:
                 self._black_box.close()
 
     def step(self, messages: Sequence[Message]) -> None:
-        now, host, leases = self._clock.now(), self._host, self._output.leases
-        if host:
-            self._runner.flagged_ids = self._flagged.ids(now) - {leases.latest_id(host)}
+        now = self._clock.now()
+        if self._host:
+            own_id = self._output.leases.latest_id(self._host)
+            self._runner.flagged_ids = self._flagged.ids(now) - {own_id}
         for item in self._intake.read(messages, now):
-            if isinstance(item, Batch):
-                if not host or host in item.sender.names:
-                    leases.note_ids(item)
-                item = item if host or self._black_box else item.motion_only()
-            self._backlog.add(item, now)
+            self._backlog.add(self._noted(item) if isinstance(item, Batch) else item, now)
         events = self._judge()
         # Most batches of a busy feed bring no event, and need nothing more.
         if events or not messages or now >= self._next_upkeep:
@@ -137,6 +136,17 @@ class Daemon:
         self._send(self._runner.stop(), now := self._clock.now())
         self._state.flush(now, _LAST_WRITE_S)
         self._report(False, now)  # a clean disconnect suppresses the will
+
+    def _noted(self, batch: Batch) -> Batch:
+        """Note the ids and times of the vehicles that we judge, and return what else is needed."""
+        if not self._host:
+            self._output.leases.note_ids(batch)
+            return batch if self._black_box else batch.motion_only()
+        if own := rows_of(batch, self._host):
+            self._output.leases.note_ids(own)
+            if self._clock_steps.take(own):
+                self._next_upkeep = -math.inf
+        return batch
 
     def _judge(self) -> list[AnyEvent]:
         events: list[AnyEvent] = []
@@ -161,8 +171,8 @@ class Daemon:
         standing = self._runner.is_standing(host) if host else None
         recording_fault = self._black_box.fault if self._black_box else None
         troubles = state.fault, recording_fault, state.outbox.is_full, bool(state.outbox.refused)
-        news = online, self._output.cloud.connected, standing, troubles
-        if self._reporter.is_due(news, now):
+        news = online, self._output.cloud.connected, troubles
+        if self._reporter.is_due(news, (standing, self._clock_steps.count), now):
             self._reporter.send(self._health(online, standing, now), now)
 
     def _health(self, online: bool, standing: bool | None, now: float) -> Health:
@@ -198,5 +208,7 @@ class Daemon:
             report.status, report.progress = host.status, host.progress
             report.sensor_fault = host.sensor_fault or msgspec.UNSET
             report.reason = host.reason or msgspec.UNSET
+            report.unwatched = host.unwatched or msgspec.UNSET
+            report.clock_steps = self._clock_steps.count or msgspec.UNSET
             report.advice = list(map(str, problems_of(host))) or msgspec.UNSET
         return report

@@ -57,7 +57,11 @@ class Availability:
         return "daemon_stalled" if self.is_daemon_stalled(now) else None
 
     def _feed_problem(self) -> str | None:
-        assert self._health
-        if self._health.status in (Status.NO_DATA, Status.NOT_JUDGED):
-            return self._health.reason or self._health.status
-        return self._health.reason or None
+        health = self._health
+        assert health
+        if health.status in (Status.NO_DATA, Status.NOT_JUDGED):
+            return health.reason or health.status
+        # A slow feed's hard stops are flagged. A sensor fault hides whether it is too slow for it.
+        if health.reason == "low_rate" and health.status != Status.SENSOR_FAULT:
+            return "no_position" if health.unwatched else None
+        return health.reason or None

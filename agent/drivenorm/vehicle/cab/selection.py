@@ -3,7 +3,10 @@
 import math
 from collections import deque
 
+import msgspec
+
 from drivenorm.events import SEVERITIES, AnyEvent, Conflict, Escalation, Flag, Severity
+from drivenorm.mqtt.health import Health
 from drivenorm.vehicle.cab.cues import CUES, Cue
 
 STALE_S = 3.0
@@ -19,6 +22,12 @@ class Selection:
         self._least = SEVERITIES.index(least)
         self._heard: deque[str] = deque(maxlen=_MOST_REMEMBERED)
         self._lag, self._lag_until = 0.0, -math.inf  # of a recent warning that was on time
+        self._timeline: object = True, msgspec.UNSET
+
+    def take(self, health: Health) -> None:
+        """Earlier delays are no baseline once the unit's clock has, or may have, stepped back."""
+        if (timeline := (health.online, health.clock_steps)) != self._timeline:
+            self._timeline, self._lag_until = timeline, -math.inf
 
     def cue_for(self, event: AnyEvent, now: float) -> Cue | None:
         if not isinstance(event, Flag | Escalation | Conflict) or event.state == "cleared":
@@ -26,8 +35,8 @@ class Selection:
         # The paper's flags have no severity.
         is_mild = SEVERITIES.index(event.severity or "medium") < self._least
         is_late = self._is_late(event.t, now)
-        # A conflict is raised only once. It is `low` while there is still time to brake, and it
-        # seems late when the unit's clock has stepped back.
+        # A conflict is raised only once, and is `low` while there is still time to brake. It is
+        # too grave to silence on the word of the unit's clock.
         if event.episode_id in self._heard or (
             (is_mild or is_late) and not isinstance(event, Conflict)
         ):

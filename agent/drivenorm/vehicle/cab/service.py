@@ -72,7 +72,9 @@ class Cab:
         for topic, payload, retained in messages:
             try:
                 if topic == self._health_topic:
-                    self.availability.take(msgspec.json.decode(payload, type=Health), now)
+                    health = msgspec.json.decode(payload, type=Health)
+                    self.availability.take(health, now)
+                    self._selection.take(health)
                 elif not retained and now > self._stalled_at + _CATCH_UP_S:
                     cues.append(self._selection.cue_for(from_json(payload), now))
             except (ValueError, RecursionError) as error:
