@@ -15,7 +15,7 @@ from support.drives import DAY, DEFAULT, NOON, commute, feed
 from support.mqtt import Mosquitto
 from support.processes import COMMAND, eventually
 
-VEHICLES, SECONDS, DAYS, STYLES = 6000, 75, 10, 50
+VEHICLES, SECONDS, DAYS, STYLES = 12_000, 75, 10, 50
 MIDNIGHT_AFTER_S = 25  # and the first checkpoint comes after 50
 CONNECT = b"\x10\x10\x00\x04MQTT\x04\x02\x00\x00\x00\x04load"
 
@@ -60,7 +60,7 @@ def publish(port, watch):
 
 
 def run(folder):
-    """6,000 simulated vehicles appear at once, and drive through midnight and a checkpoint"""
+    """12,000 simulated vehicles appear at once, and drive through midnight and a checkpoint"""
     seed(folder / "state")
     broker, sizes, sent = (
         Mosquitto(folder / "broker", stock=True).start(),
@@ -68,6 +68,7 @@ def run(folder):
         VEHICLES * SECONDS * 10,
     )
     arguments = ("run", "--fleet", "--broker", broker.url, "--state", folder / "state")
+    arguments += ("--set", f"max_vehicles={VEHICLES}")
     try:
         client = broker.client("drivenorm/health/#", "drivenorm/status/#", qos=0)
         with started(*COMMAND, *arguments, stderr=subprocess.DEVNULL) as daemon:
@@ -86,7 +87,8 @@ def run(folder):
             yield f"all {len(statuses):,} statuses in", f"{max(statuses.values()) - start:.1f} s"
             reported = [m.timestamp for m in client.heard if "/health/" in m.topic]
             yield "longest wait for health", f"{np.diff(reported).max():.1f} s"
-            yield "CPU per message", f"{(cpu_seconds(daemon) - before) / sent * 1e6:.1f} µs"
+            spent, judged = cpu_seconds(daemon) - before, health["received"] - health["dropped"]
+            yield "CPU per message judged", f"{spent / judged * 1e6:.1f} µs"
             yield "the broker's", f"{cpu_seconds(broker.process) / sent * 1e6:.1f} µs"
             yield "most memory", f"{max(sizes) / 1e6:.0f} MB"
     finally:

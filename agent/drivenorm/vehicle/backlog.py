@@ -15,7 +15,7 @@ _FLEET_SLICE, _VEHICLE_SLICE = 128, 1024
 
 
 class Backlog:
-    def __init__(self, max_rows: int = 1_000_000, *, one_vehicle: bool = False) -> None:
+    def __init__(self, max_rows: int, *, one_vehicle: bool = False) -> None:
         self.dropped = 0
         self._slice = _VEHICLE_SLICE if one_vehicle else _FLEET_SLICE
         self._waiting: deque[tuple[Batch | SignOn, float]] = deque()

@@ -62,12 +62,17 @@ def _most_topics(settings: Settings) -> int:
     return MOST_TOPICS if settings.vehicle else max(MOST_TOPICS, 2 * vehicles)
 
 
+def _most_waiting(settings: Settings) -> int:
+    """In messages. At midnight, each vehicle of a fleet has its history read before it goes on."""
+    return max(1_000_000, 0 if settings.vehicle else 200 * settings.max_vehicles)
+
+
 class Daemon:
     def __init__(self, settings: Settings, state: LiveState, feed: Feed, clock: Clock) -> None:
         self._host, self._state, self._feed, self._clock = settings.vehicle, state, feed, clock
         topics = Topics(settings.prefix, settings.region)
         self._intake = Intake(topics, feed.origin, clock, settings.shard, _most_topics(settings))
-        self._backlog = Backlog(one_vehicle=bool(settings.vehicle))
+        self._backlog = Backlog(_most_waiting(settings), one_vehicle=bool(settings.vehicle))
         self._output = output = Output(settings, state)
         self._runner = Runner.live(
             settings, state.history, output, positions=settings.share_position

@@ -56,7 +56,8 @@ class Intake:
         self.last_bsm_at: float | None = None
         self._driver_prefix, self._origin_of = topics.driver(""), origin_of
         self._holds = functools.lru_cache(most_topics)(shard.holds) if shard else None
-        self._route_of = functools.lru_cache(most_topics)(self._route)
+        self._routes: dict[str, Origin | _Other] = {}
+        self._most_topics = most_topics
         self._minutes, self._clock = Minutes(), clock
         self._logged_at = self._unsynchronised_at = -math.inf
 
@@ -69,7 +70,7 @@ class Intake:
         items: list[Batch | SignOn] = []
         faults, bsms, origins = Faults(), list[Message](), list[Origin]()
         for message in messages:
-            route = self._route_of(message[0])
+            route = self._routes.get(message[0]) or self._add_route(message[0])
             if isinstance(route, Origin):
                 bsms.append(message)
                 origins.append(route)
@@ -84,6 +85,12 @@ class Intake:
         if faults.counts:
             self._reject(faults, now)
         return items
+
+    def _add_route(self, topic: str) -> Origin | _Other:
+        if len(self._routes) >= self._most_topics:
+            self._routes.clear()
+        route = self._routes[topic] = self._route(topic)
+        return route
 
     def _route(self, topic: str) -> Origin | _Other:
         """Another shard's message is not even decoded, if its topic says whose it is."""
