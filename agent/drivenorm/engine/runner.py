@@ -4,6 +4,7 @@ Every verdict is reached in message time. `now` serves only to notice silence an
 saving, so events do not depend on pace or on how a stream is cut into batches.
 """
 
+import bisect
 import itertools
 import math
 from collections import deque
@@ -394,10 +395,10 @@ def each_vehicle(batches: Iterable[Batch]) -> Iterator[Iterator[Batch]]:
 
 def _ticks(batches: Iterable[Batch]) -> Iterator[Batch]:
     for batch in batches:
-        first, t = 0, np.ascontiguousarray(batch.t)
-        while first < len(batch):
-            rows = int(t.searchsorted(t[first] + _TICK_MESSAGE_S)) - first
-            end = first + min(max(rows, _TICK_ROWS), _MOST_TICK_ROWS)
+        first, t = 0, batch.t
+        while first < len(t):
+            least, most = (min(first + rows, len(t)) for rows in (_TICK_ROWS, _MOST_TICK_ROWS))
+            end = bisect.bisect_left(t, t[first] + _TICK_MESSAGE_S, least, most)
             yield batch[first:end]
             first = end
 

@@ -8,24 +8,25 @@ import bisect
 import contextlib
 import itertools
 import tempfile
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from drivenorm.bsm import Batch, Categorical
 from drivenorm.formats.files.source import Source
-from drivenorm.formats.prefetch import map_ahead
 from drivenorm.names import NEIGHBOUR
 
 _IN_MEMORY = 64 * 2**20
 _BATCH_ROWS, _HELD_ROWS = 2**17, 2**18
 _EXTENT = np.dtype([("bucket", np.int64), ("first", np.int64), ("count", np.int64)])
 _SENDER_SHIFT = 32
+_A = TypeVar("_A")
+_B = TypeVar("_B")
 
 
 Progress = Callable[[str], AbstractContextManager[Callable[[float], None]]]
@@ -121,8 +122,9 @@ class SortedRows:
         return self._rows
 
     def extend(self, batches: Iterable[Batch]) -> None:
-        for batch in batches:
-            self._append(batch)
+        """Each batch is written while the next is read."""
+        for _ in _one_ahead(self._append, batches):
+            pass
 
     def __iter__(self) -> Iterator[Batch]:
         extents = np.concatenate(self._extents)
@@ -137,7 +139,7 @@ class SortedRows:
             }
             return _by_time(Batch(self._values.read(runs), **labels))
 
-        return map_ahead(read, self._groups(extents))
+        return _one_ahead(read, self._groups(extents))
 
     def _append(self, batch: Batch) -> None:
         codes = {label: self._intern(label, column) for label, column in batch.labels().items()}
@@ -170,6 +172,17 @@ class SortedRows:
         senders = extents["bucket"][starts] >> _SENDER_SHIFT
         cuts = starts[_run_starts(rows_before // _BATCH_ROWS + senders)]
         return (extents[a:b] for a, b in itertools.pairwise([*cuts.tolist(), len(extents)]))
+
+
+def _one_ahead(function: Callable[[_A], _B], items: Iterable[_A]) -> Iterator[_B]:
+    """As `map`, on one other thread. Unlike `map_ahead`, it lets the calls share a file."""
+    with ThreadPoolExecutor(1, "sorting") as thread:
+        calls = (thread.submit(function, item) for item in items)
+        current = next(calls, None)
+        while current:
+            following = next(calls, None)
+            yield current.result()
+            current = following
 
 
 def _run_starts(keys: NDArray[np.int64]) -> NDArray[np.intp]:
@@ -205,7 +218,6 @@ class _Spool:
         self.file: IO[bytes] = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         self._blank, self._columns = blank, 0
         self._chunks: list[_Chunk] = []
-        self._seeking = threading.Lock()
 
     def write(self, first: int, rows: NDArray[Any]) -> None:
         self._columns = columns = rows.shape[1]
@@ -229,7 +241,6 @@ class _Spool:
 
     def _read_chunk(self, chunk: _Chunk, first: int, count: int) -> NDArray[Any]:
         row_bytes = chunk.columns * self._blank.itemsize
-        with self._seeking:
-            self.file.seek(chunk.offset + (first - chunk.first) * row_bytes)
-            data = self.file.read(count * row_bytes)
+        self.file.seek(chunk.offset + (first - chunk.first) * row_bytes)
+        data = self.file.read(count * row_bytes)
         return np.frombuffer(data, self._blank.dtype).reshape(count, chunk.columns)
