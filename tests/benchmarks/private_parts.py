@@ -51,7 +51,7 @@ async def receiving(broker, count, gap_s, *, dispatch=False, pause=True):
         else:
             client.deliver_to(inbox.put)
         if pause:
-            inbox.readers.add(client.transport)
+            inbox.readers.add(client)
         await client.subscribe_to([TOPIC])
         before = time.thread_time()
         sender = asyncio.create_task(asyncio.to_thread(asyncio.run, send(broker, count, gap_s)))

@@ -60,13 +60,15 @@ def test_bulk_messages_skip_gmqtts_dispatch_and_wait_while_reading_is_paused(run
             reader.deliver_to(heard.append)
             await reader.subscribe_to(["t/#"])
             await until(lambda: heard)
-            reader.transport.pause_reading()
+            reader.pause_reading()
             writer.queue("t/é", b"")
-            writer.queue("t/long", bytes(70_000))
             await writer.drain()
             await asyncio.sleep(0.2)
             assert heard == [("t/old", b"kept", True)]
-            reader.transport.resume_reading()
+            reader.resume_reading()
+            await until(lambda: len(heard) == 2)
+            writer.queue("t/long", bytes(70_000))
+            await writer.drain()
             await until(lambda: len(heard) == 3)
         assert heard[1:] == [("t/é", b"", False), ("t/long", bytes(70_000), False)]
         assert not dispatched
@@ -80,7 +82,7 @@ def test_a_message_left_in_the_inbox_does_not_make_those_in_the_socket_wait_anot
         async with open_bulk_client(address) as reader:
             reader.deliver_to(inbox.put)
             await reader.subscribe_to(["t"])
-            inbox.readers.add(reader.transport)
+            inbox.readers.add(reader)
             inbox.put(("first", b"", False))
             assert inbox.take()
             inbox.put(("left", b"", False))

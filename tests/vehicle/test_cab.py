@@ -110,9 +110,10 @@ def test_the_daemon_reports_a_step_back_of_the_hosts_clock_alone(rig):
     assert rig.catch_up()["clock_steps"] == 1
 
 
-def test_a_slow_feed_that_is_judged_has_warnings():
+@pytest.mark.parametrize("reason", ["low_rate", "unplaced_neighbour", "too_many_neighbours"])
+def test_a_feed_that_is_judged_in_part_has_warnings(reason):
     ride = Ride()
-    assert ride.go(600, SLOW) == []
+    assert ride.go(600, DRIVING | {"reason": reason}) == []
     assert ride.cab.availability.problem is None
 
 

@@ -7,6 +7,7 @@ tests/mqtt/test_links.py fails if gmqtt changes it.
 
 import asyncio
 import contextlib
+import socket
 import ssl
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from gmqtt.mqtt.package import PublishPacket
 from drivenorm.mqtt.broker import CLOSED, NO_ANSWER, TIMEOUT_S, Broker, LinkError
 from drivenorm.mqtt.inbox import Message
 
+_GATHERED_BYTES = 48_000  # within a new socket's buffer, which a larger number would resize
 _REFUSED = 0x80
 _PUBLISH, _RETAINED = 0x30, 0x01  # at QoS 0
 
@@ -31,6 +33,21 @@ class BulkClient(gmqtt.Client):  # type: ignore[misc]
 
     async def reconnect(self, delay: bool = False) -> None:
         """Do nothing: `keep_connected` retries, whereas gmqtt gives up after some refusals."""
+
+    def pause_reading(self) -> None:
+        """Let the system gather messages, without waking us until there are many.
+
+        The transport's own pause costs more, and under TLS it goes on reading the socket.
+        """
+        self._wake_at(_GATHERED_BYTES)
+
+    def resume_reading(self) -> None:
+        self._wake_at(1)
+
+    def _wake_at(self, size: int) -> None:
+        if not self.transport.is_closing():
+            link = self.transport.get_extra_info("socket")
+            link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
 
     @property
     def transport(self) -> asyncio.Transport:

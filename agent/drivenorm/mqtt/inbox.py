@@ -10,7 +10,8 @@ import math
 import time
 from typing import Protocol
 
-PERIOD_S = 0.03  # from one batch to the next; it is most of a warning's delay
+# From one batch to the next, which is most of a warning's delay. Dense traffic gets the longer.
+_PERIOD_S, _DENSE_PERIOD_S, _DENSE_BATCH = 0.02, 0.03, 40
 _BUSY_BATCH = 500  # messages; at this rate, pausing would fill the broker's queue
 _LARGEST_BATCH = 30_000
 # A message takes three turns of the event loop from the socket to `put`. The fourth is for those
@@ -58,7 +59,8 @@ class Inbox:
         messages, self._messages = self._messages, []
         self._woken.clear()
         if 0 < len(messages) < _BUSY_BATCH:
-            self._paused_until = time.monotonic() + PERIOD_S
+            period_s = _PERIOD_S if len(messages) < _DENSE_BATCH else _DENSE_PERIOD_S
+            self._paused_until = time.monotonic() + period_s
         return messages
 
     async def _pause(self, seconds: float) -> None:

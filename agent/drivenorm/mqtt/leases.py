@@ -1,18 +1,17 @@
 """Leases, which mark a vehicle as abnormal for a while: their format, checks and expiry."""
 
 import math
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 
+from drivenorm.mqtt.payloads import read_json
 from drivenorm.names import is_name
 
 MAX_TTL_S = 30.0
 MAX_LEASES = 1000  # in one list
 MAX_LEASE_BYTES = 1024
 MAX_LIST_BYTES = MAX_LEASES * MAX_LEASE_BYTES
-
-_T = TypeVar("_T")
 
 
 class Lease(msgspec.Struct, gc=False):
@@ -32,7 +31,7 @@ class _UncheckedList(msgspec.Struct):
 
 def read_lease(payload: bytes | msgspec.Raw) -> Lease | None:
     """None if the payload is not a valid lease."""
-    lease = _decode(payload, Lease, MAX_LEASE_BYTES)
+    lease = read_json(payload, Lease, MAX_LEASE_BYTES)
     return Lease(lease.id, min(lease.ttl_s, MAX_TTL_S)) if lease and is_name(lease.id) else None
 
 
@@ -40,15 +39,8 @@ def read_list(payload: bytes) -> list[Lease] | None:
     """The valid entries, or None if the payload is not a list. An empty payload has no entries."""
     if not payload:
         return []
-    found = _decode(payload, _UncheckedList, MAX_LIST_BYTES)
+    found = read_json(payload, _UncheckedList, MAX_LIST_BYTES)
     return list(filter(None, map(read_lease, found.leases[:MAX_LEASES]))) if found else None
-
-
-def _decode(payload: bytes | msgspec.Raw, shape: type[_T], max_bytes: int) -> _T | None:
-    try:
-        return msgspec.json.decode(payload, type=shape) if len(payload) <= max_bytes else None
-    except (ValueError, RecursionError):
-        return None
 
 
 class LiveLeases:

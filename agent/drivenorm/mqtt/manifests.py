@@ -8,6 +8,8 @@ from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
 
+from drivenorm.mqtt.payloads import read_json
+
 MAX_LISTED = 500
 MAX_BYTES = 2**19
 
@@ -45,7 +47,4 @@ _T = TypeVar("_T", Request, Manifest, Standing)
 
 def read(payload: bytes, shape: type[_T]) -> _T | None:
     """None if the payload is not of that shape."""
-    try:
-        return msgspec.json.decode(payload, type=shape) if len(payload) <= MAX_BYTES else None
-    except (ValueError, RecursionError):
-        return None
+    return read_json(payload, shape, MAX_BYTES)

@@ -9,11 +9,10 @@ an older store or ACL, goes on sending whole reports.
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
-
 from drivenorm.events import to_json
 from drivenorm.mqtt import manifests
 from drivenorm.mqtt.inbox import Message
+from drivenorm.mqtt.payloads import read_json
 from drivenorm.mqtt.topics import Topics, subject
 
 _MOST_DAEMONS, _LARGEST_REPORT = 100_000, 8192
@@ -49,8 +48,5 @@ class Reports:
 
 def _read_report(payload: bytes) -> dict[str, Any] | None:
     """As a map, which keeps the fields of later releases. None unless it follows a vehicle."""
-    try:
-        report = msgspec.json.decode(payload[:_LARGEST_REPORT], type=dict[str, Any])
-    except (ValueError, RecursionError):
-        return None
+    report = read_json(payload, dict[str, Any], _LARGEST_REPORT) or {}
     return report if report.get("online") and isinstance(report.get("standing"), bool) else None

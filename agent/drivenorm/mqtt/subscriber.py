@@ -24,13 +24,13 @@ class Subscriber:
             client.deliver_to(self._inbox.put)
             await client.subscribe_to(self._filters)
             connected()
-            self._inbox.readers.add(client.transport)
+            self._inbox.readers.add(client)
             self.subscribed = True
             try:
                 self._inbox.wake()
                 await client.lost.wait()
                 raise LinkError(CLOSED)
             finally:
-                self._inbox.readers.discard(client.transport)
+                self._inbox.readers.discard(client)
                 self.subscribed = False
                 self._inbox.wake()

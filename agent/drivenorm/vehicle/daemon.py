@@ -125,7 +125,11 @@ class Daemon:
             own_id = self._output.leases.latest_id(self._host)
             self._runner.flagged_ids = self._flagged.ids(now) - {own_id}
         for item in self._intake.read(messages, now):
-            self._backlog.add(self._noted(item) if isinstance(item, Batch) else item, now)
+            if isinstance(item, Batch):
+                item = self._noted(item)
+            else:
+                self._next_upkeep = now  # a sign-on is saved at once
+            self._backlog.add(item, now)
         events = self._judge()
         # Most batches of a busy feed bring no event, and need nothing more.
         if events or not messages or now >= self._next_upkeep:
@@ -143,7 +147,7 @@ class Daemon:
         self._report(False, now)  # a clean disconnect suppresses the will
 
     def _noted(self, batch: Batch) -> Batch:
-        """Note the ids and times of the vehicles that we judge, and return what else is needed."""
+        """Note the ids of those we judge, and the host's times. Returns the part that must wait."""
         if not self._host:
             self._output.leases.note_ids(batch)
             return batch if self._black_box else batch.motion_only()

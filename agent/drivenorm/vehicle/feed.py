@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import re
-import socket
 import time
 import unicodedata
 from collections.abc import AsyncGenerator, Iterator
@@ -18,9 +17,10 @@ from drivenorm.mqtt.subscriber import Subscriber
 from drivenorm.mqtt.topics import ANY, Topics, subject
 from drivenorm.names import is_name, normal_name
 from drivenorm.settings import Settings
-from drivenorm.vehicle import gpsd
+from drivenorm.vehicle import gpsd, udp
 
 _SHARED = re.compile(r"\$share/[^/]*/?|\$queue/")  # the second is EMQX's
+_TICK_S = 0.25
 
 
 class Feed:
@@ -48,7 +48,7 @@ class Feed:
         settings = self._settings
         with contextlib.ExitStack() as stack:
             for port in filter(None, (settings.udp_port, settings.host_udp_port)):
-                stack.enter_context(listening(str(settings.udp_address), port, self.inbox))
+                stack.enter_context(udp.listening(str(settings.udp_address), port, self.inbox))
             yield
 
     def origin(self, topic: str) -> Origin | None:
@@ -57,7 +57,8 @@ class Feed:
         if topic == gpsd.TOPIC:
             name = host or settings.host_name
             return Origin(name, name)
-        if topic == udp_topic(settings.host_udp_port or 0) or _matches(topic, settings.host_topic):
+        is_hosts_port = topic == udp.topic_of(settings.host_udp_port or 0)
+        if is_hosts_port or _matches(topic, settings.host_topic):
             return Origin(host, host)
         name = subject(topic)
         named = any(pattern.endswith(ANY) and _matches(topic, pattern) for pattern in self._filters)
@@ -84,60 +85,6 @@ def _spellings(name: str) -> list[str]:
 
 def _matches(topic: str, pattern: str | None) -> bool:
     return pattern is not None and "#" not in topic and topic_matches_sub(pattern, topic)
-
-
-_BUFFER = 4 * 2**20  # the system may grant less
-_MOST_AT_ONCE = 2000
-
-
-def udp_topic(port: int) -> str:
-    """The name under which a port's messages stand in the inbox. No MQTT topic has a `#`."""
-    return f"udp#{port}"
-
-
-class _Listener:
-    """asyncio's own datagram transport wakes up for every message."""
-
-    def __init__(self, udp: socket.socket, inbox: Inbox) -> None:
-        self._socket, self._inbox = udp, inbox
-        self._topic = udp_topic(udp.getsockname()[1])
-
-    def pause_reading(self) -> None:
-        asyncio.get_running_loop().remove_reader(self._socket)
-
-    def resume_reading(self) -> None:
-        asyncio.get_running_loop().add_reader(self._socket, self._read)
-
-    def _read(self) -> None:
-        with contextlib.suppress(BlockingIOError):
-            for _ in range(_MOST_AT_ONCE):
-                self._inbox.put((self._topic, self._socket.recv(2**16), False))
-
-
-@contextlib.contextmanager
-def listening(address: str, port: int, inbox: Inbox) -> Iterator[None]:
-    with socket.socket(
-        socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM
-    ) as udp:
-        try:
-            udp.bind((address, port))
-        except OSError as error:
-            raise UserError(
-                f"cannot listen on UDP port {port} of {address}: {error.strerror}"
-            ) from None
-        udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER)
-        udp.setblocking(False)
-        listener = _Listener(udp, inbox)
-        listener.resume_reading()
-        inbox.readers.add(listener)
-        try:
-            yield
-        finally:
-            inbox.readers.discard(listener)
-            listener.pause_reading()
-
-
-_TICK_S = 0.25
 
 
 async def arrivals(feed: Feed, seconds: float) -> AsyncGenerator[list[Message], None]:

@@ -71,8 +71,9 @@ class RollingFiles:
             sizes[path] = 0
         self._make_room(sizes, len(piece))
         path.touch(mode=0o600)
-        with path.open("ab", buffering=0) as file:
+        with path.open("ab") as file:  # unbuffered, a write that a full disk cuts short would pass
             sizes[path] += file.write(piece)
+            file.flush()
             if sync:
                 os.fsync(file.fileno())
 

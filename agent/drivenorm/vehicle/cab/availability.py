@@ -10,6 +10,8 @@ OVERDUE_S = 8.0  # the daemon reports its health every 5 s
 _START_S = 90.0  # for the daemon to load and the unit to find its position
 _LOST_S, _BACK_S = 5.0, 10.0  # how long a change must last
 _BETWEEN_RETURNS_S = 300.0  # so a feed that comes and goes is not announced each time
+# In spite of these, hard stops are flagged and most conflicts are watched.
+_PARTIAL = "low_rate", "unplaced_neighbour", "too_many_neighbours"
 
 
 class Availability:
@@ -61,7 +63,8 @@ class Availability:
         assert health
         if health.status in (Status.NO_DATA, Status.NOT_JUDGED):
             return health.reason or health.status
-        # A slow feed's hard stops are flagged. A sensor fault hides whether it is too slow for it.
-        if health.reason == "low_rate" and health.status != Status.SENSOR_FAULT:
+        # The status of a sensor fault hides whether a slow feed is too slow to judge.
+        may_be_blind = health.reason == "low_rate" and health.status == Status.SENSOR_FAULT
+        if health.reason in _PARTIAL and not may_be_blind:
             return "no_position" if health.unwatched else None
         return health.reason or None
