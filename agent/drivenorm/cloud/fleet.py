@@ -82,7 +82,7 @@ def read_fleet(db: sqlite3.Connection, wall: float) -> list[Vehicle]:
     own = {daemon.name: daemon for daemon in daemons if not daemon.is_agent}
     rows = {name: (name, daemon.received, None, "") for name, daemon in own.items()}
     rows |= {row[0]: row for row in queries.vehicles(db)}
-    found, struck = [], impacts.unended(db)
+    found, struck, missing = [], impacts.unended(db), checks.never_arrived(db, daemons)
     for name, heard_at, status_json, release in rows.values():
         status = _read_status(status_json) if status_json else VehicleStatus(name, Status.NO_DATA)
         daemon, impact = own.get(name), struck.get(name)
@@ -113,7 +113,7 @@ def read_fleet(db: sqlite3.Connection, wall: float) -> list[Vehicle]:
                 ago,
                 (_release(daemon) or release or "")[:40],
                 "" if is_excused else _ADVICE.get(condition, ""),
-                list(_problems(db, status, daemon)),
+                list(_problems(status, daemon, missing.get(name, 0))),
                 impact.episode if impact else None,
             )
         )
@@ -123,11 +123,14 @@ def read_fleet(db: sqlite3.Connection, wall: float) -> list[Vehicle]:
 def read_agents(db: sqlite3.Connection, wall: float) -> list[Vehicle]:
     """The daemons that serve fleets, in the shape of vehicles."""
     now, found = store_time(db, wall), []
-    for agent in queries.daemons(db, "fleet*"):
+    daemons = queries.daemons(db, "fleet*")
+    missing = checks.never_arrived(db, daemons)
+    for agent in daemons:
         if agent.is_agent:
             is_fed = (agent.health.last_bsm_age_s or 0) < _DEAD_FEED_S
             condition = ("running" if is_fed else "no_data") if _is_up(agent, now) else "offline"
-            faults = list(_problems(db, VehicleStatus(agent.name, Status.NO_DATA), agent))
+            status = VehicleStatus(agent.name, Status.NO_DATA)
+            faults = list(_problems(status, agent, missing.get(agent.name, 0)))
             if agent.health.online and not agent.online:
                 faults.append(Problem("lost without a clean stop", "Read its log."))
             ago, advice = now - agent.received, _ADVICE.get(condition, "")
@@ -175,9 +178,7 @@ def _condition(status: VehicleStatus, health: Health, online: bool) -> str:
     return "lost" if health.online and health.standing is False else "offline"
 
 
-def _problems(
-    db: sqlite3.Connection, status: VehicleStatus, daemon: Daemon | None
-) -> Iterator[Problem]:
+def _problems(status: VehicleStatus, daemon: Daemon | None, missing: int) -> Iterator[Problem]:
     health = daemon.health if daemon else None
     reason = status.reason or (health and health.reason) or None
     for problem in problems_of(msgspec.structs.replace(status, reason=reason)):
@@ -190,7 +191,7 @@ def _problems(
             f"the broker refused {refused:,} of its events{cause}",
             "Mend the broker's ACL or its packet limit.",
         )
-    if missing := checks.read(db, daemon.name).never_arrived:
+    if missing:
         yield Problem(f"{missing:,} of its events never arrived", "Read the broker's log.")
     if health.storage_fault:
         yield Problem("cannot save", "Free space on the box, or change its card.")

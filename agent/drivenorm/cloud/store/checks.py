@@ -4,6 +4,7 @@ A daemon is found by a hash of its name, so its cursor outlasts both retention a
 """
 
 import sqlite3
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from drivenorm.cloud.store import tombstones
@@ -24,6 +25,17 @@ def read(db: sqlite3.Connection, daemon: str) -> Check:
     key = tombstones.key(db, "daemon", daemon)
     row = db.execute("SELECT * FROM checks WHERE daemon = ?", [key]).fetchone()
     return Check(*row[1:]) if row else Check()
+
+
+def never_arrived(db: sqlite3.Connection, daemons: Sequence[Daemon]) -> dict[str, int]:
+    """The number of events that were given up on, for each daemon that has any."""
+    counts = dict(db.execute("SELECT daemon, never_arrived FROM checks WHERE never_arrived"))
+    if not counts:
+        return {}
+    keys = tombstones.keys(db, (("daemon", each.name) for each in daemons))
+    return {
+        each.name: counts[key] for each, key in zip(daemons, keys, strict=True) if key in counts
+    }
 
 
 def write(db: sqlite3.Connection, daemon: str, check: Check) -> None:

@@ -19,7 +19,7 @@ import numpy as np
 from drivenorm.engine.anomaly.rules import RULES
 from drivenorm.engine.anomaly.slots import RuleStates
 from drivenorm.engine.anomaly.vehicle import Memory
-from drivenorm.kernels.structs import Records
+from drivenorm.kernels.structs import Records, overwrite
 
 VERSION = 1
 
@@ -107,7 +107,7 @@ def restore(slot: Records, packed: bytes) -> None:
     layout, *buffers = record.get("snapshot", [None])
     if layout == _LAYOUT:
         for part, content in zip((memory, slot["states"]), buffers, strict=True):
-            part[...] = np.frombuffer(content, part.dtype)[0]
+            overwrite(part, np.frombuffer(content, part.dtype))
     _write_fields(memory, MEMORY, record["memory"])
     _write_fields(slot["states"], STATES, record["memory"])
     if minutes := record.get("minutes"):
@@ -138,7 +138,8 @@ def unpack(packed: bytes) -> dict[str, Any]:
 
 
 def _without_positions(memory: Records) -> Records:
-    copy = memory.copy()
+    # As bytes, since numpy copies a record field by field.
+    copy = np.frombuffer(bytearray(memory.tobytes()), memory.dtype).reshape(())
     for path in _POSITIONS:
         _field(copy, path)[...] = np.nan
     return copy
@@ -147,8 +148,9 @@ def _without_positions(memory: Records) -> Records:
 def _write_fields(struct: Records, paths: Paths, values: Mapping[str, Any]) -> None:
     """What an older record lacks, a name or the last columns of a table, stays zero."""
     for name in paths.keys() & values.keys():
-        filled = *map(slice, np.shape(values[name])), ...
-        _field(struct, paths[name])[filled] = values[name]
+        value = values[name]
+        filled = (*map(slice, np.shape(value)), ...) if isinstance(value, list) else ...
+        _field(struct, paths[name])[filled] = value
 
 
 def _field(struct: Any, path: str) -> Any:
