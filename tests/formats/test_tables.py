@@ -58,6 +58,7 @@ SAVED = {
     "NA": CLEAN.replace(",\n", ",N/A\n"),
     "ISO times": CLEAN.replace("1349100000", "2012-10-01T14:00:00"),
     "ISO offsets": CLEAN.replace("1349100000.1", "2012-10-01 10:00:00.1-04:00"),
+    "date apart": CLEAN.replace("EpochT", "Date,Time").replace("1349100000", "01.10.2012,14:00:00"),
     "notes": "".join(f'"a, ""b""",{line}\n' for line in CLEAN.splitlines()),
 }
 

@@ -74,7 +74,11 @@ def with_own_type(content):
     return json.dumps(about | {"raw": base64.urlsafe_b64encode(content).decode()}).encode()
 
 
-ENVELOPES = [routed, hub, with_header, in_base64, with_own_type, forwarded]
+def with_native_time(content):
+    return json.dumps({"t": T, "payload": content.hex()}).encode()
+
+
+ENVELOPES = [routed, hub, with_header, in_base64, with_own_type, with_native_time, forwarded]
 
 
 def capture(link, packets):

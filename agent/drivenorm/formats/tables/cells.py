@@ -74,6 +74,15 @@ _SLASHED = r"^\d\d?[/-]\d\d?[/-]\d{2,4}\b"
 _MAX_RATE = 100  # rows a second from one vehicle
 
 
+def with_dates(times: pl.Series, dates: pl.Series) -> pl.Series:
+    """Put its date before each time that is only a time of day."""
+    if times.dtype not in (pl.String, pl.Time):
+        return times
+    times, dates = (each.cast(pl.String).str.strip_chars() for each in (times, dates))
+    is_bare = times.str.contains(r"^\d\d?:").fill_null(False) & dates.is_not_null()
+    return times.zip_with(~is_bare, dates + " " + times)
+
+
 def parse_times(texts: pl.Series, reading: Reading, ambiguous: Ambiguous) -> pl.Series:
     """Unix seconds for each date and time that can be read, and null for the rest."""
     spellings = [reading.time_format] if reading.time_format else _TIME_SPELLINGS

@@ -13,7 +13,7 @@ SPMD_HEADER = (  # noqa: SIM905 - nineteen lines would be harder to read
     "RxDevice FileId TxDevice Gentime TxRandom MsgCount DSecond Latitude Longitude Elevation "
     "Speed Heading Ax Ay Az Yawrate PathCount RadiusOfCurve Confidence"
 ).split()
-TEXT_FIELDS = (*LABELS, "transmitter")
+TEXT_FIELDS = (*LABELS, "transmitter", "date")
 
 # The column names of each field, best first: the paper's, SPMD's, and the native BSM's.
 _NAMES = {
@@ -21,12 +21,13 @@ _NAMES = {
     "transmitter": ("txdevice",),
     "id": ("txrandom", "id"),
     "driver": ("driver",),
+    "date": ("date", "utcdate"),  # for a `t` that is only the time of day
     **{name: spec.columns for name, spec in FIELD_SPECS.items()},
     "lon": (*FIELD_SPECS["lon"].columns, "lng"),
 }
 # GPS loggers' names are too common to be trusted in a table that has the usual ones.
 _TRACK_NAMES = _NAMES | {
-    "t": (*_NAMES["t"], "time", "timestamp", "datetime"),
+    "t": (*_NAMES["t"], "time", "timestamp", "datetime", "utctime"),
 }
 _SENDER_LIKE = re.compile(
     r"(veh|vehicle|car|bus|truck|taxi|device|unit|obu|temp|temporary)(id|name|no|number)?|vin|plate"

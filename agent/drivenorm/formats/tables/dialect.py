@@ -27,7 +27,7 @@ _OTHER_TEXTS = {  # by how they begin
     r"<.*<fcd-export": f"this seems to be SUMO's output, {TRAJECTORY_ADVICE}",
     r"(<.*)?<(kml|TrainingCenterDatabase)": "this is a KML or TCX track: export it as GPX",
     r"<": "this is XML or HTML, but neither a GPX track nor J2735",
-    r"\$[A-Z]{5},": "this NMEA log has no RMC or GGA sentence with a checksum: turn those on",
+    r"\$[A-Z]{5},": "this NMEA log has no RMC or GGA sentence: turn those on",
 }
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 

@@ -25,6 +25,7 @@ from drivenorm.formats.tables.cells import (
     parse_times,
     spread_whole_seconds,
     unix_seconds,
+    with_dates,
 )
 from drivenorm.formats.tables.columns import TEXT_FIELDS, Column, match_recording, what_header_lacks
 from drivenorm.formats.tables.delimited import open_text_table, parse_table
@@ -113,7 +114,7 @@ def can_be_cut(head: bytes, reading: Reading) -> bool:
         return False
     if _has_only_positions(layout.columns):
         return False
-    frames = parse_table(lines, layout, ("t", "sender"), Faults(), "")
+    frames = parse_table(lines, layout, ("t", "date", "sender"), Faults(), "")
     if (frame := next(frames))["t"].dtype == pl.String and reading.time_zone.key != "UTC":
         return False
     times = clean(frame, layout.columns, reading, Faults(), "")["t"]
@@ -141,6 +142,8 @@ def clean(
         count(reason, rows)
         return frame.filter(~rows) if rows.any() else frame
 
+    if "date" in frame and "t" in frame:
+        frame = frame.with_columns(with_dates(frame["t"], frame["date"])).drop("date")
     for field in [name for name in frame.columns if name != "line" and not columns[name].is_text]:
         saved = frame[field]
         if (numbers := _numbers(saved, columns[field].unit, reading)) is not saved:

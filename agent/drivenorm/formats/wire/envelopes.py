@@ -31,7 +31,7 @@ _SHORTEST_DAMAGED = 16  # bytes; a shorter string that does not parse is more li
 _ABOUT = ("metadata", "header")  # these describe the message, and may repeat it
 _TIME_KEYS = (
     *("utctimestamp", "recordgeneratedat", "generatedat", "odereceivedat", "receivedat"),
-    *("timestamp", "time", "ts"),
+    *("timestamp", "time", "ts", "t"),
 )
 
 
@@ -67,10 +67,15 @@ def parse_frames(contents: Sequence[Content]) -> Records:
     return messages if is_frame.all() else messages[is_frame]
 
 
+def has_content(text: bytes) -> bool:
+    """Whether JSON seems to hold a frame or a decoded BSM."""
+    return bool(_HAS_CONTENT.search(text))
+
+
 def in_json(place: int, text: bytes) -> list[Content]:
     """Each string in hex or base64 and each decoded BSM, with the nearest time around it."""
     found: list[Content] = []
-    if _HAS_CONTENT.search(text):
+    if has_content(text):
         _gather([msgspec.json.decode(text)], math.nan, place, found)
     return found
 

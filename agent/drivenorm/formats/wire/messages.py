@@ -71,7 +71,9 @@ def format_of(payload: bytes) -> str:
         return "uper-hex"
     if xer.is_xer(payload):
         return "xer"
-    return "json" if b'"t"' in payload else "ode-json"
+    # An envelope may call its time `t` too.
+    is_native = b'"t"' in payload and (b'"speed"' in payload or not envelopes.has_content(payload))
+    return "json" if is_native else "ode-json"
 
 
 def decode(
