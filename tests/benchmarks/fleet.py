@@ -15,42 +15,42 @@ from support.drives import DAY, DEFAULT, NOON, commute, feed
 from support.mqtt import Mosquitto
 from support.processes import COMMAND, eventually
 
-VEHICLES, SECONDS, DAYS, STYLES = 12_000, 75, 10, 50
+FLEETS, SECONDS, DAYS, STYLES = (6000, 12_000), 75, 10, 50
 MIDNIGHT_AFTER_S = 25  # and the first checkpoint comes after 50
 CONNECT = b"\x10\x10\x00\x04MQTT\x04\x02\x00\x00\x00\x04load"
 
 
-def seed(folder):
+def seed(folder, vehicles):
     """Give every vehicle some days of history, which each change of day has to read."""
     with open_state(folder, DEFAULT) as state:
         feed(Runner(DEFAULT, state.history), *(commute(day) for day in range(DAYS)))
         days = state.history.day_rows("car")
-        for number in range(VEHICLES):
+        for number in range(vehicles):
             state.history.replace_rows(f"v{number:05}", days)
         state.commit()
 
 
-def ticks():
+def ticks(vehicles):
     """Each tenth of a second as ready-made packets: no client could publish this fast."""
     start = NOON + (DAYS + 0.5) * DAY - MIDNIGHT_AFTER_S
     drives = (Drive(10, seed=style).commute(Habits(), SECONDS) for style in range(STYLES))
     styles = [list(to_maps(drive.batch("", start))) for drive in drives]
-    names = np.array([b"%05d" % number for number in range(VEHICLES)]).view(np.uint8)
+    names = np.array([b"%05d" % number for number in range(vehicles)]).view(np.uint8)
     for tick in range(SECONDS * 10):
         bodies = [b"\0\x14drivenorm/bsm/v....." + msgpack.packb(style[tick]) for style in styles]
         packets = [bytes([0x30, len(body) % 128 + 128, len(body) // 128]) + body for body in bodies]
-        block = np.tile(np.frombuffer(b"".join(packets), np.uint8), (VEHICLES // STYLES, 1))
+        block = np.tile(np.frombuffer(b"".join(packets), np.uint8), (vehicles // STYLES, 1))
         name_at = np.cumsum([0, *map(len, packets[:-1])]) + packets[0].index(b".....")
         block[:, (name_at[:, None] + np.arange(5)).ravel()] = names.reshape(len(block), -1)
         yield block
 
 
-def publish(port, watch):
+def publish(port, vehicles, watch):
     with socket.create_connection(("127.0.0.1", port)) as link:
         link.sendall(CONNECT)
         link.recv(4)
         start = None
-        for tick, block in enumerate(ticks()):
+        for tick, block in enumerate(ticks(vehicles)):
             start = start or time.monotonic()
             for tenth, part in enumerate(np.array_split(block, 10)):
                 time.sleep(max(0, start + tick / 10 + tenth / 100 - time.monotonic()))
@@ -60,21 +60,27 @@ def publish(port, watch):
 
 
 def run(folder):
-    """12,000 simulated vehicles appear at once, and drive through midnight and a checkpoint"""
-    seed(folder / "state")
-    broker, sizes, sent = (
-        Mosquitto(folder / "broker", stock=True).start(),
-        [],
-        VEHICLES * SECONDS * 10,
-    )
+    """simulated vehicles appear at once, and drive through midnight and a checkpoint"""
+    for vehicles in FLEETS:
+        yield "vehicles", f"{vehicles:,}"
+        yield from measure(folder / str(vehicles), vehicles)
+
+
+def measure(folder, vehicles):
+    folder.mkdir()
+    seed(folder / "state", vehicles)
+    sizes, sent = [], vehicles * SECONDS * 10
+    broker = Mosquitto(folder / "broker", stock=True).start()
     arguments = ("run", "--fleet", "--broker", broker.url, "--state", folder / "state")
-    arguments += ("--set", f"max_vehicles={VEHICLES}")
+    arguments += ("--set", f"max_vehicles={vehicles}")
     try:
         client = broker.client("drivenorm/health/#", "drivenorm/status/#", qos=0)
         with started(*COMMAND, *arguments, stderr=subprocess.DEVNULL) as daemon:
             client.health()
             before, process = cpu_seconds(daemon), psutil.Process(daemon.pid)
-            start, seconds = publish(broker.port, lambda: sizes.append(process.memory_info().rss))
+            start, seconds = publish(
+                broker.port, vehicles, lambda: sizes.append(process.memory_info().rss)
+            )
             reports = len(client.on("health/fleet"))
             eventually(lambda: len(client.on("health/fleet")) > reports + 1)
             health = client.health()
