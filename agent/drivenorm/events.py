@@ -28,7 +28,8 @@ HINDRANCES = {
     "low_rate": "Under 1.4 messages a second hide brief manoeuvres, and under 0.5 hide all. "
     "Have the unit forward every BSM, or the GPS receiver give more fixes.",
     "bad_times": "The messages' times stand still or go back. Check the unit's clock.",
-    "no_values": "The messages hold no motion that has a limit. Check the unit's sensors.",
+    "no_values": "The messages hold no motion that has a limit. Check the unit's sensors. "
+    "The paper preset also needs earlier days at that speed.",
     "two_senders": "Two senders share this name, or its position leaps about. "
     "Give each vehicle a name or topic of its own.",
     "no_position": "Conflicts are not watched. Have the unit send its position and heading.",

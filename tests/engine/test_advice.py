@@ -41,6 +41,13 @@ def test_a_scan_names_each_cause_with_its_vehicles(tmp_path):
     assert only.startswith("1 vehicle, ")
 
 
+def test_a_scan_names_a_cause_that_soon_passes(tmp_path):
+    row = np.arange(len(drive := commute(0)))
+    slow_for_20_s = drive[(row < 1000) | (row > 1200) | (row % 25 == 0)]
+    told = drivenorm("scan", write_csv(tmp_path / "d.csv", slow_for_20_s)).stderr
+    assert "low_rate in 'car'" in told
+
+
 def test_doctor_fails_a_feed_that_cannot_be_judged(broker, spawn):
     doctor = spawn("doctor", "--vehicle", "car", "--broker", broker.url, "--seconds", 2)
     client, empty = broker.client(), rows(ticks(NOON, 3000), speed=np.nan)

@@ -35,7 +35,6 @@ _IGNORED, _NO_ROOM = -1, -2  # in place of a slot
 _MOST_EVICTIONS, _MOST_SAVED_IN_EPISODES = 200, 20  # in one tick, so that no call takes long
 _MOST_REFRESHED = 500  # statuses, likewise
 _MOST_KEYS = 200_000
-_ROWS_PER_STATUS = 8192  # of one vehicle's recording
 # A tick of a merged recording is at least this long, since it costs something for each vehicle.
 _TICK_ROWS, _TICK_MESSAGE_S, _MOST_TICK_ROWS = 2048, 2.0, 2**16
 _TICKS_AHEAD = 16
@@ -171,7 +170,7 @@ class Runner:
         With conflicts, the batches hold all vehicles merged by time. Without, they come as
         `each_vehicle` needs them.
         """
-        self._is_recording = True
+        self._begin_recording()
         if self._watcher:
             yield from self._scan_merged(fill_blank_drivers(batches))
             yield self.finish()
@@ -182,11 +181,9 @@ class Runner:
 
     def scan_part(self, batch: Batch) -> list[AnyEvent]:
         """The next rows of one vehicle's recording, as `each_vehicle` gives them."""
-        self._is_recording = True
-        events: list[AnyEvent] = []
-        for first in range(0, len(batch), _ROWS_PER_STATUS):
-            events += _take(self._judge(batch[first : first + _ROWS_PER_STATUS], 0.0))
-            self._report_statuses(0.0)
+        self._begin_recording()
+        events = _take(self._judge(batch, 0.0))
+        self._report_statuses(0.0)
         return events
 
     def finish(self) -> list[AnyEvent]:
@@ -209,6 +206,10 @@ class Runner:
         return _clock_checked(
             [event for name in self.vehicles for event in self._end_conflicts(name)]
         )
+
+    def _begin_recording(self) -> None:
+        self._is_recording = True
+        self._detector.follow_trouble(self._listener.status_changed)
 
     def _judge(self, batch: Batch, now: float) -> list[_Step]:
         senders = batch.sender.compact()

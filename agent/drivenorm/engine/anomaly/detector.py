@@ -54,6 +54,7 @@ class Detector:
         self._parameters.positions = positions
         self._samples = Samples.new()
         self._journal = Journal.new(keeps_seconds=on_seconds is not None)
+        self._on_trouble: Callable[[VehicleStatus], None] = lambda _: None
         self._load_kernels()
 
     def _load_kernels(self) -> None:
@@ -64,6 +65,10 @@ class Detector:
         kernels.status_of(self._array, 0, 0.0)
         kernels.end_trip(self._array, 0, self._journal)
         smoothed_sums(merged([empty_table()]))
+
+    def follow_trouble(self, tell: Callable[[VehicleStatus], None]) -> None:
+        """Tell each change of hindrance or sensors, since one may pass within a long batch."""
+        self._on_trouble, self._journal.follows_trouble = tell, True
 
     def admit(self, name: str, now: float) -> int | None:
         """Bring a vehicle into memory and return its slot, unless all are taken."""
@@ -192,6 +197,9 @@ class Detector:
             sample = self._samples.items[self._samples.judged]
             if stop == Stop.OUTSIDE_SPAN:
                 self._profiles[sample.slot].enter(float(sample.motion.t))
+            elif stop == Stop.NEW_TROUBLE:
+                profile = self._profiles[sample.slot]
+                self._on_trouble(self.status(profile.name, profile.vehicle.heard_at))
             elif stop == Stop.KEY_LAPSED:
                 events += self.sign_on(self._name(sample.slot), "", 0.0, lapses=False)
             else:

@@ -41,6 +41,7 @@ class Journal(Struct):
     slot: int  # of the vehicle being judged
     note_count: int
     notes: Annotated[Array[Note], 128]
+    follows_trouble: bool
     keeps_seconds: bool
     second_count: int
     seconds: Annotated[Array[SecondNote], 4096]

@@ -41,6 +41,7 @@ class Stop(enum.IntEnum):
     JOURNAL_FULL = 1
     OUTSIDE_SPAN = 2
     KEY_LAPSED = 3
+    NEW_TROUBLE = 4
 
 
 class StatusCode(enum.IntEnum):
@@ -96,6 +97,9 @@ def judging_loop(judge: Callable[[Slot, Sample], bool]) -> JudgeBlock:
             slot, t = slots[sample.slot], sample.motion.t
             vehicle, memory = slot.vehicle, slot.vehicle.memory
             journal.slot = sample.slot
+            ends_second = memory.trip.open and t >= memory.second.start + 1
+            if ends_second and journal.follows_trouble and _has_new_trouble(slot):
+                return Stop.NEW_TROUBLE.value
             _expire(slot, math.inf if sample.arrival == Arrival.REWOUND else t, journal)
             if has_lapsed(memory.shift, t, vehicle.heard_at):
                 return Stop.KEY_LAPSED.value
@@ -159,14 +163,29 @@ def update_statuses(slots: Array[Slot], last: int, now: float, changed: Array[in
     total = 0
     for place in range(last):
         slot = slots[place]
-        status, conditions = _status(slot.vehicle, now)
-        for condition in slot.vehicle.memory.sensors.conditions:
-            conditions = 8 * conditions + condition
+        status, conditions = _status_and_conditions(slot.vehicle, now)
         if slot.vehicle.present and (status != slot.status or conditions != slot.conditions):
             slot.status, slot.conditions = status, conditions
             changed[total] = place
             total += 1
     return total
+
+
+@helper
+def _has_new_trouble(slot: Slot) -> bool:
+    """Whether its hindrance or its sensors have changed since the last call."""
+    status, conditions = _status_and_conditions(slot.vehicle, slot.vehicle.heard_at)
+    before, slot.trouble = slot.trouble, 2 * conditions + (status == StatusCode.SENSOR_FAULT.value)
+    return slot.trouble != before
+
+
+@helper
+def _status_and_conditions(vehicle: Vehicle, now: float) -> tuple[int, int]:
+    """The second packs the hindrance and each sensor's condition."""
+    status, conditions = _status(vehicle, now)
+    for condition in vehicle.memory.sensors.conditions:
+        conditions = 8 * conditions + condition
+    return status, conditions
 
 
 @helper

@@ -19,7 +19,7 @@ from drivenorm.engine.anomaly.kpis import AX, AY, JX, JY
 from drivenorm.engine.anomaly.odometer import Odometer, follow_position
 from drivenorm.engine.anomaly.sparse import Sparse, estimate
 from drivenorm.kernels.jit import helper
-from drivenorm.kernels.maths import or_else
+from drivenorm.kernels.maths import or_else, wrapped
 from drivenorm.kernels.structs import Array, Single, Struct
 from drivenorm.physics import TIGHTEST_TURN_M
 
@@ -265,8 +265,7 @@ def _follow_track(sensors: Sensors, motion: Motion) -> None:
     if sensors.fixes > _SECOND and 0 < elapsed < 2.5:
         sensors.track_ax = (fix.speed - earlier.speed) / elapsed
         if fix.speed > ROLLING:
-            turn = fix.heading - earlier.heading
-            turn += 360 * ((turn < -180) - (turn > 180))
+            turn = wrapped(fix.heading - earlier.heading)
             sensors.track_ay = fix.speed * math.radians(turn) / elapsed
 
 

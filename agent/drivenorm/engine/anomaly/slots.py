@@ -27,6 +27,7 @@ RuleStates: Any = type(
 class Slot(Struct):
     status: int  # these two are what the runner's listener last heard
     conditions: int
+    trouble: int  # as of the last second, in a recording
     episodes: Annotated[Array[Episode], N_RULES]
     states: RuleStates
     vehicle: Vehicle

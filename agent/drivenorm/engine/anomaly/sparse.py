@@ -9,6 +9,7 @@ import math
 from drivenorm.bsm import Motion
 from drivenorm.engine.anomaly.channels import GAP_S, JERK_S, MOST_GRIP, median
 from drivenorm.kernels.jit import helper
+from drivenorm.kernels.maths import wrapped
 from drivenorm.kernels.structs import Struct
 
 _LONGEST_STEP_S = 2.05
@@ -57,7 +58,7 @@ def estimate(
         if _was_whole_stop(last, slope) and not abs(ax) > abs(last.slope):
             ax = last.slope
         if math.isnan(turning):
-            turn = math.radians((now.heading - last.heading + 180) % 360 - 180)
+            turn = math.radians(wrapped(now.heading - last.heading))
             turning = now.speed * turn / step
         ay = _agreed(sideways, last.sideways, turning)
     last.t, last.speed, last.heading, last.step = now.t, now.speed, now.heading, step
