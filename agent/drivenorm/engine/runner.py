@@ -237,10 +237,12 @@ class Runner:
         return self._judge_rows(batch[part], slots[part], set(slots[part].tolist()), now)
 
     def _judge_rows(self, batch: Batch, slots: Ints, distinct: set[int], now: float) -> _Step:
-        motion = batch.motion
-        events, abnormal = self._detector.feed(slots, motion, now)
-        if self._assessor:
-            events = _in_order(events, self._assessor.feed(slots, motion))
+        events: list[AnyEvent] = []
+        abnormal = np.zeros(len(batch), bool)
+        if max(distinct, default=_IGNORED) >= 0:  # most batches of a busy feed hold only neighbours
+            events = self._detector.feed(slots, motion := batch.motion, now, abnormal)
+            if self._assessor:
+                events = _in_order(events, self._assessor.feed(slots, motion))
         if not (watcher := self._watcher):
             return _ready(events)
         owners = {slot: self._detector.identify(slot) for slot in distinct if slot >= 0}

@@ -12,13 +12,18 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 _THREADS = min(CORES, 6)  # each holds a block, and polars has threads of its own
 
 
-def map_ahead(function: Callable[[_A], _B], items: Iterable[_A]) -> Iterator[_B]:
-    """As `map`, for a function that releases the GIL. It runs only a few items ahead."""
+def map_ahead(
+    function: Callable[[_A], _B], items: Iterable[_A], threads: int = _THREADS
+) -> Iterator[_B]:
+    """As `map`, for a function that releases the GIL. It runs only a few items ahead.
+
+    With one thread the calls run in turn, so they may share a file.
+    """
     waiting: deque[Future[_B]] = deque()
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         for item in items:
             waiting.append(pool.submit(function, item))
-            if len(waiting) > _THREADS + 1:
+            if len(waiting) > threads + 1:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

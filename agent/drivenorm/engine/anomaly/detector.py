@@ -59,7 +59,7 @@ class Detector:
 
     def _load_kernels(self) -> None:
         """Compile or load them all now, so that no message has to wait for that."""
-        self.feed(np.empty(0, np.int32), Motion.zeros(0), 0.0)
+        self.feed(np.empty(0, np.int32), Motion.zeros(0), 0.0, np.zeros(0, bool))
         self.expire(0.0)
         self.status_changes(0.0)
         kernels.status_of(self._array, 0, 0.0)
@@ -97,15 +97,15 @@ class Detector:
         if with_day:
             profile.save_day()
 
-    def feed(self, slots: Ints, rows: Records, now: float) -> tuple[list[AnyEvent], Mask]:
-        """The events, and for each row whether its vehicle then had a flag open."""
+    def feed(self, slots: Ints, rows: Records, now: float, abnormal: Mask) -> list[AnyEvent]:
+        """Also marks in `abnormal` each row whose vehicle then had a flag open."""
         events: list[AnyEvent] = []
-        abnormal, done = np.zeros(len(rows), bool), 0
+        done = 0
         while True:
             done = kernels.sequence(self._array, slots, rows, done, now, self._samples)
             events += self._judge(abnormal)
             if done == len(rows):
-                return events + self._read_journal(), abnormal
+                return events + self._read_journal()
 
     def expire(self, now: float) -> list[AnyEvent]:
         """End what has run out in the vehicles that have gone quiet."""

@@ -174,6 +174,7 @@ def update_statuses(slots: Array[Slot], last: int, now: float, changed: Array[in
 @helper
 def _has_new_trouble(slot: Slot) -> bool:
     """Whether its hindrance or its sensors have changed since the last call."""
+    slot.vehicle.blindness.unjudged_s = 0.0  # in a recording, only the messages' time counts
     status, conditions = _status_and_conditions(slot.vehicle, slot.vehicle.heard_at)
     before, slot.trouble = slot.trouble, 2 * conditions + (status == StatusCode.SENSOR_FAULT.value)
     return slot.trouble != before

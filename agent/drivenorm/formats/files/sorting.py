@@ -10,23 +10,21 @@ import itertools
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import IO, Any, NamedTuple, Self, TypeVar
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from drivenorm.bsm import Batch, Categorical
 from drivenorm.formats.files.source import Source
+from drivenorm.formats.prefetch import map_ahead
 from drivenorm.names import NEIGHBOUR
 
 _IN_MEMORY = 64 * 2**20
 _BATCH_ROWS, _HELD_ROWS = 2**17, 2**18
 _EXTENT = np.dtype([("bucket", np.int64), ("first", np.int64), ("count", np.int64)])
 _SENDER_SHIFT = 32
-_A = TypeVar("_A")
-_B = TypeVar("_B")
 
 
 Progress = Callable[[str], AbstractContextManager[Callable[[float], None]]]
@@ -123,7 +121,7 @@ class SortedRows:
 
     def extend(self, batches: Iterable[Batch]) -> None:
         """Each batch is written while the next is read."""
-        for _ in _one_ahead(self._append, batches):
+        for _ in map_ahead(self._append, batches, threads=1):
             pass
 
     def __iter__(self) -> Iterator[Batch]:
@@ -139,7 +137,7 @@ class SortedRows:
             }
             return _by_time(Batch(self._values.read(runs), **labels))
 
-        return _one_ahead(read, self._groups(extents))
+        return map_ahead(read, self._groups(extents), threads=1)
 
     def _append(self, batch: Batch) -> None:
         codes = {label: self._intern(label, column) for label, column in batch.labels().items()}
@@ -172,17 +170,6 @@ class SortedRows:
         senders = extents["bucket"][starts] >> _SENDER_SHIFT
         cuts = starts[_run_starts(rows_before // _BATCH_ROWS + senders)]
         return (extents[a:b] for a, b in itertools.pairwise([*cuts.tolist(), len(extents)]))
-
-
-def _one_ahead(function: Callable[[_A], _B], items: Iterable[_A]) -> Iterator[_B]:
-    """As `map`, on one other thread. Unlike `map_ahead`, it lets the calls share a file."""
-    with ThreadPoolExecutor(1, "sorting") as thread:
-        calls = (thread.submit(function, item) for item in items)
-        current = next(calls, None)
-        while current:
-            following = next(calls, None)
-            yield current.result()
-            current = following
 
 
 def _run_starts(keys: NDArray[np.int64]) -> NDArray[np.intp]:

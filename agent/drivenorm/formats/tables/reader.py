@@ -223,9 +223,10 @@ def _to_batch(frame: pl.DataFrame, fields: Sequence[str], faults: Faults, name: 
     return screen_rows(batch, faults, lambda row: f"{name}:{frame['line'][row]}")
 
 
-def _labels(texts: pl.Series) -> Categorical:
-    runs = texts.rle().struct.unnest()
-    values = parse_names(runs["value"])
-    names = values.unique(maintain_order=True)
-    codes = values.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32)
-    return Categorical(np.repeat(codes, runs["len"].to_numpy()), names.to_list())
+def _labels(cells: pl.Series) -> Categorical:
+    runs = cells.rle().struct.unnest()
+    spellings = runs["value"].unique(maintain_order=True)
+    by_run = Categorical.of(parse_names(spellings).to_list()).unique()
+    if len(spellings) < len(runs):
+        by_run = by_run[runs["value"].replace_strict(spellings, range(len(spellings))).to_numpy()]
+    return Categorical(np.repeat(by_run.codes, runs["len"].to_numpy()), by_run.names)
