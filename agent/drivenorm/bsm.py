@@ -175,6 +175,8 @@ class Batch:
 
     def by_sender(self) -> Iterator["Batch"]:
         """One batch for each sender, in the order in which the senders first appear."""
+        if (np.diff(self.sender.codes) >= 0).all():  # each one's rows already stand together
+            return self.runs()
         _, firsts, codes = np.unique(self.sender.codes, return_index=True, return_inverse=True)
         return self.take(np.argsort(firsts[codes], kind="stable")).runs()
 

@@ -13,6 +13,7 @@ from drivenorm.formats.tables import delimited
 from drivenorm.formats.tables.columns import SPMD_HEADER
 from drivenorm.formats.tables.writer import to_frame
 from drivenorm.names import NEIGHBOUR
+from drivenorm.settings import Reading
 
 CLEAN = (
     "DevID,EpochT,Speed,Ax\n7,1349100000.1,10.5,-0.5\n7,1349100000.2,10.4,\n8,1349100000.1,0,0.25\n"
@@ -59,6 +60,7 @@ SAVED = {
     "ISO times": CLEAN.replace("1349100000", "2012-10-01T14:00:00"),
     "ISO offsets": CLEAN.replace("1349100000.1", "2012-10-01 10:00:00.1-04:00"),
     "date apart": CLEAN.replace("EpochT", "Date,Time").replace("1349100000", "01.10.2012,14:00:00"),
+    "two dates": "".join(f"{line},Date (UTC),Date (local)\n" for line in CLEAN.splitlines()),
     "notes": "".join(f'"a, ""b""",{line}\n' for line in CLEAN.splitlines()),
 }
 
@@ -73,6 +75,14 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(read, content):
 def test_spmd_has_its_own_epoch_and_unavailable_codes(read, header):
     assert read(header + SPMD, "sender", "id", "t", "ay", "yaw") == [
         ("7", "-9018", 1349100000.1, None, 0.0099)
+    ]
+
+
+@pytest.mark.parametrize("header", ["UTC date,UTC time", "Date,Time (UTC)"])
+def test_a_time_that_is_named_utc_is_not_local(read, header):
+    reading = Reading(time_zone="America/Detroit")
+    assert read(f"{header},Speed\n2012-10-01,14:00:00.1,5\n", "t", reading=reading) == [
+        ROWS[0][1:2]
     ]
 
 

@@ -30,7 +30,7 @@ def db(tmp_path):
 
 
 def test_whatever_is_not_judged_comes_first_and_says_what_to_do(db):
-    report(db, "a-healthy")
+    report(db, "a-healthy", reason="unplaced_neighbour")
     report(db, "a-parked", "no_data", {"standing": True})
     report(db, "dead-feed", "no_data")
     report(db, "stopped", "no_data", {"online": False})

@@ -181,6 +181,8 @@ def _condition(status: VehicleStatus, health: Health, online: bool) -> str:
 def _problems(status: VehicleStatus, daemon: Daemon | None, missing: int) -> Iterator[Problem]:
     health = daemon.health if daemon else None
     reason = status.reason or (health and health.reason) or None
+    if reason == "unplaced_neighbour":  # the fault is in another's unit
+        reason = None
     for problem in problems_of(msgspec.structs.replace(status, reason=reason)):
         yield problem.spelled_out()
     if not (daemon and health):

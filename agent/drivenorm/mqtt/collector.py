@@ -6,7 +6,6 @@ from typing import NoReturn, Protocol
 from drivenorm.mqtt.broker import Broker, LinkError, keep_connected
 from drivenorm.mqtt.inbox import Message
 from drivenorm.mqtt.session import open_session
-from drivenorm.mqtt.stops import Reports
 
 _BATCH_S = 0.01  # lets one sync of the disk serve many messages
 
@@ -47,11 +46,9 @@ class Collector:
                 self._sink.connected(has_optional)
                 self.subscribed = True
                 connected()
-                reports = Reports(session.send if has_optional else lambda topic, payload: None)
                 while True:
                     batch = await session.receive(_BATCH_S)
-                    messages = [(m.topic, bytes(m.payload), m.retain) for m in batch]
-                    self._sink.store(list(map(reports.complete, messages)))
+                    self._sink.store([(m.topic, bytes(m.payload), m.retain) for m in batch])
                     for message in batch:
                         session.acknowledge(message)
         except LinkError as error:

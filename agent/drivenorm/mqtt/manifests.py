@@ -26,13 +26,6 @@ class Listed(NamedTuple):
 class Request(msgspec.Struct, omit_defaults=True):
     after: Cursor | None = None  # None asks only for a fresh health report
     missing: Annotated[list[int], msgspec.Meta(max_length=MAX_LISTED)] = []  # places
-    stops: bool = False  # asks only that stops and starts come as `Standing` from now on
-
-
-class Standing(msgspec.Struct, forbid_unknown_fields=True):
-    """A stop or a start, when nothing else in the daemon's health has changed: see stops.py."""
-
-    standing: bool
 
 
 class Manifest(msgspec.Struct):
@@ -42,7 +35,7 @@ class Manifest(msgspec.Struct):
     events: Annotated[list[Listed], msgspec.Meta(max_length=MAX_LISTED)]
 
 
-_T = TypeVar("_T", Request, Manifest, Standing)
+_T = TypeVar("_T", Request, Manifest)
 
 
 def read(payload: bytes, shape: type[_T]) -> _T | None:

@@ -61,16 +61,12 @@ class Publisher:
         """Subscribe on each connect. A broker that refuses this still gets our messages."""
         self._listeners[topic] = take
 
-    def has_sent(self, topic: str) -> bool:
-        """Whether a message that is sent now will follow the topic's retained one."""
-        return self.connected and topic not in self._unsent
-
     def fits(self, topic: str, payload: bytes) -> bool:
         return not self._session or self._session.fits(topic, payload)
 
-    def send(self, topic: str, payload: bytes, *, stands_for_ping: bool = False) -> None:
+    def send(self, topic: str, payload: bytes) -> None:
         if self._session:
-            self._session.send(topic, payload, stands_for_ping=stands_for_ping)
+            self._session.send(topic, payload)
 
     def retain(self, topic: str, payload: bytes, *, ahead: bool = False) -> None:
         self._retained[topic] = self._unsent[topic] = _Retained(payload)

@@ -41,7 +41,7 @@ class Session:
 
     def __init__(self, version: MQTTProtocolVersion, client_id: str, kept: bool = False) -> None:
         self.receive_maximum, self._largest_packet = 65_535, 2**28  # unless the broker sets them
-        self._answered_at = self._no_ping_until = time.monotonic()
+        self._answered_at = time.monotonic()
         self._loop = asyncio.get_running_loop()
         self._lost: asyncio.Future[str] = self._loop.create_future()  # its result says why
         self._replies: dict[int, asyncio.Future[Any]] = {}  # by packet id
@@ -111,17 +111,11 @@ class Session:
         """Whether it is within the packet limit that the broker announced."""
         return len(topic.encode()) + len(payload) + _HEADER_BYTES <= self._largest_packet
 
-    def send(self, topic: str, payload: bytes, *, stands_for_ping: bool = False) -> None:
-        """Publish at QoS 0, without waiting for the event loop's next turn.
-
-        paho would still ping, since no answer comes. But the broker has heard us, and TCP gives
-        up a link that does not take the message.
-        """
+    def send(self, topic: str, payload: bytes) -> None:
+        """Publish at QoS 0, without waiting for the event loop's next turn."""
         if self.fits(topic, payload):
             self._client.publish(topic, payload)
             self._client.loop_write()
-            if stands_for_ping:
-                self._no_ping_until = time.monotonic() + self._client.keepalive
 
     def publish(
         self, topic: str, payload: bytes, retain: bool = False, expiry_s: int = 0
@@ -236,8 +230,7 @@ class Session:
             self._lose(f"cannot read the broker's packet: {error!r}")
 
     def _keep_alive(self) -> None:
-        if time.monotonic() >= self._no_ping_until:
-            self._client.loop_misc()
+        self._client.loop_misc()
         if self._replies and time.monotonic() - self._answered_at > TIMEOUT_S:
             self._lose(NO_ANSWER)
         self._keepalive = self._loop.call_later(1, self._keep_alive)

@@ -180,8 +180,8 @@ class Daemon:
         standing = self._runner.is_standing(host) if host else None
         recording_fault = self._black_box.fault if self._black_box else None
         troubles = state.fault, recording_fault, state.outbox.is_full, bool(state.outbox.refused)
-        news = online, self._output.cloud.connected, troubles
-        if self._reporter.is_due(news, (standing, self._clock_steps.count), now):
+        news = online, self._output.cloud.connected, standing, troubles
+        if self._reporter.is_due(news, self._clock_steps.count, now):
             self._reporter.send(self._health(online, standing, now), now)
 
     def _health(self, online: bool, standing: bool | None, now: float) -> Health:

@@ -26,10 +26,6 @@ EVERY_S = 5.0
 _AFTER_EVENTS_S = 10.0  # a store checks for lost events when it hears that more were sent
 # The will of a process that lost its power may arrive this long after its successor has connected.
 _WILL_DELAY_S, _AGAINST_WILLS_S = 110.0, 35.0
-_ALWAYS_CHANGING = {
-    *("received", "rejected", "rejected_by_reason", "skipped", "last_bsm_age_s", "clock_steps"),
-    *("progress", "standing", "flagged_neighbours", "free_disk_mb"),
-}
 
 
 class Reporter:
@@ -38,47 +34,33 @@ class Reporter:
     def __init__(self, output: Output) -> None:
         self._output = output
         self._next = self._cloud_at = -math.inf
-        self._offline_at = -math.inf
-        self._in_cloud = Health(online=False)
+        self._offline_at, self._events_sent = -math.inf, 0
         self._news: Hashable = None
-        self._host_news: Hashable = None
+        self._local_news: Hashable = None
 
-    def is_due(self, news: Hashable, host_news: Hashable, now: float) -> bool:
-        """A change of `host_news` calls for a report too, but not always to the cloud."""
+    def is_due(self, news: Hashable, local_news: Hashable, now: float) -> bool:
         if not self._output.cloud.connected:
             self._offline_at = now
         if news != self._news:
             self._news, self._next, self._cloud_at = news, now, -math.inf
-        if host_news != self._host_news:
-            self._host_news, self._next = host_news, now
+        if local_news != self._local_news:
+            self._local_news, self._next = local_news, now
         return now >= self._next
 
     def send(self, health: Health, now: float) -> None:
         tell_systemd("WATCHDOG=1")
         self._next = now + EVERY_S
         to_cloud = now >= self._cloud_at + self._cloud_interval(health, now)
-        if not to_cloud and health.standing != self._in_cloud.standing:
-            is_all = _gist(health) == _gist(self._in_cloud)
-            to_cloud = not (is_all and self._output.send_stop(bool(health.standing), now))
-            self._in_cloud.standing = health.standing
         self._output.send_health(to_json(health), to_cloud=to_cloud)
         if to_cloud:
-            self._cloud_at, self._in_cloud = now, health
+            self._cloud_at, self._events_sent = now, health.events_sent
 
     def _cloud_interval(self, health: Health, now: float) -> float:
         if self._output.is_health_wanted:
             return 0.0
-        if health.events_sent != self._in_cloud.events_sent:
+        if health.events_sent != self._events_sent:
             return _AFTER_EVENTS_S
         return _AGAINST_WILLS_S if now < self._offline_at + _WILL_DELAY_S else CLOUD_EVERY_S
-
-
-def _gist(health: Health) -> dict[str, object]:
-    return {
-        name: value
-        for name, value in msgspec.structs.asdict(health).items()
-        if name not in _ALWAYS_CHANGING
-    }
 
 
 def tell_systemd(message: str) -> None:

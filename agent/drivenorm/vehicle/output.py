@@ -1,11 +1,9 @@
 """Sends the runner's events and statuses to the cab and to the cloud."""
 
-import math
 from collections.abc import Sequence
 
 import msgspec
 
-from drivenorm.clock import DAY_S
 from drivenorm.engine.runner import Listener
 from drivenorm.events import AnyEvent, Conflict, Escalation, Flag, VehicleStatus, to_json
 from drivenorm.mqtt import manifests
@@ -26,12 +24,10 @@ _GRACE_S = 0.008
 class Output(Listener):
     def __init__(self, settings: Settings, state: LiveState) -> None:
         self.is_health_wanted = False  # by a store
-        self._are_stops_wanted, self._impact_at = False, -math.inf
         self._topics, self._state = Topics(settings.prefix, settings.region), state
         name = daemon_name(settings)
         self._health_topic = self._topics.health(name)
-        self._manifests_topic = self._topics.manifests(name)
-        self._delivery = Delivery(state.outbox, self._manifests_topic)
+        self._delivery = Delivery(state.outbox, self._topics.manifests(name))
         local, cloud = local_broker(settings), cloud_broker(settings)
         will, self._has_two_brokers = (self._health_topic, LAST_WILL), cloud != local
         # The cab has its own connection even to one broker, which may hang up on an event.
@@ -49,8 +45,6 @@ class Output(Listener):
             if not isinstance(event, Flag | Escalation | Conflict):
                 self._state.outbox.post(entry)
                 continue
-            if isinstance(event, Flag) and event.kind == "impact":
-                self._impact_at = now
             topic = self._topics.warnings(event.vehicle)
             fits = self.local.fits(topic, entry.payload)
             warnings.append((topic, entry.payload if fits else to_json(_without_evidence(event))))
@@ -71,18 +65,6 @@ class Output(Listener):
             self.cloud.retain(self._health_topic, payload, ahead=True)
         self.is_health_wanted &= not to_cloud
 
-    def send_stop(self, standing: bool, now: float) -> bool:
-        """Tell the stores of a stop or start. False if it takes a whole report.
-
-        It does after an impact, when `monitor` follows the vehicle too.
-        """
-        is_enough = self._are_stops_wanted and now > self._impact_at + DAY_S
-        if not (is_enough and self._has_two_brokers and self.cloud.has_sent(self._health_topic)):
-            return False
-        stop = to_json(manifests.Standing(standing))
-        self.cloud.send(self._manifests_topic, stop, stands_for_ping=True)
-        return True
-
     def status_changed(self, status: VehicleStatus) -> None:
         self.cloud.retain(self._topics.status(status.vehicle), to_json(status))
         self.leases.follow(status)
@@ -97,9 +79,7 @@ class Output(Listener):
 
     def _take_request(self, payload: bytes) -> None:
         if request := manifests.read(payload, manifests.Request):
-            if request.stops:
-                self._are_stops_wanted = True
-            elif request.after is None:
+            if request.after is None:
                 self.is_health_wanted = True
             else:
                 self._delivery.ask(request)

@@ -23,7 +23,8 @@ _SENT, _RECEIVED, _LAST_SOURCE = 0, 1, 4
 _LINE_FEED = 0x0A
 _START = np.dtype([("direction", "u1"), ("position", "<i4", 2)])  # of a header
 _POSITION = [COLUMNS.index("lat"), COLUMNS.index("lon")]
-_OWN_POSITION_M = 10.0  # the header's fix may be a little older than the BSM's
+_SPEED = COLUMNS.index("speed")
+_OWN_POSITION_M, _FIX_AGE_S = 10.0, 0.5  # the header's fix may be older than the BSM's
 
 
 def is_rx_log(name: str, data: bytes, messages: Records) -> bool:
@@ -40,8 +41,11 @@ def is_rx_log(name: str, data: bytes, messages: Records) -> bool:
     host = headers["position"] / 1e7
     is_sent = (headers["direction"] == _SENT) & (messages["verdict"] == Verdict.BSM)
     is_placed = host.any(axis=1) & (np.abs(host[:, 0]) < 90)
-    apart = np.abs(messages["values"][:, _POSITION] - host)[is_sent & is_placed].max(axis=1)
-    return bool((apart * METRES_PER_DEGREE > _OWN_POSITION_M).sum() > len(apart) / 2)
+    judged = is_sent & is_placed
+    north, east = (messages["values"][:, _POSITION] - host)[judged].T * METRES_PER_DEGREE
+    apart = np.hypot(north, east * np.cos(np.radians(host[judged, 0])))
+    reach = _OWN_POSITION_M + _FIX_AGE_S * np.nan_to_num(messages["values"][judged, _SPEED])
+    return bool((apart > reach).sum() > len(apart) / 2)
 
 
 @helper

@@ -46,6 +46,7 @@ class Column:
     index: int
     unit: Unit
     is_text: bool  # otherwise it is parsed as numbers
+    is_utc: bool = False  # by its name, whatever the setting `time_zone`
 
 
 def match_columns(
@@ -76,9 +77,11 @@ def match_columns(
     columns = {}
     for field, key in found.items():
         name = header[keys.index(key)]
-        if keys.count(key) > 1:
+        if keys.count(key) == 1:
+            unit, is_utc = _unit(field, name, reading), "utc" in name.casefold()
+            columns[field] = Column(keys.index(key), unit, field in texts, is_utc)
+        elif field != "date":  # which few tables need
             raise UserError(f"two columns are named {name!r}")
-        columns[field] = Column(keys.index(key), _unit(field, name, reading), field in texts)
     return columns
 
 

@@ -142,6 +142,8 @@ def clean(
         count(reason, rows)
         return frame.filter(~rows) if rows.any() else frame
 
+    if "t" in columns and columns["t"].is_utc:
+        reading = reading.model_copy(update={"time_zone": ZoneInfo("Etc/UTC")})
     if "date" in frame and "t" in frame:
         frame = frame.with_columns(with_dates(frame["t"], frame["date"])).drop("date")
     for field in [name for name in frame.columns if name != "line" and not columns[name].is_text]:
