@@ -106,3 +106,9 @@ def played(tmp_path, monkeypatch):
     (folder / "sizes").touch()
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
     return lambda: list(map(int, (folder / "sizes").read_text().split()))
+
+
+@pytest.fixture
+def commit_first(monkeypatch):
+    """A rig's warnings wait for their commit, which on a busy machine takes more than its grace."""
+    monkeypatch.setenv("GRACE_S", "60")

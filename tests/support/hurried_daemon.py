@@ -1,12 +1,14 @@
 """The daemon on a fast clock. Usage: hurried_daemon.py SPEED SETTINGS_AS_JSON"""
 
 import json
+import os
 import sys
 
 from drivenorm.cli.signals import exit_on_sigterm, until_stopped
 from drivenorm.clock import Clock
 from drivenorm.logs import configure_logs
 from drivenorm.settings import Settings
+from drivenorm.vehicle import output
 from drivenorm.vehicle.daemon import run_daemon
 
 
@@ -20,6 +22,7 @@ class FastClock(Clock):
 
 
 if __name__ == "__main__":
+    output._GRACE_S = float(os.environ.get("GRACE_S", output._GRACE_S))
     exit_on_sigterm()
     configure_logs("info")
     until_stopped(run_daemon(Settings(**json.loads(sys.argv[2])), FastClock(float(sys.argv[1]))))

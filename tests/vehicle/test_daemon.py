@@ -7,6 +7,7 @@ import msgpack
 import pytest
 
 from drivenorm.mqtt.embedded import free_port
+from drivenorm.state.database import read_state
 from drivenorm_sim.driving import interleave
 from drivenorm_sim.faults import damaged, stuck
 from support.drives import commute, emergency_stop, write_csv
@@ -91,7 +92,7 @@ def test_bad_payloads_are_counted_logged_sparingly_and_change_nothing(broker, sp
 
 
 def test_events_wait_for_the_cloud_across_a_crash_and_the_flag_still_clears(
-    seeded, new_broker, spawn
+    seeded, new_broker, spawn, tmp_path
 ):
     local, cloud = new_broker(), new_broker()
     cloud.stop()
@@ -100,6 +101,8 @@ def test_events_wait_for_the_cloud_across_a_crash_and_the_flag_still_clears(
     cab.health()
     cab.drive(emergency_stop(3))
     eventually(lambda: cab.flags("warnings/car"))
+    with read_state(tmp_path / "state") as state:
+        eventually(state.outbox.undelivered)
     daemon.kill()
     eventually(lambda: cab.on("health/car")[-1] == {"online": False})
     office = cloud.start().client()

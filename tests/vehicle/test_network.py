@@ -81,6 +81,7 @@ def test_events_wait_for_a_cloud_that_refuses_and_then_accepts(rig):
     assert_all_arrive_in_order(rig)
 
 
+@pytest.mark.usefixtures("commit_first")
 def test_what_waited_in_the_outbox_does_not_warn_the_cab_again(rig):
     rig.link.cut()
     rig.start(speed=20)

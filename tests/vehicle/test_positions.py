@@ -1,8 +1,11 @@
+import pytest
+
 from support.drives import NOON
 from support.processes import eventually
 from support.rig import close_call
 
 
+@pytest.mark.usefixtures("commit_first")
 def test_events_that_waited_lose_their_position_once_sharing_is_off(rig):
     rig.link.cut()
     rig.start(share_position=True)

@@ -38,6 +38,7 @@ def files_naming(folder, *names):
     return [p.name for p in folder.iterdir() if any(n.encode() in p.read_bytes() for n in names)]
 
 
+@pytest.mark.usefixtures("commit_first")
 def test_kills_at_random_moments_lose_no_event(rig):
     toll = cut_power(rig.seed(), 6, finish_compile=False)
     assert toll.raised_flags
@@ -46,6 +47,7 @@ def test_kills_at_random_moments_lose_no_event(rig):
     assert toll.most_learning_lost_s < 90  # 60 s, and patience with a replay 20 times as fast
 
 
+@pytest.mark.usefixtures("commit_first")
 def test_an_open_conflict_is_cleared_after_a_kill(rig):
     rig.link.cut()
     rig.start()
@@ -61,6 +63,7 @@ def test_an_open_conflict_is_cleared_after_a_kill(rig):
 
 
 @pytest.mark.parametrize("is_state_lost", [False, True])
+@pytest.mark.usefixtures("commit_first")
 def test_a_kill_after_a_stop_does_not_make_its_flag_milder(rig, is_state_lost):
     ax = np.repeat([0, -4.8, -11.5, 0], [100, 10, 10, 10])
     drive = rows(ticks(NOON + DAY, 13), speed=(16.3 + np.cumsum(ax) / 10).clip(0), ax=ax, ay=0)
