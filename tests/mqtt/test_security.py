@@ -158,7 +158,7 @@ def test_a_session_keeps_events_through_a_restart_of_the_broker(tmp_path):
         with User(cloud, "car") as car:
             car.accepted(["events/local/car"] * 3000)  # Mosquitto's default keeps 1,000
     with cloud, User(cloud, CLOUD, session="service") as service:
-        eventually(lambda: len(service.heard) == 3000, timeout=20)
+        eventually(lambda: len(service.heard) == 3000)
 
 
 def test_the_brokers_admit_the_largest_messages(cloud, local):
@@ -166,7 +166,7 @@ def test_the_brokers_admit_the_largest_messages(cloud, local):
         assert service.accepted([LIST], bytes(1_024_000))
     unit = Client(local.ports[1883], "drivenorm/bsm/+")
     unit.publish("drivenorm/bsm/car", bytes(2**16))
-    eventually(lambda: unit.heard, timeout=10)
+    eventually(lambda: unit.heard)
     unit.close()
 
 

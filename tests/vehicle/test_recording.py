@@ -36,8 +36,12 @@ def test_a_scan_of_it_gives_the_daemons_events_even_after_a_kill(rig, tmp_path):
         events = printed("scan", folder, "--conflicts")
         return {e["event_id"]: e for e in events if e["vehicle"] == "car" and e["type"] != "trip"}
 
+    def is_recorded():
+        return scanned() == {event["event_id"]: event for event in rig.warnings()}
+
+    eventually(is_recorded)
     rig.kill()
-    assert scanned() == {event["event_id"]: event for event in rig.warnings()}
+    assert is_recorded()
     assert {event["driver"] for event in rig.warnings()} == {"anna"}
     (labels := tmp_path / "labels.csv").write_text(f"vehicle,start\ncar,{NOON + 9}\n")
     assert json.loads(drivenorm("evaluate", folder, "--labels", labels, "--json").stdout)
